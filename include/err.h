@@ -1,0 +1,35 @@
+/* Errors with context. A function that fails fills its `struct err` and returns -1 (or NULL). */
+#pragma once
+
+#include <errno.h>
+
+/* Fixed size, so that a child can hand one to its parent in a single write. Start it as {0}. */
+struct err {
+    int code; /* an errno value, from the innermost failure */
+    char text[764];
+};
+
+enum err_style {
+    ERR_PLAIN,
+    ERR_SYSTEM,
+    ERR_CONTEXT,
+    ERR_REMEDY,
+};
+
+__attribute__((format(printf, 4, 5))) void err_format(struct err *e, enum err_style style, int code,
+                                                      const char *fmt, ...);
+
+/* Inline, so that the compiler and the analyser see that the macros below give -1. */
+static inline int err_failure(void)
+{
+    return -1;
+}
+
+/* "<text>" */
+#define err_set(e, code, ...) (err_format(e, ERR_PLAIN, code, __VA_ARGS__), err_failure())
+/* "<text>: <strerror(errno)>". The arguments must leave errno alone. */
+#define err_sys(e, ...) (err_format(e, ERR_SYSTEM, errno, __VA_ARGS__), err_failure())
+/* "<text>: <what was there>" */
+#define err_wrap(e, ...) (err_format(e, ERR_CONTEXT, 0, __VA_ARGS__), err_failure())
+/* "<what was there>; <text>" */
+#define err_remedy(e, ...) (err_format(e, ERR_REMEDY, 0, __VA_ARGS__), err_failure())

@@ -1,0 +1,22 @@
+/* Images: a name for a stack of layers, kept as images/NAME.json. */
+#pragma once
+
+#include <stdint.h>
+
+#include "json.h"
+#include "mem.h"
+#include "text.h"
+
+struct image {
+    char name[NAME_MAX_LENGTH + 1];
+    char id[ID_LENGTH + 1];
+    struct strings layers; /* the lowest first */
+    uint64_t size;         /* bytes that the layers take on disk */
+    uint64_t created_ms;
+};
+
+/* `images` is the directory STATE_IMAGES. A missing image is ENOENT, with the remedy. */
+int image_load(int images, const char *name, struct image *image, struct err *e);
+/* What image_load() says of a missing image, for callers that find no state directory at all. */
+int image_missing(const char *name, struct err *e);
+void image_free(struct image *image);

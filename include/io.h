@@ -1,0 +1,58 @@
+/* Descriptors and small files. These return -1 and leave the cause in errno. */
+#pragma once
+
+#include <errno.h>
+#include <stdint.h>
+#include <sys/types.h>
+#include <unistd.h>
+
+#include "buf.h"
+
+#define IO_MAX_FDS 24
+
+static inline void fd_drop(int *fd)
+{
+    int saved = errno;
+
+    if (*fd >= 0)
+        close(*fd);
+    *fd = -1;
+    errno = saved;
+}
+
+/* The only way for a descriptor to leave the scope that owns it. */
+static inline int fd_take(int *fd)
+{
+    int taken = *fd;
+
+    *fd = -1;
+    return taken;
+}
+
+#define auto_fd __attribute__((cleanup(fd_drop))) int
+
+/* Also waits when the descriptor is non-blocking, as an inherited one may be. */
+int io_write_all(int fd, const void *data, size_t size);
+/* Appends everything up to end of file. More than `limit` bytes is EFBIG. */
+int io_read_all(int fd, size_t limit, struct buf *out);
+int io_read_file(int dir, const char *path, size_t limit, struct buf *out);
+/* Writes to a file that exists, in one call, as the kernel's control files want. */
+__attribute__((format(printf, 3, 4))) int io_set(int dir, const char *path, const char *fmt, ...);
+/* The number that follows `key` at the start of a line of a kernel file; "" for a bare number. */
+int io_read_counter(int fd, const char *key, uint64_t *value);
+/* Opens a directory without following a link, making it with `mode` if it is missing. */
+int io_ensure_dir(int dir, const char *name, mode_t mode);
+
+/* Descriptors that travel with a message. */
+struct io_fds {
+    int items[IO_MAX_FDS];
+    size_t count;
+};
+
+ssize_t io_send(int socket, const void *data, size_t size, const struct io_fds *fds);
+/* A message or a descriptor list that does not fit is EMSGSIZE, and leaves nothing open. */
+ssize_t io_receive(int socket, void *data, size_t size, struct io_fds *fds);
+void io_fds_close(struct io_fds *fds);
+
+uint64_t clock_monotonic_ms(void);
+uint64_t clock_wall_ms(void);

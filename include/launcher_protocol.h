@@ -1,0 +1,104 @@
+/*
+ * Requests to the launcher. Each is one SOCK_SEQPACKET message of exactly this size, and brings a
+ * socket for its one reply as its first descriptor. A reply socket that closes in silence means
+ * that the launcher died on the way; every request is safe to repeat.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "err.h"
+#include "text.h"
+
+#define LAUNCHER_VERSION 1
+
+#define LAUNCHER_MAX_LAYERS 128
+#define LAUNCHER_MAX_MOUNTS 16
+#define LAUNCHER_MAX_PATH 512 /* with the NUL */
+#define LAUNCHER_MAX_SYSCALLS 64
+#define LAUNCHER_MAX_SYSCALL_NAME 32 /* with the NUL */
+
+#define LIMIT_MIN_MILLICORES 10
+#define LIMIT_MAX_MILLICORES (1024 * 1000)
+#define LIMIT_MIN_MEMORY (16ULL << 20)
+#define LIMIT_MAX_MEMORY (16ULL << 40)
+#define LIMIT_MIN_PIDS 8
+#define LIMIT_MAX_PIDS (4 << 20)
+#define LIMIT_MIN_DISK (16ULL << 20)
+#define LIMIT_MAX_DISK (8ULL << 40)
+
+/* What the launcher is given when it starts. */
+enum {
+    LAUNCHER_FD_REQUESTS = 3,
+    LAUNCHER_FD_STATE,
+    LAUNCHER_FD_PROGRAMS,
+};
+
+enum launcher_verb {
+    /* Makes the disk and starts the runner. The reply brings the handles. */
+    LAUNCHER_CREATE = 1,
+    /* Starts the runner on the disk that exists, unless it runs. The reply brings the handles. */
+    LAUNCHER_WAKE,
+    /* Brings the handles of a running sandbox, or fails with ESRCH. */
+    LAUNCHER_ATTACH,
+    /* Ends every process. By the reply, the files are safely on disk. */
+    LAUNCHER_STOP,
+    LAUNCHER_DELETE,
+    /*
+     * Makes the disk and runs the layer tool on it. The request also brings the tool's standard
+     * input and output. The reply comes once the tool has ended: if it succeeded, the disk is now
+     * the layer with the same id, which the image named in the request uses.
+     */
+    LAUNCHER_MAKE_LAYER,
+};
+
+enum launcher_handle {
+    HANDLE_PROCESS, /* pidfd of the runner */
+    HANDLE_SOCKET,  /* O_PATH of the socket that it listens on */
+    HANDLE_CPU,     /* the cgroup file that counts CPU time; see cpu_in_microseconds */
+    HANDLE_COUNT,
+};
+
+struct launcher_syscalls {
+    uint32_t allow_count;
+    uint32_t deny_count;
+    char allow[LAUNCHER_MAX_SYSCALLS][LAUNCHER_MAX_SYSCALL_NAME];
+    char deny[LAUNCHER_MAX_SYSCALLS][LAUNCHER_MAX_SYSCALL_NAME];
+};
+
+struct launcher_mount {
+    char source[LAUNCHER_MAX_PATH];
+    char target[LAUNCHER_MAX_PATH];
+    uint32_t writable;
+};
+
+struct launcher_request {
+    uint32_t version;
+    uint32_t verb;
+    char id[ID_LENGTH + 1];
+
+    /* For the verbs that start something. */
+    uint32_t millicores;
+    uint32_t pids;
+    uint64_t memory;
+    uint32_t sudo;
+    uint32_t mount_count;
+    struct launcher_mount mounts[LAUNCHER_MAX_MOUNTS];
+    struct launcher_syscalls syscalls;
+
+    /* For the verbs that make a disk, which keeps these for life. The lowest layer comes first. */
+    uint64_t disk;
+    uint32_t layer_count;
+    char layers[LAUNCHER_MAX_LAYERS][ID_LENGTH + 1];
+
+    /* For LAUNCHER_MAKE_LAYER. */
+    char image[NAME_MAX_LENGTH + 1];
+};
+
+struct launcher_reply {
+    struct err error; /* code 0 on success */
+    /* HANDLE_CPU holds a line "usage_usec N" if this is set, and else bare nanoseconds. */
+    uint32_t cpu_in_microseconds;
+    /* After LAUNCHER_STOP and LAUNCHER_DELETE: what the run that just ended used. */
+    uint64_t cpu_ms;
+};

@@ -1,0 +1,27 @@
+/*
+ * Layers on disk: layers/ID/disk.ext4, and beside it users/, with an empty file for each sandbox
+ * and image that is built on it. Removing users/ succeeds only while it is empty, and nothing can
+ * be added to it afterwards, so the count needs no lock and survives any crash. Needs root.
+ */
+#pragma once
+
+#include "err.h"
+#include "mem.h"
+
+#define LAYER_DISK "disk.ext4"
+
+enum layer_user {
+    LAYER_USER_SANDBOX,
+    LAYER_USER_IMAGE,
+};
+
+/* `layers` is the directory STATE_LAYERS. */
+
+/* Durably moves `disk_dir`/LAYER_DISK in as a new layer, used by `image`. */
+int layer_publish(int layers, const char *layer, int disk_dir, const char *image, struct err *e);
+/* Fails with ENOENT if the layer is gone. */
+int layer_use(int layers, const char *layer, enum layer_user kind, const char *user, struct err *e);
+/* Deletes the layer if that was its last user. Safe to repeat. */
+void layer_release(int layers, const char *layer, enum layer_user kind, const char *user);
+/* Adds the names of the layer's users of one kind to `users`. */
+void layer_users(int layers, const char *layer, enum layer_user kind, struct strings *users);

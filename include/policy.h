@@ -1,0 +1,53 @@
+/* Policies: what a sandbox may use. docs/policy.md describes the file. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "json.h"
+#include "mem.h"
+
+struct policy_mount {
+    char *source;
+    char *target;
+    bool writable;
+};
+
+/* Fully resolved and checked, within the limits of launcher_protocol.h. */
+struct policy {
+    char *image;
+    char *user;
+    bool sudo;
+    struct strings env; /* "NAME=value" */
+    struct {
+        uint32_t millicores;
+        uint64_t memory;
+        uint32_t pids;
+        uint64_t disk;
+    } resources;
+    /* In the next two, 0 stands for no limit. */
+    struct {
+        uint64_t cpu_time_ms;
+        uint64_t lifetime_ms;
+    } budget;
+    struct {
+        uint64_t stop_after_ms;
+        uint64_t delete_after_ms;
+    } idle;
+    struct policy_mount *mounts;
+    size_t mount_count;
+    struct {
+        struct strings allow;
+        struct strings deny;
+    } syscalls;
+};
+
+/* `reference` is a file, or the name of a policy in `config_dir`/policies or of a built-in one. */
+struct policy *policy_load(const char *config_dir, const char *reference, struct err *e);
+/* Applies a command line flag: `flag` is "image", "cpu", "memory", "pids" or "disk". */
+int policy_override(struct policy *policy, const char *flag, const char *value, struct err *e);
+/* The resolved form: itself a policy file, which needs no other and gives the same policy. */
+cJSON *policy_to_json(const struct policy *policy);
+/* Reads a resolved form, and touches no file. */
+struct policy *policy_from_json(const cJSON *resolved, struct err *e);
+void policy_free(struct policy *policy);

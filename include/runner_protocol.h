@@ -1,0 +1,121 @@
+/*
+ * How the host talks to a sandbox's runner, in the frames of wire.h. Each request has a connection
+ * of its own, so a slow reader holds up nothing else. A request's first field is RUNNER_VERSION.
+ *
+ * Runners live on under a newer daemon: numbers here never change their meaning, new fields go at
+ * the end of a frame, and a reader ignores fields that it does not know.
+ *
+ * A job is a command or a tool call. It has an id that the host chose, it does not depend on any
+ * connection, and the runner keeps its output and outcome until RUNNER_RELEASE. Starting a job
+ * whose id the runner knows attaches to that job, so nothing runs twice.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "wire.h"
+
+#define RUNNER_VERSION 1
+
+#define RUNNER_MAX_REQUEST (64 * MiB)
+#define RUNNER_MAX_REPLY (21 * MiB)
+#define RUNNER_MAX_CHUNK (64 * KiB) /* the bytes in one RUNNER_INPUT or RUNNER_OUTPUT */
+#define RUNNER_MAX_JOB_ID 256
+
+/* What the runner is given when it starts. Standard input, output and error are /dev/null. */
+enum {
+    RUNNER_FD_LISTENER = 3, /* a listening Unix stream socket */
+    RUNNER_FD_OOM,          /* a cgroup file with a line "oom_kill N"; read it with pread() */
+};
+
+/*
+ * A "context" is three fields: text user (a name, or uid[:gid]), text directory, strings
+ * environment. HOME, USER, LOGNAME and PATH get defaults unless the environment sets them.
+ */
+enum runner_frame {
+    /* Requests that are answered with RUNNER_DONE. */
+    RUNNER_PREPARE = 1, /* text user, text directory: on a new disk, give it to that user */
+    RUNNER_SIGNAL,      /* text job, u32 signal: to the command's process group */
+    RUNNER_KILL,        /* text job: the whole tree; the job then ends as ENDED_KILLED */
+    RUNNER_RESIZE,      /* text job, u32 rows, u32 columns */
+    RUNNER_RELEASE,     /* text job: forget it, as soon as it has ended */
+    RUNNER_CLOSE_SHELL, /* text thread: end the bash tool's shell and all that it started */
+
+    /* Requests that are answered with the job's frames. */
+    RUNNER_EXEC = 32, /* text job, context, strings argv, u32 flags, u64 timeout_ms (0: none),
+                         u32 rows, u32 columns */
+    RUNNER_TOOL,      /* text job, context, text thread, then the fields of tool_input_put() */
+    RUNNER_ATTACH,    /* text job, u64 stdout offset, u64 stderr offset */
+
+    /* From the host, after RUNNER_EXEC or RUNNER_ATTACH. The runner reads as the command does. */
+    RUNNER_INPUT = 64, /* bytes */
+    RUNNER_INPUT_END,
+
+    /* From the runner. All but the first two are the last frame of their connection. */
+    RUNNER_STARTED = 96, /* u32 pid; for commands only */
+    RUNNER_OUTPUT,       /* u32 stream (1 or 2), u64 offset, bytes; a jump in offset is a gap */
+    RUNNER_ENDED,        /* u32 enum runner_ending, u32 exit status or signal */
+    RUNNER_RESULT,       /* u32 is_error, u32 enum tool_media, bytes */
+    RUNNER_DONE,
+    RUNNER_FAILED, /* u32 enum runner_failure, text that names the cause and the remedy */
+};
+
+enum runner_exec_flags {
+    EXEC_INPUT = 1,    /* without it, standard input is at end of file */
+    EXEC_TERMINAL = 2, /* a new terminal serves as all three streams; its output is stream 1 */
+};
+
+enum runner_ending {
+    ENDED_EXIT,
+    ENDED_SIGNAL,
+    ENDED_TIMEOUT,
+    ENDED_MEMORY, /* SIGKILL, or a shell's status 137, while the group's oom_kill count rose */
+    ENDED_KILLED,
+};
+
+enum runner_failure {
+    FAILED_OTHER,
+    FAILED_UNKNOWN_JOB,
+    FAILED_NOT_FOUND,      /* a shell's 127 */
+    FAILED_NOT_EXECUTABLE, /* a shell's 126 */
+};
+
+enum tool_kind {
+    TOOL_BASH,
+    TOOL_READ,
+    TOOL_WRITE,
+    TOOL_EDIT,
+    TOOL_GLOB,
+    TOOL_GREP,
+    TOOL_COUNT,
+};
+
+enum tool_media {
+    MEDIA_TEXT,
+    MEDIA_PNG,
+    MEDIA_JPEG,
+    MEDIA_GIF,
+    MEDIA_WEBP,
+    MEDIA_PDF,
+    MEDIA_COUNT,
+};
+
+/* A call's input, with its types already checked. Spans may hold NULs; an absent one is empty. */
+struct tool_input {
+    enum tool_kind tool;
+    struct span command; /* bash */
+    bool restart;        /* bash */
+    uint64_t timeout_ms; /* bash; 0 for the default */
+    struct span path;    /* `file_path`, or `path` for glob and grep */
+    struct span pattern; /* glob, grep; `old_string` for edit */
+    struct span content; /* write; `new_string` for edit */
+    bool replace_all;    /* edit */
+    bool has_range;      /* read */
+    int64_t first_line;  /* read */
+    int64_t last_line;   /* read */
+};
+
+void tool_input_put(struct buf *out, const struct tool_input *input);
+/* The spans point into the frame, and a NUL follows each. */
+void tool_input_get(struct wire_frame *frame, struct tool_input *input);

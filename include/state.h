@@ -1,0 +1,22 @@
+/* The state directory. docs/architecture.md has its layout. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "err.h"
+
+#define STATE_IMAGES "images"       /* NAME.json; the control plane may read these */
+#define STATE_LAYERS "layers"       /* see layer_store.h */
+#define STATE_SANDBOXES "sandboxes" /* ID/, for the daemon's sandboxes */
+#define STATE_SCRATCH "scratch"     /* OWNER/ID/, for those that die with their launcher */
+#define STATE_TEMPLATES "templates" /* empty disks, by size */
+#define STATE_CONTROL "control"     /* the control plane's own files */
+#define STATE_SOCKET "api.sock"
+
+const char *state_path(void);
+const char *config_path(void);
+/*
+ * Opens the state directory, which only root may enter, and checks its format. If it is missing,
+ * it is made when `create` is set; otherwise the failure has the code ENOENT.
+ */
+int state_open(bool create, struct err *e);

@@ -1,0 +1,25 @@
+/* Sizes, durations and CPU amounts, as people type them and as they are shown. */
+#pragma once
+
+#include <stdint.h>
+
+#include "err.h"
+
+/* A failure says what would be right, but not where the text came from. */
+int size_parse(const char *text, uint64_t *bytes, struct err *e);
+int duration_parse(const char *text, uint64_t *milliseconds, struct err *e);
+int cpu_parse(const char *text, uint32_t *millicores, struct err *e);
+
+/* Returned by value, so that `size_format(n).text` can stand in an argument list. */
+struct unit_text {
+    char text[48];
+};
+
+/* These two are exact: parsing the text gives the value back. "512MiB", "1h30m". */
+struct unit_text size_format(uint64_t bytes);
+struct unit_text duration_format(uint64_t milliseconds);
+/* These two round, for tables. "1.4GiB", "3h". */
+struct unit_text size_format_roughly(uint64_t bytes);
+struct unit_text duration_format_roughly(uint64_t milliseconds);
+/* RFC 3339 in UTC with milliseconds, from milliseconds since 1970. */
+struct unit_text time_format(uint64_t wall_ms);

@@ -1,0 +1,58 @@
+/* What the commands of `sandboxd` share. */
+#pragma once
+
+#include <getopt.h>
+#include <stdbool.h>
+
+#include "json.h"
+#include "mem.h"
+
+#define EXIT_USAGE 2
+
+/* Each command gets its own name as argv[0], and returns the exit status. */
+struct command {
+    const char *name;
+    int (*run)(int argc, char **argv);
+};
+
+int command_doctor(int argc, char **argv);
+int command_image(int argc, char **argv);
+int command_ls(int argc, char **argv);
+int command_policy(int argc, char **argv);
+int command_rm(int argc, char **argv);
+int command_run(int argc, char **argv);
+int command_serve(int argc, char **argv);
+int command_sessions(int argc, char **argv);
+
+/* How a command is called. */
+struct usage {
+    const char *command; /* "image import" */
+    const char *help;    /* the whole text of --help */
+    const char *letters; /* for getopt_long(), without h */
+    const struct option *options;
+    int failure; /* the exit status for a wrong call; 0 stands for EXIT_USAGE */
+    bool stop_at_operand;
+};
+
+/* The next flag, or -1 at the end. It deals with --help and wrong flags itself, and exits. */
+int cli_next_flag(int argc, char **argv, const struct usage *usage);
+/* For a command whose only flag is --json: reads the flags and says whether it was given. */
+bool cli_json_flag(int argc, char **argv, const char *command, const char *help);
+/* Exits unless the flags were followed by `least` to `most` operands. */
+void cli_expect_operands(int argc, char **argv, int least, int most, const struct usage *usage);
+__attribute__((noreturn, format(printf, 2, 3))) void cli_misuse(const struct usage *usage,
+                                                                const char *fmt, ...);
+/* Runs the command that argv[1] names. */
+int cli_dispatch(int argc, char **argv, const struct command *commands, size_t count,
+                 const struct usage *usage);
+
+/* A line "sandboxd: ..." on standard error. */
+__attribute__((format(printf, 1, 2))) void cli_say(const char *fmt, ...);
+/* Says the error and returns EXIT_FAILURE. */
+int cli_fail(const struct err *e);
+/* Fails with the remedy unless the caller is root. */
+int cli_need_root(const char *command, struct err *e);
+
+void cli_print_json(const cJSON *value);
+/* Prints `cells`, headings first, in aligned rows of `columns`, and frees them. */
+void cli_print_table(struct strings *cells, size_t columns);

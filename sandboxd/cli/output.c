@@ -1,0 +1,74 @@
+/* What the commands print. Any of it may hold a tenant's text, so none reaches a terminal raw. */
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+#include "cli.h"
+#include "text.h"
+
+void cli_say(const char *fmt, ...)
+{
+    auto_buf struct buf line = {0};
+    char text[2048];
+    va_list args;
+
+    va_start(args, fmt);
+    vsnprintf(text, sizeof text, fmt, args);
+    va_end(args);
+    text_add_printable(&line, span_of(text));
+    fprintf(stderr, "sandboxd: %s\n", buf_text(&line));
+}
+
+int cli_fail(const struct err *e)
+{
+    cli_say("%s", e->text);
+    return EXIT_FAILURE;
+}
+
+int cli_need_root(const char *command, struct err *e)
+{
+    if (geteuid() == 0)
+        return 0;
+    return err_set(e, EPERM, "`sandboxd %s` needs root; run it with sudo", command);
+}
+
+void cli_print_json(const cJSON *value)
+{
+    auto_buf struct buf text = {0};
+
+    json_print(&text, value, true);
+    puts(buf_text(&text));
+}
+
+static size_t width_of(const char *text)
+{
+    size_t width = 0;
+
+    for (; *text; text++)
+        width += (*text & 0xc0) != 0x80;
+    return width;
+}
+
+void cli_print_table(struct strings *cells, size_t columns)
+{
+    auto_free size_t *widths = mem_zeroed(columns * sizeof *widths);
+
+    for (size_t i = 0; i < cells->count; i++) {
+        struct buf printable = {0};
+
+        text_add_printable(&printable, span_of(*cells->items[i] ? cells->items[i] : "-"));
+        free(cells->items[i]);
+        cells->items[i] = printable.data;
+        widths[i % columns] = MAX(widths[i % columns], width_of(printable.data));
+    }
+    for (size_t i = 0; i < cells->count; i++) {
+        const char *cell = cells->items[i];
+
+        if (i % columns == columns - 1)
+            puts(cell);
+        else
+            printf("%s%*s", cell, (int)(widths[i % columns] - width_of(cell) + 3), "");
+    }
+    strings_free(cells);
+}

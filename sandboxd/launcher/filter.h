@@ -1,0 +1,20 @@
+/* The system call filter: compiled once for each set of changes, and loaded as bytes. */
+#pragma once
+
+#include "buf.h"
+#include "launcher_protocol.h"
+
+/*
+ * Two stacked BPF programs, because in libseccomp an allowed call cannot also have refused
+ * arguments: one lists the calls, the other refuses arguments.
+ */
+struct filter {
+    struct buf calls;
+    struct buf arguments;
+};
+
+/* `changes` has sound counts and terminated names; what the names ask for is checked here. */
+int filter_compile(const struct launcher_syscalls *changes, struct filter *filter, struct err *e);
+/* Needs CAP_SYS_ADMIN in the caller's user namespace, or no_new_privs. */
+int filter_load(const struct filter *filter, struct err *e);
+void filter_free(struct filter *filter);
