@@ -27,7 +27,7 @@ enum json_source {
 
 /* Takes time linear in the size. A failure's text starts with "line N: ". */
 cJSON *json_parse(struct span text, enum json_source source, struct err *e);
-/* The line that a value of a JSON_FILE document starts on. */
+/* The line that a value of a JSON_FILE document, or its key, starts on. It displaces `valueint`. */
 unsigned json_line(const cJSON *value);
 
 static inline void json_drop(cJSON **value)
