@@ -3,6 +3,8 @@
 
 #include <stddef.h>
 
+#include "err.h"
+
 enum syscall_rule {
     SYSCALL_ESSENTIAL, /* allowed, and the runner needs it, so no policy may deny it */
     SYSCALL_ALLOWED,
@@ -21,3 +23,6 @@ extern const struct syscall_entry syscall_table[];
 extern const size_t syscall_table_size;
 
 const struct syscall_entry *syscall_find(const char *name);
+/* Whether a policy may put `name` in its list. */
+int syscall_check_allow(const char *name, struct err *e);
+int syscall_check_deny(const char *name, struct err *e);
