@@ -1,0 +1,16 @@
+// A running `sandboxd serve`.
+import { Child } from './child.mjs';
+
+export class Daemon extends Child {
+  /** The complete JSON lines logged so far, parsed. */
+  get logs() {
+    const lines = this.stderr.split('\n').slice(0, -1);
+    return lines.filter((line) => line.startsWith('{')).map((line) => JSON.parse(line));
+  }
+
+  /** Waits for a log line, given by its `msg` or by a predicate, and gives it. */
+  logged(wanted, { timeoutMs } = {}) {
+    const matches = typeof wanted === 'function' ? wanted : (line) => line.msg === wanted;
+    return this.until(() => this.logs.find(matches), { what: `the log line ${wanted}`, timeoutMs });
+  }
+}

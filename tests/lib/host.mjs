@@ -1,0 +1,56 @@
+// What the host's kernel shows of sandboxes. Everything here only reads.
+import fs from 'node:fs';
+import path from 'node:path';
+
+/** Processes, devices and groups come and go while they are being read. */
+function unlessGone(read, otherwise) {
+  try {
+    return read();
+  } catch (error) {
+    if (['ENOENT', 'ENODEV', 'ENOTDIR', 'ENXIO', 'ESRCH'].includes(error.code)) return otherwise;
+    throw error;
+  }
+}
+
+export const entries = (dir, options) => unlessGone(() => fs.readdirSync(dir, options), []);
+const contents = (file) => unlessGone(() => fs.readFileSync(file, 'utf8'), '');
+
+/** The loop devices whose backing file has `text` in its path. */
+export function loopDevices(text) {
+  return entries('/sys/block')
+    .map((name) => `${name} ${contents(`/sys/block/${name}/loop/backing_file`).trim()}`)
+    .filter((device) => device.includes(text));
+}
+
+export function mounts(text) {
+  return contents('/proc/self/mountinfo')
+    .split('\n')
+    .filter((line) => line.includes(text));
+}
+
+function directoriesUnder(dir) {
+  return entries(dir, { withFileTypes: true })
+    .filter((entry) => entry.isDirectory())
+    .map((entry) => path.join(dir, entry.name))
+    .flatMap((child) => [child, ...directoriesUnder(child)]);
+}
+
+/** The cgroups of these sandboxes, in every hierarchy. */
+export function cgroups(sandboxIds) {
+  const names = new Set([...sandboxIds].map((id) => `sandboxd-${id}`));
+  return directoriesUnder('/sys/fs/cgroup').filter((dir) => names.has(path.basename(dir)));
+}
+
+/** The fields of /proc/PID/status, by name. */
+export function processStatus(pid) {
+  const fields = contents(`/proc/${pid}/status`).matchAll(/^(\w+):\t(.*)$/gm);
+  return Object.fromEntries([...fields].map(([, name, value]) => [name, value.trim()]));
+}
+
+/** The status of each child of a process. */
+export function childrenOf(pid) {
+  return entries('/proc')
+    .filter((name) => /^\d+$/.test(name))
+    .map(processStatus)
+    .filter((status) => status.PPid === String(pid));
+}

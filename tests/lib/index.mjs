@@ -1,0 +1,7 @@
+// What end-to-end tests import.
+export { StandIn } from '../stand-in/index.mjs';
+export { Child } from './child.mjs';
+export * as host from './host.mjs';
+export { Installation, build, command, repository } from './installation.mjs';
+export { startOfficialWorker } from './official-worker.mjs';
+export { scaled, sleep, slowness, until, within } from './wait.mjs';
