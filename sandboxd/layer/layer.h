@@ -1,0 +1,27 @@
+/* The layer tool's three jobs, and the path handling that they share. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/types.h>
+
+#include "err.h"
+
+#define LAYER_MAX_DEPTH 256
+#define LAYER_MAX_ID 65535
+
+struct unpack_limits {
+    uint64_t entries;
+    uint64_t bytes; /* of the tar stream, once it is decompressed */
+};
+
+/* Writes the tar stream `input` into the directory `root`. Needs a umask of 0. */
+int layer_unpack(int input, int root, const struct unpack_limits *limits, struct err *e);
+/* Adds what every sandbox expects of its image: the user, /workspace, /tmp and the like. */
+int layer_furnish(int root, struct err *e);
+/* Writes `directory` as a tar stream, and leaves the process confined to it. */
+int layer_pack(const char *directory, int output, struct err *e);
+
+/* These take `root` for "/", whatever links the path leads through, and leave a cause in errno. */
+int tree_open(int root, const char *path, int flags, mode_t mode);
+/* Opens a directory, first making it and its parents if they are missing. */
+int tree_ensure_dir(int root, const char *path);

@@ -1,0 +1,37 @@
+/* sandboxd-layer: the only program that reads or writes archives. See layer_tool.h. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "io.h"
+#include "layer.h"
+#include "layer_tool.h"
+#include "mem.h"
+
+static int unpack(struct err *e)
+{
+    static const struct unpack_limits limits = {LAYER_MAX_ENTRIES, LAYER_MAX_BYTES};
+    auto_fd root = open(LAYER_TARGET, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (root < 0)
+        return err_sys(e, "open %s", LAYER_TARGET);
+    umask(0);
+    return layer_unpack(STDIN_FILENO, root, &limits, e) < 0 ? -1 : layer_furnish(root, e);
+}
+
+int main(int argc, char **argv)
+{
+    struct err e = {0};
+
+    if (argc == 2 && strcmp(argv[1], "unpack") == 0) {
+        if (unpack(&e) < 0)
+            puts(e.text);
+    } else if (argc == 3 && strcmp(argv[1], "pack") == 0) {
+        if (layer_pack(argv[2], STDOUT_FILENO, &e) < 0)
+            fprintf(stderr, "%s\n", e.text);
+    } else {
+        fputs("sandboxd-layer is a part of sandboxd; use `sandboxd image import`\n", stderr);
+        return 2;
+    }
+    return e.code ? EXIT_FAILURE : EXIT_SUCCESS;
+}

@@ -1,0 +1,197 @@
+/*
+ * Writing a host directory as a tar stream. Someone may change the tree meanwhile, so each name is
+ * resolved once, to a handle that opens nothing, and all that follows goes through that handle.
+ */
+#include <archive.h>
+#include <archive_entry.h>
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/stat.h>
+
+#include "io.h"
+#include "layer.h"
+#include "mem.h"
+
+struct packing {
+    struct archive *archive;
+    struct archive_entry_linkresolver *links;
+    struct archive_entry *entry;
+    int descriptors; /* /proc/self/fd, through which a handle is opened for reading */
+    struct buf path;
+    char block[256 * KiB];
+};
+
+static int pack_children(struct packing *job, int handle, unsigned depth, struct err *e);
+
+static int write_failed(const struct packing *job, struct err *e)
+{
+    return err_set(e, EIO, "write the archive: %s", archive_error_string(job->archive));
+}
+
+static int reopen(const struct packing *job, int handle)
+{
+    char name[16];
+
+    snprintf(name, sizeof name, "%d", handle);
+    return openat(job->descriptors, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+}
+
+static void note_holes(struct archive_entry *entry, int file, const struct stat *status)
+{
+    off_t data, hole = 0;
+
+    if (status->st_blocks * 512 >= status->st_size)
+        return;
+    while ((data = lseek(file, hole, SEEK_DATA)) >= 0 && (hole = lseek(file, data, SEEK_HOLE)) >= 0)
+        archive_entry_sparse_add_entry(entry, data, hole - data);
+    if (errno != ENXIO)
+        archive_entry_sparse_clear(entry);
+    else if (hole < status->st_size)
+        archive_entry_sparse_add_entry(entry, status->st_size, 0);
+}
+
+static int pack_contents(struct packing *job, int file, off_t size, struct err *e)
+{
+    off_t data = 0;
+
+    for (off_t at = 0; at < size;) {
+        ssize_t length = MIN(size - at, (off_t)sizeof job->block);
+
+        /* The writer wants to be handed the holes too, but does not look at them. */
+        if (at >= data && archive_entry_sparse_count(job->entry) > 0 &&
+            (data = lseek(file, at, SEEK_DATA)) < 0)
+            data = size;
+        if (at < data) {
+            length = MIN(length, data - at);
+            memset(job->block, 0, (size_t)length);
+        } else if ((length = pread(file, job->block, (size_t)length, at)) <= 0) {
+            return length < 0 ? err_sys(e, "read it")
+                              : err_set(e, EIO, "it shrank while it was read");
+        }
+        if (archive_write_data(job->archive, job->block, (size_t)length) < 0)
+            return write_failed(job, e);
+        at += length;
+    }
+    return 0;
+}
+
+static int pack_entry(struct packing *job, int handle, const struct stat *status, struct err *e)
+{
+    struct archive_entry *entry = archive_entry_clear(job->entry), *spare;
+    auto_fd file = -1;
+
+    archive_entry_copy_stat(entry, status);
+    archive_entry_unset_atime(entry);
+    archive_entry_unset_ctime(entry);
+    archive_entry_copy_pathname(entry, buf_text(&job->path));
+    if (S_ISLNK(status->st_mode)) {
+        char target[PATH_MAX + 1] = "";
+
+        if (readlinkat(handle, "", target, PATH_MAX) < 0)
+            return err_sys(e, "read the link");
+        archive_entry_copy_symlink(entry, target);
+    } else if (S_ISREG(status->st_mode)) {
+        archive_entry_linkify(job->links, &entry, &spare);
+        if (!archive_entry_hardlink(entry)) {
+            if ((file = reopen(job, handle)) < 0)
+                return err_sys(e, "open it");
+            note_holes(entry, file, status);
+        }
+    }
+    if (archive_write_header(job->archive, entry) != ARCHIVE_OK)
+        return write_failed(job, e);
+    return file < 0 ? 0 : pack_contents(job, file, status->st_size, e);
+}
+
+static int pack_child(struct packing *job, int dir, const char *name, unsigned depth, struct err *e)
+{
+    auto_fd handle = tree_open(dir, name, O_PATH | O_NOFOLLOW, 0);
+    const char *path = buf_text(&job->path);
+    struct stat status;
+
+    if (depth > LAYER_MAX_DEPTH)
+        return err_set(e, ENAMETOOLONG, "\"%.200s\": the path is more than %d levels deep", path,
+                       LAYER_MAX_DEPTH);
+    if (handle < 0 && errno == EXDEV) {
+        /* Of a mount, only an empty directory is kept. */
+        if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(status.st_mode))
+            return 0;
+    } else if (handle < 0 || fstat(handle, &status) < 0) {
+        return err_sys(e, "\"%.200s\"", path);
+    }
+    if (S_ISCHR(status.st_mode) || S_ISBLK(status.st_mode) || S_ISSOCK(status.st_mode))
+        return 0;
+    if (pack_entry(job, handle, &status, e) < 0)
+        return err_wrap(e, "\"%.200s\"", path);
+    return handle >= 0 && S_ISDIR(status.st_mode) ? pack_children(job, handle, depth + 1, e) : 0;
+}
+
+static int pack_children(struct packing *job, int handle, unsigned depth, struct err *e)
+{
+    size_t length = job->path.size;
+    struct dirent **children;
+    int count = scandirat(handle, ".", &children, NULL, alphasort);
+    int result = 0;
+
+    if (count < 0)
+        return err_sys(e, "list \"%.200s\"", buf_text(&job->path));
+    for (int i = 0; i < count; i++) {
+        const char *name = children[i]->d_name;
+
+        if (result == 0 && strcmp(name, ".") != 0 && strcmp(name, "..") != 0) {
+            buf_printf(&job->path, "/%s", name);
+            result = pack_child(job, handle, name, depth, e);
+            buf_resize(&job->path, length);
+        }
+        free(children[i]);
+    }
+    free(children);
+    return result;
+}
+
+static int pack_tree(struct packing *job, const char *directory, int output, struct err *e)
+{
+    /* BINARY keeps names as they are, and keeps iconv from loading code out of the new root. */
+    if (archive_write_set_format_pax(job->archive) != ARCHIVE_OK ||
+        archive_write_set_options(job->archive, "hdrcharset=BINARY") != ARCHIVE_OK ||
+        archive_write_open_fd(job->archive, output) != ARCHIVE_OK)
+        return write_failed(job, e);
+    archive_entry_linkresolver_set_strategy(job->links, archive_format(job->archive));
+    if (chroot(directory) < 0 || chdir("/") < 0)
+        return err_sys(e, "enter %s", directory);
+
+    auto_fd root = open("/", O_PATH | O_CLOEXEC);
+    if (root < 0)
+        return err_sys(e, "open %s", directory);
+    buf_add_text(&job->path, ".");
+    if (pack_children(job, root, 1, e) < 0)
+        return -1;
+    return archive_write_close(job->archive) == ARCHIVE_OK ? 0 : write_failed(job, e);
+}
+
+int layer_pack(const char *directory, int output, struct err *e)
+{
+    auto_fd descriptors = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (descriptors < 0)
+        return err_sys(e, "open /proc/self/fd");
+
+    auto_free struct packing *job = mem_new(struct packing);
+    job->archive = archive_write_new();
+    job->links = archive_entry_linkresolver_new();
+    job->entry = archive_entry_new();
+    job->descriptors = descriptors;
+
+    int result = pack_tree(job, directory, output, e);
+    /* Left without its end marker, half an archive cannot pass for a whole one. */
+    if (result < 0)
+        archive_write_fail(job->archive);
+    archive_write_free(job->archive);
+    archive_entry_linkresolver_free(job->links);
+    archive_entry_free(job->entry);
+    buf_free(&job->path);
+    return result;
+}

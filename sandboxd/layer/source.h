@@ -1,0 +1,19 @@
+/* A tar stream, plain or compressed, that is read to its end marker or refused. */
+#pragma once
+
+#include <archive.h>
+#include <archive_entry.h>
+
+#include "buf.h"
+#include "err.h"
+
+struct source;
+
+struct source *source_open(int fd, struct err *e);
+void source_close(struct source *source);
+/* 1 for an entry, 0 at the end of a whole archive. */
+int source_next(struct source *source, struct archive_entry **entry, struct err *e);
+/* 1 for a piece of the entry's file and its place there, 0 after the last. Holes are left out. */
+int source_read(struct source *source, struct span *piece, int64_t *offset, struct err *e);
+/* How much of the decompressed stream has been read. */
+uint64_t source_position(const struct source *source);

@@ -1,0 +1,235 @@
+/*
+ * Writing a tar stream's entries. Each is made by its bare name in a parent that was resolved
+ * inside the root, and whatever had that name is removed first, so nothing is written through a
+ * link. No other process can reach the tree meanwhile.
+ */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <limits.h>
+#include <stdbool.h>
+#include <sys/stat.h>
+
+#include "io.h"
+#include "layer.h"
+#include "mem.h"
+#include "source.h"
+
+struct unpacking {
+    struct source *source;
+    int root;
+    const struct unpack_limits *limits;
+};
+
+struct place {
+    char parent[PATH_MAX];
+    char name[NAME_MAX + 1]; /* empty for the root itself */
+};
+
+static int place_parse(const char *path, struct place *place, struct err *e)
+{
+    char *end = place->parent;
+
+    place->parent[0] = place->name[0] = '\0';
+    if (strlen(path) >= PATH_MAX - 1)
+        return err_set(e, ENAMETOOLONG, "the path is longer than %d bytes", PATH_MAX - 2);
+
+    auto_free char *copy = mem_strdup(path);
+    size_t depth = 0;
+    for (char *rest = copy, *name; (name = strsep(&rest, "/"));) {
+        if (!*name || strcmp(name, ".") == 0)
+            continue;
+        if (strcmp(name, "..") == 0)
+            return err_set(e, EINVAL, "a path must not hold \"..\"");
+        if (strlen(name) > NAME_MAX)
+            return err_set(e, ENAMETOOLONG, "a name is longer than %d bytes", NAME_MAX);
+        if (++depth > LAYER_MAX_DEPTH)
+            return err_set(e, ENAMETOOLONG, "the path is more than %d levels deep",
+                           LAYER_MAX_DEPTH);
+        if (*place->name)
+            end = stpcpy(stpcpy(end, "/"), place->name);
+        memcpy(place->name, name, strlen(name) + 1);
+    }
+    return 0;
+}
+
+static int check_size(const struct unpacking *job, uint64_t coming, struct err *e)
+{
+    if (source_position(job->source) + coming <= job->limits->bytes)
+        return 0;
+    return err_set(e, EFBIG,
+                   "the archive expands to more than %" PRIu64 " MiB; leave something out",
+                   job->limits->bytes >> 20);
+}
+
+static int check_owner(struct archive_entry *entry, struct err *e)
+{
+    la_int64_t uid = archive_entry_uid(entry), gid = archive_entry_gid(entry);
+
+    if (uid >= 0 && uid <= LAYER_MAX_ID && gid >= 0 && gid <= LAYER_MAX_ID)
+        return 0;
+    return err_set(e, ERANGE,
+                   "its owner is %" PRId64 ":%" PRId64
+                   ", and a sandbox's ids end at %d; change the "
+                   "owner, or make the archive with `tar --owner=0 --group=0`",
+                   uid, gid, LAYER_MAX_ID);
+}
+
+/* A later entry replaces an earlier one of the same name. */
+static int vacate(int parent, const char *name, struct err *e)
+{
+    if (unlinkat(parent, name, 0) == 0 || errno == ENOENT ||
+        (errno == EISDIR && unlinkat(parent, name, AT_REMOVEDIR) == 0))
+        return 0;
+    return err_sys(e, "replace an earlier entry");
+}
+
+static int make_file(const struct unpacking *job, struct archive_entry *entry, int parent,
+                     const char *name, struct err *e)
+{
+    auto_fd file = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    struct span piece;
+    int64_t offset, end = 0;
+    int more;
+
+    if (file < 0)
+        return err_sys(e, "create it");
+    while ((more = source_read(job->source, &piece, &offset, e)) > 0) {
+        if (check_size(job, 0, e) < 0)
+            return -1;
+        if ((offset != end && lseek(file, offset, SEEK_SET) < 0) ||
+            io_write_all(file, piece.data, piece.size) < 0)
+            return err_sys(e, "write it");
+        end = piece.size ? offset + (int64_t)piece.size : -1;
+    }
+    if (more == 0 && end != archive_entry_size(entry) &&
+        ftruncate(file, archive_entry_size(entry)) < 0)
+        return err_sys(e, "set its size");
+    return more;
+}
+
+static int make_hard_link(int root, const char *target, int parent, const char *name, struct err *e)
+{
+    struct place from;
+    struct stat original, present;
+
+    if (place_parse(target, &from, e) < 0)
+        return err_wrap(e, "link to \"%.200s\"", target);
+
+    auto_fd from_parent = tree_open(root, from.parent, O_PATH | O_DIRECTORY, 0);
+    if (from_parent < 0 || fstatat(from_parent, from.name, &original, AT_SYMLINK_NOFOLLOW) < 0)
+        return err_sys(e, "link to \"%.200s\"", target);
+    /* tar stores a file that it was given twice as a link to itself. */
+    if (fstatat(parent, name, &present, AT_SYMLINK_NOFOLLOW) == 0 &&
+        present.st_ino == original.st_ino)
+        return 0;
+    if (vacate(parent, name, e) < 0)
+        return -1;
+    if (linkat(from_parent, from.name, parent, name, 0) < 0)
+        return err_sys(e, "link to \"%.200s\"", target);
+    return 0;
+}
+
+static int make_node(const struct unpacking *job, struct archive_entry *entry, int parent,
+                     const char *name, struct err *e)
+{
+    mode_t type = archive_entry_filetype(entry);
+    const char *target = archive_entry_symlink(entry);
+    struct stat present;
+
+    if (type == AE_IFDIR && fstatat(parent, name, &present, AT_SYMLINK_NOFOLLOW) == 0 &&
+        S_ISDIR(present.st_mode))
+        return 0;
+    if (vacate(parent, name, e) < 0)
+        return -1;
+    if (type == AE_IFREG)
+        return make_file(job, entry, parent, name, e);
+
+    int made = type == AE_IFDIR   ? mkdirat(parent, name, 0700)
+               : type == AE_IFLNK ? symlinkat(target ? target : "", parent, name)
+                                  : mkfifoat(parent, name, 0600);
+    return made < 0 ? err_sys(e, "create it") : 0;
+}
+
+static int set_attributes(struct archive_entry *entry, int parent, const char *name, struct err *e)
+{
+    const struct timespec time = {archive_entry_mtime(entry), archive_entry_mtime_nsec(entry)};
+
+    /* The owner comes first, because a change of owner clears the setuid bit. */
+    if (fchownat(parent, name, (uid_t)archive_entry_uid(entry), (gid_t)archive_entry_gid(entry),
+                 AT_SYMLINK_NOFOLLOW) < 0)
+        return err_sys(e, "set its owner");
+    if (archive_entry_filetype(entry) != AE_IFLNK &&
+        fchmodat(parent, name, archive_entry_perm(entry) & ALLPERMS, 0) < 0)
+        return err_sys(e, "set its mode");
+    if (utimensat(parent, name, (struct timespec[]){time, time}, AT_SYMLINK_NOFOLLOW) < 0)
+        return err_sys(e, "set its time");
+    return 0;
+}
+
+static bool is_kept(mode_t type)
+{
+    return type == AE_IFREG || type == AE_IFDIR || type == AE_IFLNK || type == AE_IFIFO;
+}
+
+static int unpack_entry(const struct unpacking *job, struct archive_entry *entry, const char *path,
+                        struct err *e)
+{
+    const char *linked = archive_entry_hardlink(entry);
+    bool sparse = archive_entry_sparse_count(entry) > 0;
+    struct place place;
+    struct stat before;
+
+    if (place_parse(path, &place, e) < 0 ||
+        check_size(job, sparse ? 0 : (uint64_t)archive_entry_size(entry), e) < 0)
+        return -1;
+    /* The root keeps its own mode: an archive of a private directory would lock the user out. */
+    if (!*place.name || (!linked && !is_kept(archive_entry_filetype(entry))))
+        return 0;
+
+    auto_fd parent = tree_ensure_dir(job->root, place.parent);
+    if (parent < 0 || fstat(parent, &before) < 0)
+        return err_sys(e, "open its directory");
+    if (linked) {
+        if (make_hard_link(job->root, linked, parent, place.name, e) < 0)
+            return -1;
+    } else if (check_owner(entry, e) < 0 || make_node(job, entry, parent, place.name, e) < 0 ||
+               set_attributes(entry, parent, place.name, e) < 0) {
+        return -1;
+    }
+    /* Putting the time back at once spares a list of all directories, to mend at the end. */
+    if (futimens(parent, (struct timespec[]){before.st_atim, before.st_mtim}) < 0)
+        return err_sys(e, "set its directory's time");
+    return 0;
+}
+
+static int unpack_entries(const struct unpacking *job, struct err *e)
+{
+    struct archive_entry *entry;
+    int more;
+
+    for (uint64_t count = 1; (more = source_next(job->source, &entry, e)) > 0; count++) {
+        const char *path = archive_entry_pathname(entry);
+
+        if (count > job->limits->entries)
+            return err_set(e, EFBIG,
+                           "the archive has more than %" PRIu64 " entries; leave something out",
+                           job->limits->entries);
+        if (!path)
+            return err_set(e, EBADMSG, "entry %" PRIu64 " of the archive has no name", count);
+        if (unpack_entry(job, entry, path, e) < 0)
+            return err_wrap(e, "\"%.200s\"", path);
+    }
+    return more;
+}
+
+int layer_unpack(int input, int root, const struct unpack_limits *limits, struct err *e)
+{
+    const struct unpacking job = {source_open(input, e), root, limits};
+
+    if (!job.source)
+        return -1;
+
+    int result = unpack_entries(&job, e);
+    source_close(job.source);
+    return result;
+}
