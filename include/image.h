@@ -20,3 +20,9 @@ int image_load(int images, const char *name, struct image *image, struct err *e)
 /* What image_load() says of a missing image, for callers that find no state directory at all. */
 int image_missing(const char *name, struct err *e);
 void image_free(struct image *image);
+/* Adds the names of all images to `names`, in order. */
+int image_list(int images, struct strings *names, struct err *e);
+
+/* These need root. `source` is a directory, a tar file, or "-" for a tar on standard input. */
+int image_import(const char *name, const char *source, struct err *e);
+int image_remove(const char *name, struct err *e);

@@ -1,0 +1,137 @@
+/* The files images/NAME.json. */
+#include <dirent.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "catalog.h"
+#include "io.h"
+#include "launcher_protocol.h"
+
+#define FORMAT 1
+#define MAX_MANIFEST (64 * KiB)
+#define DRAFT ".draft" /* no image's name starts with a dot */
+
+int image_check_name(const char *name, struct err *e)
+{
+    if (name_valid(name))
+        return 0;
+    return err_set(e, EINVAL, "\"%.100s\" cannot be an image's name; use " NAME_RULE, name);
+}
+
+int image_missing(const char *name, struct err *e)
+{
+    if (strcmp(name, "debian") == 0)
+        return err_set(e, ENOENT,
+                       "there is no image \"debian\"; make it with `sudo make image` in sandboxd's "
+                       "source, or bring your own with `sandboxd image import debian DIR|TAR`");
+    return err_set(e, ENOENT,
+                   "there is no image \"%s\"; see `sandboxd image ls`, or add it with `sandboxd "
+                   "image import %s DIR|TAR`",
+                   name, name);
+}
+
+static bool read_fields(const cJSON *manifest, struct image *image)
+{
+    const cJSON *layers = json_get(manifest, "layers"), *layer;
+    const char *id = json_get_text(manifest, "id");
+
+    if (!id || !id_valid(id) || !cJSON_IsArray(layers))
+        return false;
+    memcpy(image->id, id, sizeof image->id);
+    image->size = json_get_count(manifest, "size", 0);
+    image->created_ms = json_get_count(manifest, "created_ms", 0);
+    cJSON_ArrayForEach (layer, layers) {
+        if (!cJSON_IsString(layer) || !id_valid(layer->valuestring))
+            return false;
+        strings_add(&image->layers, layer->valuestring);
+    }
+    return image->layers.count > 0 && image->layers.count <= LAUNCHER_MAX_LAYERS;
+}
+
+int image_load(int images, const char *name, struct image *image, struct err *e)
+{
+    auto_buf struct buf text = {0};
+
+    *image = (struct image){0};
+    if (image_check_name(name, e) < 0)
+        return -1;
+
+    auto_free char *file = mem_printf("%s" MANIFEST_SUFFIX, name);
+    if (io_read_file(images, file, MAX_MANIFEST, &text) < 0)
+        return errno == ENOENT ? image_missing(name, e) : err_sys(e, "read image \"%s\"", name);
+
+    auto_json cJSON *manifest = json_parse(buf_span(&text), JSON_STRICT, &(struct err){0});
+    uint64_t format = json_get_count(manifest, "format", 0);
+    if (format > FORMAT)
+        return err_set(e, ENOTSUP,
+                       "image \"%s\" has format %" PRIu64 ", and this sandboxd knows only format "
+                       "%d; upgrade sandboxd",
+                       name, format, FORMAT);
+    if (format != FORMAT || !read_fields(manifest, image)) {
+        image_free(image);
+        return err_set(e, EBADMSG, "the manifest of image \"%s\" is damaged; import it again",
+                       name);
+    }
+    snprintf(image->name, sizeof image->name, "%s", name);
+    return 0;
+}
+
+void image_free(struct image *image)
+{
+    strings_free(&image->layers);
+}
+
+int image_list(int images, struct strings *names, struct err *e)
+{
+    struct dirent **files;
+    int count = scandirat(images, ".", &files, NULL, alphasort);
+
+    if (count < 0)
+        return err_sys(e, "list the images");
+    for (int i = 0; i < count; i++) {
+        char *suffix = strrchr(files[i]->d_name, '.');
+
+        if (suffix && strcmp(suffix, MANIFEST_SUFFIX) == 0) {
+            *suffix = '\0';
+            if (name_valid(files[i]->d_name))
+                strings_add(names, files[i]->d_name);
+        }
+        free(files[i]);
+    }
+    free(files);
+    return 0;
+}
+
+int manifest_write(int images, const struct image *image, struct err *e)
+{
+    auto_json cJSON *manifest = cJSON_CreateObject();
+    auto_buf struct buf text = {0};
+
+    cJSON_AddNumberToObject(manifest, "format", FORMAT);
+    json_set_text(manifest, "id", image->id);
+    cJSON_AddItemToObject(manifest, "layers",
+                          cJSON_CreateStringArray((const char *const *)image->layers.items,
+                                                  (int)image->layers.count));
+    cJSON_AddNumberToObject(manifest, "size", (double)image->size);
+    cJSON_AddNumberToObject(manifest, "created_ms", (double)image->created_ms);
+    json_print(&text, manifest, true);
+    buf_add_text(&text, "\n");
+
+    auto_free char *file = mem_printf("%s" MANIFEST_SUFFIX, image->name);
+    auto_fd draft = openat(images, DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    if (draft < 0 || fchmod(draft, 0644) < 0 || io_write_all(draft, text.data, text.size) < 0 ||
+        fsync(draft) < 0 || renameat(images, DRAFT, images, file) < 0 || fsync(images) < 0)
+        return err_sys(e, "write the manifest");
+    return 0;
+}
+
+int manifest_remove(int images, const char *name, struct err *e)
+{
+    auto_free char *file = mem_printf("%s" MANIFEST_SUFFIX, name);
+
+    if (unlinkat(images, file, 0) < 0 || fsync(images) < 0)
+        return err_sys(e, "remove image \"%s\"", name);
+    return 0;
+}
