@@ -1,6 +1,16 @@
 /* The wire form of a tool call's input, for both of its ends. */
 #include "runner_protocol.h"
 
+const char *tool_kind_name(enum tool_kind kind)
+{
+    static const char *const names[TOOL_COUNT] = {
+        [TOOL_BASH] = "bash", [TOOL_READ] = "read", [TOOL_WRITE] = "write",
+        [TOOL_EDIT] = "edit", [TOOL_GLOB] = "glob", [TOOL_GREP] = "grep",
+    };
+
+    return names[kind];
+}
+
 void tool_input_put(struct buf *out, const struct tool_input *input)
 {
     wire_put_u32(out, input->tool);

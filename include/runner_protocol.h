@@ -116,6 +116,8 @@ struct tool_input {
     int64_t last_line;   /* read */
 };
 
+/* The name that the model calls it by. */
+const char *tool_kind_name(enum tool_kind kind);
 void tool_input_put(struct buf *out, const struct tool_input *input);
 /* The spans point into the frame, and a NUL follows each. */
 void tool_input_get(struct wire_frame *frame, struct tool_input *input);
