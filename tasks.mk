@@ -1,0 +1,104 @@
+# Running, testing and checking. Each task first installs the packages that it lacks.
+.PHONY: deps image run test demo bench lint
+.PHONY: test-inputs unit-programs lint-all lint-format lint-shell lint-js
+
+MAKEFLAGS += --no-print-directory
+JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
+INSTALL_PACKAGES := scripts/install-packages
+need_root = $(if $(filter 0,$(shell id -u)),,$(error `make $@` needs root; run `sudo make $@`))
+
+IMAGE_TAR := $(BUILD)/debian.tar
+SANITIZED := $(BUILD)/sanitize
+TEST_IMAGES := $(BUILD)/test-images
+TEST_IMAGE := $(TEST_IMAGES)/images/debian.json
+TEST_GUEST := $(BUILD)/test-guest
+E2E_TESTS := $(sort $(wildcard tests/e2e/*.test.mjs))
+GUEST_TESTS := tests/e2e/limits.test.mjs tests/e2e/isolation.test.mjs
+NODE_MODULES := tests/node_modules/.package-lock.json
+TEST_ENV := SANDBOXD_BUILD=$(abspath $(BUILD)) SANDBOXD_TEST_IMAGES=$(abspath $(TEST_IMAGES)) \
+	SANDBOXD_TEST_GUEST=$(abspath $(TEST_GUEST))
+
+# CMD is shell text for the sandbox. It travels in the environment, and make expands none of it.
+override CMD := $(value CMD)
+export CMD
+
+deps:
+	@$(INSTALL_PACKAGES) build run
+
+image:
+	@$(need_root)$(INSTALL_PACKAGES) build run
+	@$(MAKE) -s $(JOBS) all
+	@$(COMMAND) image ls | grep -q '^debian ' || \
+		{ $(MAKE) -s $(IMAGE_TAR) && $(COMMAND) image import debian $(IMAGE_TAR); }
+
+run:
+	@$(need_root)$(MAKE) image </dev/null >&2
+	@if [ -t 0 ] && [ -t 1 ]; then flags=-it; else flags=-i; fi; \
+	if [ -n "$$CMD" ]; then \
+		exec $(COMMAND) run $$flags -- bash -c -- "$$CMD"; \
+	elif [ -n "$$ANTHROPIC_ENVIRONMENT_ID" ] && [ -n "$$ANTHROPIC_ENVIRONMENT_KEY" ]; then \
+		exec $(COMMAND) serve; \
+	else \
+		exec $(COMMAND) run $$flags -- bash; \
+	fi
+
+test:
+	@$(need_root)$(INSTALL_PACKAGES) build run test
+	@$(MAKE) -s $(JOBS) test-inputs
+	@$(TEST_ENV) node tests/run.mjs \
+		--build $(BUILD) $(UNIT_TESTS) $(E2E_TESTS) \
+		--build $(SANITIZED) $(UNIT_TESTS:$(BUILD)/%=$(SANITIZED)/%) $(E2E_TESTS) \
+		--build $(BUILD) --timeout 2000 --tap 'tests/vm/run $(GUEST_TESTS)'
+
+demo:
+	@$(need_root)$(INSTALL_PACKAGES) build run test
+	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) >&2
+	@$(TEST_ENV) node tests/demo.mjs
+
+bench:
+	@$(need_root)$(INSTALL_PACKAGES) build run test
+	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(IMAGE_TAR) >&2
+	@$(TEST_ENV) node tests/bench/start.mjs $(IMAGE_TAR)
+
+lint:
+	@$(INSTALL_PACKAGES) build lint
+	@$(MAKE) -s -k $(JOBS) --output-sync lint-all
+
+unit-programs: all $(UNIT_TESTS)
+
+test-inputs: $(TEST_GUEST)/root.ext4 $(TEST_IMAGE) $(NODE_MODULES) unit-programs
+	$(MAKE) BUILD=$(SANITIZED) SANITIZE=1 unit-programs
+
+$(IMAGE_TAR): rootfs/debian
+	@echo 'Building the image "debian". This takes a few minutes, once.' >&2
+	@mkdir -p $(@D)
+	rootfs/debian $@
+
+$(TEST_IMAGE): $(IMAGE_TAR) $(LIBEXEC)/sandboxd-layer | all
+	SANDBOXD_STATE=$(abspath $(TEST_IMAGES)) $(COMMAND) image import debian $(IMAGE_TAR)
+
+$(TEST_GUEST)/root.ext4: tests/vm/make-root tests/vm/job.service
+	@echo 'Building the cgroup v2 guest. This takes a minute or two, once.' >&2
+	tests/vm/make-root $(@D)
+
+$(NODE_MODULES): tests/package.json tests/package-lock.json
+	cd tests && npm ci --ignore-scripts --no-audit --no-fund
+
+SOURCE_FILES := $(shell find .ci common include policy rootfs runner sandboxd scripts tests \
+	-name node_modules -prune -o -type f -print)
+TIDY_TARGETS := $(addprefix lint-tidy/,$(filter %.c,$(SOURCE_FILES)))
+.PHONY: $(TIDY_TARGETS)
+
+lint-all: lint-format lint-shell lint-js $(TIDY_TARGETS)
+
+lint-format:
+	clang-format --dry-run --Werror $(filter %.c %.h,$(SOURCE_FILES))
+
+$(TIDY_TARGETS): lint-tidy/%:
+	clang-tidy --quiet $* -- $(LANGUAGE) -iquote . -fno-caret-diagnostics
+
+lint-shell:
+	shellcheck $$(grep -lE '^#!/bin/(ba)?sh$$' $(filter-out %.c %.h %.mjs,$(SOURCE_FILES)))
+
+lint-js: $(NODE_MODULES)
+	cd tests && npm run --silent lint
