@@ -2,10 +2,14 @@
 import { Child } from './child.mjs';
 
 export class Daemon extends Child {
-  /** The complete JSON lines logged so far, parsed. */
+  /** The complete lines logged so far. */
+  get lines() {
+    return this.stderr.split('\n').slice(0, -1);
+  }
+
+  /** Those that are JSON, parsed. */
   get logs() {
-    const lines = this.stderr.split('\n').slice(0, -1);
-    return lines.filter((line) => line.startsWith('{')).map((line) => JSON.parse(line));
+    return this.lines.filter((line) => line.startsWith('{')).map((line) => JSON.parse(line));
   }
 
   /** Waits for a log line, given by its `msg` or by a predicate, and gives it. */

@@ -41,6 +41,14 @@ export function cgroups(sandboxIds) {
   return directoriesUnder('/sys/fs/cgroup').filter((dir) => names.has(path.basename(dir)));
 }
 
+/** The ids of the processes in these cgroups and beneath them. */
+export function processesIn(groups) {
+  const all = groups.flatMap((group) => [group, ...directoriesUnder(group)]);
+  return [
+    ...new Set(all.flatMap((group) => contents(`${group}/cgroup.procs`).match(/\d+/g) ?? [])),
+  ];
+}
+
 /** The fields of /proc/PID/status, by name. */
 export function processStatus(pid) {
   const fields = contents(`/proc/${pid}/status`).matchAll(/^(\w+):\t(.*)$/gm);

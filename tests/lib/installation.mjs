@@ -32,7 +32,20 @@ function cloneTree(from, to) {
   }
 }
 
+const openInstallations = new Set();
+let interrupted = false;
+
+// Sandboxes outlive their daemon, so an interrupted test has to remove them too.
+for (const signal of ['SIGINT', 'SIGTERM']) {
+  process.once(signal, async () => {
+    interrupted = true;
+    await Promise.allSettled([...openInstallations].map((installation) => installation.close()));
+    process.kill(process.pid, signal);
+  });
+}
+
 export class Installation {
+  #closing;
   #children = [];
   #sandboxIds = new Set();
   #sampler;
@@ -47,6 +60,7 @@ export class Installation {
 
   /** With `image: false` the state directory does not exist yet, as on a new host. */
   constructor({ image = true } = {}) {
+    assert(!interrupted, 'interrupted');
     assert(fs.existsSync(command), `${command} is missing; run make, or set SANDBOXD_BUILD`);
     assert(
       !image || fs.existsSync(`${testImages}/images/debian.json`),
@@ -65,6 +79,7 @@ export class Installation {
     }
     // A cgroup's name does not say whose it is, so ids are noted while their sandboxes exist.
     this.#sampler = setInterval(() => this.#noteSandboxIds(), scaled(SAMPLE_MS)).unref();
+    openInstallations.add(this);
   }
 
   /** Writes text, bytes, or an object as JSON, under `dir`. Gives the file's path. */
@@ -112,7 +127,7 @@ export class Installation {
     return this.#start(Child, ['script', '-qefc', line, '/dev/null'], { ...options, env });
   }
 
-  /** Runs `sandboxd ARGS` to its end: {status, signal, stdout, stderr, stdoutBytes, stderrBytes}. */
+  /** Runs `sandboxd ARGS` to its end: {status, signal, stdout, stderr}, and both as `…Bytes`. */
   sandboxd(args, { input, timeoutMs, ...options } = {}) {
     const child = this.spawn(args, options);
     child.endInput(input);
@@ -206,7 +221,12 @@ export class Installation {
   }
 
   /** Ends and removes everything. If something is left, this fails and `dir` stays for a look. */
-  async close() {
+  close() {
+    this.#closing ??= this.#close().finally(() => openInstallations.delete(this));
+    return this.#closing;
+  }
+
+  async #close() {
     try {
       const stops = await Promise.allSettled(this.#children.map((child) => child.stop()));
       await this.#removeSandboxes();
