@@ -60,7 +60,7 @@ static void add_row(struct strings *cells, const char *name, const char *id, con
 static int print_images(int images, const struct strings *names, bool json)
 {
     auto_json cJSON *list = cJSON_CreateArray();
-    struct strings cells = {0};
+    auto_strings struct strings cells = {0};
     uint64_t now = clock_wall_ms();
     int status = EXIT_SUCCESS;
 
@@ -83,14 +83,13 @@ static int print_images(int images, const struct strings *names, bool json)
         cli_print_json(list);
     else
         cli_print_table(&cells, 4);
-    strings_free(&cells);
     return status;
 }
 
 static int image_command_ls(int argc, char **argv)
 {
     bool json = cli_json_flag(argc, argv, "image ls", HELP);
-    struct strings names = {0};
+    auto_strings struct strings names = {0};
     struct err e = {0};
 
     if (cli_need_root("image ls", &e) < 0)
@@ -102,13 +101,10 @@ static int image_command_ls(int argc, char **argv)
 
     auto_fd images = openat(state, STATE_IMAGES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (images < 0)
-        (void)err_sys(&e, "open %s/" STATE_IMAGES, state_path());
+        err_sys(&e, "open %s/" STATE_IMAGES, state_path());
     if (images < 0 || image_list(images, &names, &e) < 0)
         return cli_fail(&e);
-
-    int status = print_images(images, &names, json);
-    strings_free(&names);
-    return status;
+    return print_images(images, &names, json);
 }
 
 static int image_command_rm(int argc, char **argv)

@@ -5,12 +5,12 @@
  */
 #include "catalog.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <sys/file.h>
 
 #include "io.h"
 #include "layer_store.h"
+#include "programs.h"
 #include "state.h"
 
 #define MAX_NAMED_SANDBOXES 10
@@ -32,24 +32,23 @@ static bool claim_is_stale(int images, const char *name, const char *layer)
 
 static void sweep(const struct catalog *catalog)
 {
-    struct dirent **layers;
-    int count = scandirat(catalog->layers, ".", &layers, NULL, NULL);
+    auto_strings struct strings layers = {0};
 
-    if (count < 0)
-        return;
-    for (int i = 0; i < count; i++) {
-        const char *layer = layers[i]->d_name;
-        struct strings names = {0};
+    io_list_dir(catalog->layers, ".", &layers);
+    for (size_t i = 0; i < layers.count; i++) {
+        const char *layer = layers.items[i];
+        auto_strings struct strings names = {0};
 
-        if (id_valid(layer))
-            layer_users(catalog->layers, layer, LAYER_USER_IMAGE, &names);
+        if (!id_valid(layer))
+            continue;
+        layer_users(catalog->layers, layer, LAYER_USER_IMAGE, &names);
         for (size_t j = 0; j < names.count; j++)
             if (claim_is_stale(catalog->images, names.items[j], layer))
                 layer_release(catalog->layers, layer, LAYER_USER_IMAGE, names.items[j]);
-        strings_free(&names);
-        free(layers[i]);
+        /* Releasing nobody's claim finishes off a layer that a crash left with none. */
+        if (names.count == 0)
+            layer_release(catalog->layers, layer, LAYER_USER_IMAGE, "");
     }
-    free(layers);
 }
 
 int catalog_open(int state, struct catalog *catalog, struct err *e)
@@ -75,14 +74,13 @@ void catalog_close(struct catalog *catalog)
 static int check_unused(int layers, const struct image *image, struct err *e)
 {
     auto_buf struct buf list = {0};
-    struct strings users = {0};
+    auto_strings struct strings users = {0};
 
     layer_users(layers, image->layers.items[image->layers.count - 1], LAYER_USER_SANDBOX, &users);
     for (size_t i = 0; i < users.count && i < MAX_NAMED_SANDBOXES; i++)
         buf_printf(&list, "%s%s", i ? ", " : "", users.items[i]);
     if (users.count > MAX_NAMED_SANDBOXES)
         buf_printf(&list, " and %zu more", users.count - MAX_NAMED_SANDBOXES);
-    strings_free(&users);
     if (list.size == 0)
         return 0;
     return err_set(e, EBUSY,
@@ -91,29 +89,48 @@ static int check_unused(int layers, const struct image *image, struct err *e)
                    image->name, buf_text(&list));
 }
 
+static int nothing_to_remove(const char *name, struct err *e)
+{
+    return err_set(e, ENOENT, "there is no image \"%.100s\"; see `sandboxd image ls`", name);
+}
+
 static int remove_unused(const struct catalog *catalog, const char *name, struct err *e)
 {
     struct image image;
 
-    if (image_load(catalog->images, name, &image, e) < 0)
-        return e->code == EBADMSG ? manifest_remove(catalog->images, name, e) : -1;
+    if (image_load(catalog->images, name, &image, e) < 0) {
+        if (e->code == EBADMSG)
+            return manifest_remove(catalog->images, name, e);
+        return e->code == ENOENT ? nothing_to_remove(name, e) : -1;
+    }
 
     int unused = check_unused(catalog->layers, &image, e);
     image_free(&image);
     return unused < 0 ? -1 : manifest_remove(catalog->images, name, e);
 }
 
+static int remove_from(int state, const char *name, struct err *e)
+{
+    struct private_launcher launcher;
+    struct catalog catalog;
+
+    /* As it ends, a launcher clears away the sandboxes of killed ones, and their claims. */
+    if (private_launcher_start(state, &launcher, e) < 0)
+        return -1;
+    private_launcher_finish(&launcher);
+    if (catalog_open(state, &catalog, e) < 0)
+        return -1;
+
+    int result = remove_unused(&catalog, name, e);
+    catalog_close(&catalog);
+    return result;
+}
+
 int image_remove(const char *name, struct err *e)
 {
     auto_fd state = state_open(false, e);
-    struct catalog catalog;
-    int result = -1;
 
-    if (state >= 0 && catalog_open(state, &catalog, e) == 0) {
-        result = remove_unused(&catalog, name, e);
-        catalog_close(&catalog);
-    }
-    if (result < 0 && e->code == ENOENT)
-        return err_set(e, ENOENT, "there is no image \"%.100s\"; see `sandboxd image ls`", name);
-    return result;
+    if (state < 0)
+        return e->code == ENOENT ? nothing_to_remove(name, e) : -1;
+    return remove_from(state, name, e);
 }

@@ -39,7 +39,6 @@ static int unpack(const struct import *import, int archive, struct err *e)
 
     if (report < 0)
         return err_sys(e, "make a file for the layer tool's report");
-    request->version = LAUNCHER_VERSION;
     request->verb = LAUNCHER_MAKE_LAYER;
     request->millicores = 2000;
     request->pids = LIMIT_MIN_PIDS;
@@ -131,7 +130,7 @@ static int inspect_source(struct import *import, struct err *e)
                    ? err_set(e, EINVAL, "standard input is a terminal; pipe a tar archive into it")
                    : 0;
     if (stat(import->source, &status) < 0) {
-        (void)err_sys(e, "cannot import %s", import->source);
+        err_sys(e, "cannot import %s", import->source);
         return err_remedy(e, "name a directory or a tar file");
     }
     import->is_directory = S_ISDIR(status.st_mode);

@@ -1,5 +1,4 @@
 /* The files images/NAME.json. */
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -83,24 +82,28 @@ void image_free(struct image *image)
     strings_free(&image->layers);
 }
 
+static int by_name(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
 int image_list(int images, struct strings *names, struct err *e)
 {
-    struct dirent **files;
-    int count = scandirat(images, ".", &files, NULL, alphasort);
+    auto_strings struct strings files = {0};
 
-    if (count < 0)
+    if (io_list_dir(images, ".", &files) < 0)
         return err_sys(e, "list the images");
-    for (int i = 0; i < count; i++) {
-        char *suffix = strrchr(files[i]->d_name, '.');
+    for (size_t i = 0; i < files.count; i++) {
+        char *suffix = strrchr(files.items[i], '.');
 
         if (suffix && strcmp(suffix, MANIFEST_SUFFIX) == 0) {
             *suffix = '\0';
-            if (name_valid(files[i]->d_name))
-                strings_add(names, files[i]->d_name);
+            if (name_valid(files.items[i]))
+                strings_add(names, files.items[i]);
         }
-        free(files[i]);
     }
-    free(files);
+    if (names->count)
+        qsort(names->items, names->count, sizeof *names->items, by_name);
     return 0;
 }
 

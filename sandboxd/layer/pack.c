@@ -4,7 +4,6 @@
  */
 #include <archive.h>
 #include <archive_entry.h>
-#include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
 #include <stdio.h>
@@ -131,25 +130,18 @@ static int pack_child(struct packing *job, int dir, const char *name, unsigned d
 
 static int pack_children(struct packing *job, int handle, unsigned depth, struct err *e)
 {
+    auto_strings struct strings names = {0};
     size_t length = job->path.size;
-    struct dirent **children;
-    int count = scandirat(handle, ".", &children, NULL, alphasort);
-    int result = 0;
 
-    if (count < 0)
+    if (io_list_dir(handle, ".", &names) < 0)
         return err_sys(e, "list \"%.200s\"", buf_text(&job->path));
-    for (int i = 0; i < count; i++) {
-        const char *name = children[i]->d_name;
-
-        if (result == 0 && strcmp(name, ".") != 0 && strcmp(name, "..") != 0) {
-            buf_printf(&job->path, "/%s", name);
-            result = pack_child(job, handle, name, depth, e);
-            buf_resize(&job->path, length);
-        }
-        free(children[i]);
+    for (size_t i = 0; i < names.count; i++) {
+        buf_printf(&job->path, "/%s", names.items[i]);
+        if (pack_child(job, handle, names.items[i], depth, e) < 0)
+            return -1;
+        buf_resize(&job->path, length);
     }
-    free(children);
-    return result;
+    return 0;
 }
 
 static int pack_tree(struct packing *job, const char *directory, int output, struct err *e)

@@ -81,7 +81,7 @@ struct source *source_open(int fd, struct err *e)
     if (archive_read_support_format_tar(source->archive) != ARCHIVE_OK ||
         archive_read_support_filter_gzip(source->archive) != ARCHIVE_OK ||
         archive_read_support_filter_zstd(source->archive) != ARCHIVE_OK)
-        (void)err_set(e, ENOTSUP, "libarchive was built without tar, gzip or zstd");
+        err_set(e, ENOTSUP, "libarchive was built without tar, gzip or zstd");
     else if (archive_read_open(source->archive, source, NULL, read_block, NULL) != ARCHIVE_OK)
         explain(source, e);
     else
