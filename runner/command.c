@@ -1,0 +1,296 @@
+#include "command.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/param.h>
+#include <sys/wait.h>
+#include <termios.h>
+
+#include "drain.h"
+#include "io.h"
+#include "oom.h"
+#include "tree.h"
+
+/* A terminal cannot tell how much output it holds. It never holds as much as this. */
+#define TERMINAL_BACKLOG (128 * KiB)
+
+struct command {
+    struct job *job;
+    struct tree *tree;
+    struct timer wake;
+    struct timer deadline;
+    struct watch input;
+    struct watch output[JOB_STREAMS];
+    bool on_terminal;
+    int terminal;  /* the command's side, held so that our side outlasts `exec >&- 2>&- <&-` */
+    bool mid_line; /* the input so far does not end with a line end */
+    bool flushing; /* the main process has ended, and only `unread` is still the job's output */
+    size_t unread[JOB_STREAMS];
+    enum runner_ending cut_short; /* ENDED_TIMEOUT or ENDED_KILLED; otherwise ENDED_EXIT */
+    uint64_t oom_kills;
+};
+
+static void begin_flush(struct command *command)
+{
+    command->flushing = true;
+    timer_stop(&command->deadline);
+    watch_close(&command->input);
+    fd_drop(&command->terminal);
+    for (size_t stream = 0; stream < JOB_STREAMS; stream++)
+        command->unread[stream] =
+            command->on_terminal ? TERMINAL_BACKLOG : pipe_backlog(command->output[stream].fd);
+}
+
+static void collect_output(struct command *command, size_t stream)
+{
+    struct watch *watch = &command->output[stream];
+    size_t *unread = &command->unread[stream];
+    size_t room = job_output_room(command->job, stream);
+
+    if (watch->fd < 0)
+        return;
+    if (room > 0 && *unread > 0) {
+        ssize_t got = job_read_output(command->job, stream, watch->fd, MIN(room, *unread));
+
+        if (got == 0 || (got < 0 && errno != EAGAIN)) {
+            watch_close(watch);
+            return;
+        }
+        if (command->flushing)
+            *unread = got < 0 ? 0 : *unread - (size_t)got;
+    }
+    if (*unread == 0)
+        drain_adopt(command->job->runner, watch);
+    else if (command->flushing && room > 0)
+        timer_start(&command->wake, 0);
+    else
+        watch_set(watch, room > 0 ? EPOLLIN : 0);
+}
+
+/* May free the command. */
+static void finish(struct command *command)
+{
+    const struct tree *tree = command->tree;
+    bool signalled = WIFSIGNALED(tree->status);
+    enum runner_ending ending = signalled ? ENDED_SIGNAL : ENDED_EXIT;
+
+    if (tree->failed) {
+        job_fail(command->job, tree->failure.kind, &tree->failure.err);
+        return;
+    }
+    if (command->cut_short != ENDED_EXIT)
+        ending = command->cut_short;
+    else if (oom_explains(tree->status, command->oom_kills))
+        ending = ENDED_MEMORY;
+    job_end_command(command->job, ending,
+                    signalled ? WTERMSIG(tree->status) : WEXITSTATUS(tree->status));
+}
+
+static void advance(void *owner)
+{
+    struct command *command = owner;
+    struct job *job = command->job;
+    const struct tree *tree = command->tree;
+
+    if (job_has_ended(job))
+        return;
+    if (job->pid != tree->main) {
+        job->pid = tree->main;
+        job_wake_readers(job);
+    }
+    /* RUNNER_STARTED comes before any output. */
+    if (!job->pid && !tree->ended)
+        return;
+    if (!command->flushing && tree->ended && !tree->killing)
+        begin_flush(command);
+    for (size_t stream = 0; stream < JOB_STREAMS; stream++)
+        collect_output(command, stream);
+    if (command->flushing && command->output[0].fd < 0 && command->output[1].fd < 0)
+        finish(command);
+}
+
+static void input_has_room(void *owner)
+{
+    struct command *command = owner;
+
+    watch_set(&command->input, 0);
+    job_wake_readers(command->job);
+}
+
+static void time_out(void *owner)
+{
+    struct command *command = owner;
+
+    if (command->tree->ended)
+        return;
+    command->cut_short = ENDED_TIMEOUT;
+    tree_terminate(command->tree);
+}
+
+static void stop(void *worker)
+{
+    struct command *command = worker;
+
+    if (!command->tree->ended && command->cut_short == ENDED_EXIT)
+        command->cut_short = ENDED_KILLED;
+    timer_stop(&command->deadline);
+    tree_kill(command->tree);
+}
+
+static int open_terminal(struct command *command, struct winsize size, struct spawn *spawn)
+{
+    const int flags = O_RDWR | O_NOCTTY | O_CLOEXEC;
+    int master = open("/dev/ptmx", flags | O_NONBLOCK);
+
+    command->output[0].fd = master;
+    if (master < 0 || unlockpt(master) < 0 || ioctl(master, TIOCSWINSZ, &size) < 0)
+        return -1;
+    command->terminal = ioctl(master, TIOCGPTPEER, flags);
+    if (command->terminal < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT(spawn->streams); i++)
+        spawn->streams[i] = command->terminal;
+    command->input.fd = fcntl(master, F_DUPFD_CLOEXEC, 0);
+    return command->input.fd < 0 ? -1 : 0;
+}
+
+static int open_pipes(struct command *command, bool with_input, struct spawn *spawn)
+{
+    for (int fd = with_input ? STDIN_FILENO : STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
+        struct watch *watch = fd == STDIN_FILENO ? &command->input : &command->output[fd - 1];
+        int ends[2], own = fd == STDIN_FILENO;
+
+        if (pipe_open(ends, own) < 0)
+            return -1;
+        watch->fd = ends[own];
+        spawn->streams[fd] = ends[!own];
+    }
+    return 0;
+}
+
+static int launch(struct command *command, struct context *context,
+                  const struct command_request *request, struct err *e)
+{
+    struct spawn spawn = {.context = context,
+                          .terminal = command->on_terminal,
+                          .enter_directory = true,
+                          .body = spawn_program,
+                          .argument = request->argv.items};
+
+    if (spawn.terminal ? open_terminal(command, request->size, &spawn) < 0
+                       : open_pipes(command, request->flags & EXEC_INPUT, &spawn) < 0) {
+        (void)err_sys(e, "make a %s", spawn.terminal ? "terminal" : "pipe");
+        (void)err_remedy(e, "end some of the sandbox's commands");
+    } else {
+        command->tree = tree_start(command->job->runner, &spawn, &command->wake, e);
+    }
+    spawn_close_streams(&spawn);
+    return command->tree ? 0 : -1;
+}
+
+void command_start(struct job *job, struct context *context, const struct command_request *request)
+{
+    struct command *command = mem_new(struct command);
+    struct loop *loop = &job->runner->loop;
+    struct err e = {0};
+
+    command->job = job;
+    command->wake = timer_make(loop, advance, command);
+    command->deadline = timer_make(loop, time_out, command);
+    command->input = watch_make(loop, -1, input_has_room, command);
+    for (size_t stream = 0; stream < JOB_STREAMS; stream++) {
+        command->output[stream] = watch_make(loop, -1, advance, command);
+        command->unread[stream] = SIZE_MAX;
+    }
+    command->on_terminal = request->flags & EXEC_TERMINAL;
+    command->terminal = -1;
+    command->oom_kills = oom_kill_count();
+
+    if (launch(command, context, request, &e) < 0) {
+        command_free(command);
+        job_fail(job, FAILED_OTHER, &e);
+        return;
+    }
+    job->command = command;
+    job->worker = command;
+    job->stop = stop;
+    if (!(request->flags & EXEC_INPUT))
+        command_end_input(command);
+    if (request->timeout_ms)
+        timer_start(&command->deadline, request->timeout_ms);
+}
+
+void command_resume(struct command *command)
+{
+    timer_start(&command->wake, 0);
+}
+
+void command_free(struct command *command)
+{
+    if (command->tree)
+        tree_release(command->tree);
+    timer_stop(&command->wake);
+    timer_stop(&command->deadline);
+    watch_close(&command->input);
+    for (size_t stream = 0; stream < JOB_STREAMS; stream++)
+        watch_close(&command->output[stream]);
+    fd_drop(&command->terminal);
+    free(command);
+}
+
+int command_signal(struct command *command, uint32_t signal, struct err *e)
+{
+    const struct tree *tree = command->tree;
+
+    if (signal >= NSIG)
+        return err_set(e, EINVAL, "there is no signal %u; give a number below %d", signal, NSIG);
+    if (tree->ended)
+        return 0;
+    if (!tree->main)
+        return err_set(e, EAGAIN, "the command is still starting; try again, or kill it");
+    kill(-tree->main, (int)signal);
+    return 0;
+}
+
+int command_resize(struct command *command, struct winsize size, struct err *e)
+{
+    if (!command->on_terminal)
+        return err_set(e, ENOTTY, "the command has no terminal; start it with one");
+    if (!command->flushing && ioctl(command->output[0].fd, TIOCSWINSZ, &size) < 0)
+        return err_sys(e, "resize the terminal");
+    return 0;
+}
+
+bool command_give_input(struct command *command, struct span *input)
+{
+    while (input->size > 0 && command->input.fd >= 0) {
+        ssize_t written = write(command->input.fd, input->data, input->size);
+
+        if (written < 0 && errno == EAGAIN) {
+            watch_set(&command->input, EPOLLOUT);
+            return false;
+        }
+        if (written <= 0) {
+            watch_close(&command->input);
+            break;
+        }
+        command->mid_line = input->data[written - 1] != '\n' && input->data[written - 1] != '\r';
+        *input = (struct span){input->data + written, input->size - (size_t)written};
+    }
+    return true;
+}
+
+bool command_end_input(struct command *command)
+{
+    struct termios modes;
+
+    /* A terminal has no end to close. Its end-of-file key counts only at the start of a line. */
+    if (command->on_terminal && tcgetattr(command->input.fd, &modes) == 0) {
+        const char keys[] = {(char)modes.c_cc[VEOF], (char)modes.c_cc[VEOF]};
+
+        if (!command_give_input(command, &(struct span){keys, command->mid_line ? 2 : 1}))
+            return false;
+    }
+    watch_close(&command->input);
+    return true;
+}

@@ -1,0 +1,288 @@
+#include "request.h"
+
+#include <limits.h>
+#include <sys/param.h>
+
+#include "command.h"
+#include "oom.h"
+#include "task.h"
+#include "tools/bash.h"
+#include "units.h"
+
+#define MAX_JOBS 256
+#define MAX_THREAD_ID 256
+/* Twice what the kernel usually lets a program's arguments and environment be. */
+#define MAX_PLAIN_REQUEST (4 * MiB)
+
+/* On failure, the connection gets RUNNER_FAILED. */
+typedef int handler(struct request *request, struct failure *failure);
+
+static const char *const tool_names[TOOL_COUNT] = {
+    [TOOL_BASH] = "bash", [TOOL_READ] = "read", [TOOL_WRITE] = "write",
+    [TOOL_EDIT] = "edit", [TOOL_GLOB] = "glob", [TOOL_GREP] = "grep",
+};
+
+/* If the runner is what fills the memory, the kernel ends the whole sandbox. */
+static uint64_t size_limit(uint32_t type)
+{
+    return type == RUNNER_TOOL ? MAX(MAX_PLAIN_REQUEST, oom_memory_limit() / 4) : MAX_PLAIN_REQUEST;
+}
+
+bool request_fits(uint32_t type, size_t size)
+{
+    return size <= MAX_PLAIN_REQUEST || size <= size_limit(type);
+}
+
+static int check_fields(const struct request *request, struct err *e)
+{
+    if (request->cut)
+        return err_set(e, E2BIG, "the request is larger than the %s that this sandbox accepts; %s",
+                       size_format_roughly(size_limit(request->frame.type)).text,
+                       "send the data in smaller parts");
+    if (request->frame.bad)
+        return err_set(e, EPROTO, "malformed request of type %u", request->frame.type);
+    return 0;
+}
+
+static const char *get_id(struct wire_frame *frame)
+{
+    const char *id = wire_get_text(frame);
+
+    frame->bad |= !*id || strlen(id) > RUNNER_MAX_JOB_ID;
+    return id;
+}
+
+static const char *get_thread(struct wire_frame *frame)
+{
+    const char *thread = wire_get_text(frame);
+
+    frame->bad |= strlen(thread) > MAX_THREAD_ID;
+    return thread;
+}
+
+static struct winsize get_size(struct wire_frame *frame)
+{
+    uint32_t rows = wire_get_u32(frame);
+    uint32_t columns = wire_get_u32(frame);
+
+    return (struct winsize){.ws_row = (unsigned short)MIN(rows, USHRT_MAX),
+                            .ws_col = (unsigned short)MIN(columns, USHRT_MAX)};
+}
+
+/* To be called after the last field has been read. */
+static struct job *known_job(struct request *request, const char *id, struct failure *failure)
+{
+    if (check_fields(request, &failure->err) < 0)
+        return NULL;
+    struct job *job = job_find(request->runner, id);
+    if (!job) {
+        failure->kind = FAILED_UNKNOWN_JOB;
+        (void)err_set(&failure->err, ENOENT,
+                      "no job '%s': it was released, or the sandbox has restarted since", id);
+    }
+    return job;
+}
+
+static struct command *known_command(struct request *request, const char *id,
+                                     struct failure *failure)
+{
+    const struct job *job = known_job(request, id, failure);
+
+    if (job && !job->command)
+        (void)err_set(&failure->err, EINVAL, "job '%s' is not a command that has started", id);
+    return job ? job->command : NULL;
+}
+
+static struct job *answer_with_job(struct request *request, const char *id, const char *tool)
+{
+    struct job *job = job_new(request->runner, id, tool);
+
+    reader_attach(request->reader, job);
+    return job;
+}
+
+static bool attach_if_known(struct request *request, const char *id)
+{
+    struct job *job = job_find(request->runner, id);
+
+    if (job)
+        reader_attach(request->reader, job);
+    return job != NULL;
+}
+
+static int check_room_for_job(const struct runner *runner, struct err *e)
+{
+    if (runner->job_count < MAX_JOBS)
+        return 0;
+    return err_set(
+        e, EAGAIN,
+        "the sandbox already has %d commands and tool calls; wait for some, or kill them",
+        MAX_JOBS);
+}
+
+static int serve_prepare(struct request *request, struct failure *failure)
+{
+    auto_context context = {0};
+
+    context.user = mem_strdup(wire_get_text(&request->frame));
+    context.directory = mem_strdup(wire_get_text(&request->frame));
+    if (check_fields(request, &failure->err) < 0)
+        return -1;
+    task_start_prepare(answer_with_job(request, NULL, NULL), &context);
+    return 0;
+}
+
+static int serve_signal(struct request *request, struct failure *failure)
+{
+    const char *id = get_id(&request->frame);
+    uint32_t signal = wire_get_u32(&request->frame);
+    struct command *command = known_command(request, id, failure);
+
+    return command ? command_signal(command, signal, &failure->err) : -1;
+}
+
+static int serve_kill(struct request *request, struct failure *failure)
+{
+    const struct job *job = known_job(request, get_id(&request->frame), failure);
+
+    if (!job)
+        return -1;
+    if (job->stop)
+        job->stop(job->worker);
+    return 0;
+}
+
+static int serve_resize(struct request *request, struct failure *failure)
+{
+    const char *id = get_id(&request->frame);
+    struct winsize size = get_size(&request->frame);
+    struct command *command = known_command(request, id, failure);
+
+    return command ? command_resize(command, size, &failure->err) : -1;
+}
+
+/* An unknown job is no error, so that the host can repeat a request whose answer it missed. */
+static int serve_release(struct request *request, struct failure *failure)
+{
+    struct job *job = job_find(request->runner, get_id(&request->frame));
+
+    if (check_fields(request, &failure->err) < 0)
+        return -1;
+    if (job)
+        job_release(job);
+    return 0;
+}
+
+static int serve_close_shell(struct request *request, struct failure *failure)
+{
+    const char *thread = get_thread(&request->frame);
+
+    if (check_fields(request, &failure->err) < 0)
+        return -1;
+    bash_close(answer_with_job(request, NULL, NULL), thread);
+    return 0;
+}
+
+static void command_request_free(struct command_request *command)
+{
+    strings_free(&command->argv);
+}
+
+static int serve_exec(struct request *request, struct failure *failure)
+{
+    __attribute__((cleanup(command_request_free))) struct command_request command = {0};
+    auto_context context = {0};
+    struct wire_frame *frame = &request->frame;
+    const char *id = get_id(frame);
+
+    context_get(frame, &context);
+    wire_get_strings(frame, &command.argv);
+    command.flags = wire_get_u32(frame);
+    command.timeout_ms = wire_get_u64(frame);
+    command.size = get_size(frame);
+    if (check_fields(request, &failure->err) < 0)
+        return -1;
+    if (command.argv.count == 0)
+        return err_set(&failure->err, EINVAL, "the command is empty; name a program");
+    if (attach_if_known(request, id))
+        return 0;
+    if (check_room_for_job(request->runner, &failure->err) < 0)
+        return -1;
+    command_start(answer_with_job(request, id, NULL), &context, &command);
+    return 0;
+}
+
+static int serve_tool(struct request *request, struct failure *failure)
+{
+    auto_context context = {0};
+    struct wire_frame *frame = &request->frame;
+    struct err *e = &failure->err;
+    struct tool_input input;
+    const char *id = get_id(frame);
+    bool has_id = !frame->bad;
+
+    context_get(frame, &context);
+    const char *thread = get_thread(frame);
+    tool_input_get(frame, &input);
+    /* A call that is merely too large is the model's mistake, so it gets a result. */
+    if (check_fields(request, e) < 0 && !(request->cut && has_id))
+        return -1;
+    if (attach_if_known(request, id))
+        return 0;
+
+    bool has_room = check_room_for_job(request->runner, e) == 0;
+    struct job *job = answer_with_job(request, has_room ? id : NULL, tool_names[input.tool]);
+    if (request->cut || !has_room) {
+        job_fail(job, FAILED_OTHER, e);
+    } else if (input.tool == TOOL_BASH) {
+        bash_call(job, thread, &context, &input);
+    } else {
+        pages_share(request->storage, true);
+        task_start_file_tool(job, &context, &input);
+    }
+    return 0;
+}
+
+static int serve_attach(struct request *request, struct failure *failure)
+{
+    const char *id = get_id(&request->frame);
+
+    for (size_t stream = 0; stream < JOB_STREAMS; stream++)
+        request->reader->offsets[stream] = wire_get_u64(&request->frame);
+    struct job *job = known_job(request, id, failure);
+    if (!job)
+        return -1;
+    reader_attach(request->reader, job);
+    return 0;
+}
+
+static int dispatch(struct request *request, struct failure *failure)
+{
+    static handler *const handlers[] = {
+        [RUNNER_PREPARE] = serve_prepare, [RUNNER_SIGNAL] = serve_signal,
+        [RUNNER_KILL] = serve_kill,       [RUNNER_RESIZE] = serve_resize,
+        [RUNNER_RELEASE] = serve_release, [RUNNER_CLOSE_SHELL] = serve_close_shell,
+        [RUNNER_EXEC] = serve_exec,       [RUNNER_TOOL] = serve_tool,
+        [RUNNER_ATTACH] = serve_attach,
+    };
+    uint32_t type = request->frame.type;
+
+    /* A later version only adds requests and fields, so its number alone refuses nothing. */
+    request->frame.bad |= wire_get_u32(&request->frame) == 0;
+    if (type >= COUNT(handlers) || !handlers[type])
+        return err_set(&failure->err, EPROTO,
+                       "the sandbox's runner (version %d) does not know requests of type %u; stop "
+                       "the sandbox and start it again",
+                       RUNNER_VERSION, type);
+    return handlers[type](request, failure);
+}
+
+void request_serve(struct request *request)
+{
+    struct failure failure = {.kind = FAILED_OTHER};
+
+    if (dispatch(request, &failure) < 0)
+        put_failure(request->reply, failure.kind, failure.err.text);
+    else if (!request->reader->job)
+        wire_end(request->reply, wire_begin(request->reply, RUNNER_DONE));
+}

@@ -1,0 +1,33 @@
+/*
+ * The runner: pid 1 of a sandbox.
+ *
+ *   runner ─┬─ keeper ─── a command, and whatever it leaves behind
+ *           ├─ keeper ─── a thread's shell, likewise
+ *           └─ keeper ─── a task: a file tool, or other work on the tenant's files
+ *
+ * The tenant is hostile, so pid 1 opens none of its files and waits for none of its processes.
+ * Whatever could block happens below a keeper, where it can be killed.
+ */
+#pragma once
+
+#include <sys/resource.h>
+
+#include "loop.h"
+
+struct runner {
+    struct loop loop;
+    struct watch listener;
+    struct watch child_signals;
+    struct rlimit open_files; /* the limit that the runner was given, and that commands get */
+    size_t connection_count;
+    size_t job_count;
+    size_t drain_count;
+    size_t thread_count;
+    LIST_HEAD(, job) jobs; /* those that have an id */
+    LIST_HEAD(, tree) trees;
+    LIST_HEAD(, thread) threads;
+    TAILQ_HEAD(, drain) drains; /* the oldest first */
+};
+
+/* Serves the descriptors of runner_protocol.h. It returns only if it cannot start. */
+int runner_serve(void);

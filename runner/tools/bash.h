@@ -1,0 +1,11 @@
+/* The bash tool: a persistent shell for each thread, which takes that thread's calls in turn. */
+#pragma once
+
+#include "../context.h"
+#include "../job.h"
+
+/* Takes the context. The job ends with the call's result. */
+void bash_call(struct job *job, const char *thread_id, struct context *context,
+               const struct tool_input *input);
+/* Stops the thread's calls, and ends the job once all that its shells ever started is gone. */
+void bash_close(struct job *job, const char *thread_id);
