@@ -11,15 +11,6 @@ const {
 // Left to itself, the SDK calls the live service.
 assert.match(baseURL, /^http:\/\/127\.0\.0\.1:\d+$/);
 
-const user = Number(process.argv[3]);
-if (user) {
-  // The SDK loads its tools late, and by then the checkout may be out of reach.
-  await import('@anthropic-ai/sdk/tools/agent-toolset/node');
-  process.setgroups([]);
-  process.setgid(user);
-  process.setuid(user);
-}
-
 const shutdown = new AbortController();
 process.on('SIGTERM', () => shutdown.abort());
 

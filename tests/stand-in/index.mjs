@@ -23,6 +23,7 @@ export class StandIn {
     const api = new StandIn(options);
     // Closing an idle connection races with its reuse, which would be a fault nobody asked for.
     api.#server.keepAliveTimeout = 0;
+    api.#server.on('connection', (socket) => socket.unref());
     await once(api.#server.listen(0, '127.0.0.1').unref(), 'listening');
     api.url = `http://127.0.0.1:${api.#server.address().port}`;
     return api;
