@@ -15,6 +15,7 @@
 #include "mem.h"
 #include "syscalls.h"
 
+#define BINARY_TREE 2
 #define SOCKET_TYPE_BITS 0xf /* the rest of the argument is flags */
 
 /* After one failure the rest does nothing, so that the rules read as a list. */
@@ -105,12 +106,9 @@ static int compile_calls(const struct launcher_syscalls *changes, struct buf *pr
         else
             add_rule(&b, code ? SCMP_ACT_ERRNO(code) : SCMP_ACT_ALLOW, call, 0, NULL);
     }
-    /*
-     * The kernel remembers which calls are always allowed and runs no filter for them, so a plain
-     * list, which compiles sooner than a tree, costs nothing. Of the others, only this is frequent.
-     */
+    /* The kernel tries a filter on every call number as it loads it, which a list makes slow. */
     if (b.status == 0)
-        b.status = seccomp_syscall_priority(b.context, SCMP_SYS(ioctl), UINT8_MAX);
+        b.status = seccomp_attr_set(b.context, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE);
     return finish(&b, program, e);
 }
 
