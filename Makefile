@@ -75,6 +75,8 @@ $(BUILD)/static/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(COMPILE) $(STATIC_CHECKS) -c $< -o $@
 
+$(BUILD)/obj/policy/builtin.o: $(wildcard policy/builtin/*.json)
+
 $(BUILD)/obj/%.a: $$(call objects,$$($$*_DIRS))
 	@rm -f $@
 	$(AR) rcs $@ $^

@@ -189,6 +189,14 @@ struct unit_text duration_format(uint64_t milliseconds)
     return out;
 }
 
+struct unit_text cpu_format(uint64_t millicores)
+{
+    struct unit_text out;
+
+    snprintf(out.text, sizeof out.text, "%.15g", (double)millicores / 1000);
+    return out;
+}
+
 struct unit_text size_format_roughly(uint64_t bytes)
 {
     const struct unit *unit = fitting_unit(sizes, bytes);

@@ -51,3 +51,10 @@ cJSON *policy_to_json(const struct policy *policy);
 /* Reads a resolved form, and touches no file. */
 struct policy *policy_from_json(const cJSON *resolved, struct err *e);
 void policy_free(struct policy *policy);
+
+/* A reference is a file if it ends in .json or .jsonc, or could not be a name. */
+bool policy_is_file(const char *reference);
+/* Adds the name of every policy, built in or the operator's, once and in order. */
+int policy_names(const char *config_dir, struct strings *names, struct err *e);
+/* The path of the operator's file for `name`, which the caller frees; NULL if there is none. */
+char *policy_file(const char *config_dir, const char *name);

@@ -1,0 +1,318 @@
+/* The table of a policy's keys, and the rules for those that are more than an amount. */
+#include "format.h"
+
+#include <ctype.h>
+
+#include "launcher_protocol.h"
+#include "syscalls.h"
+#include "text.h"
+
+#define MAX_VARIABLES 256
+#define MAX_ENV_BYTES (64 * KiB)
+#define MAX_USER_NAME 32
+#define MAX_ID 65535
+#define MAX_DURATION_MS (3650 * 24 * 3600 * 1000ULL)
+
+#define DIGITS "0123456789"
+#define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
+
+/* By the time that a document's keys are read, what it extends has been loaded. */
+static int read_extends(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    if (cJSON_IsNull(value) || (r->file && cJSON_IsString(value) && *value->valuestring))
+        return 0;
+    return reader_expected(r, r->file ? "the name or the file of one policy" : "null");
+}
+
+static cJSON *write_extends(const struct field *field, const void *slot)
+{
+    return cJSON_CreateNull();
+}
+
+static cJSON *write_text(const struct field *field, const void *slot)
+{
+    return field_text.write(field, slot);
+}
+
+static int read_image(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    if (cJSON_IsString(value) && !name_valid(value->valuestring))
+        return err_set(r->e, EINVAL, "\"%.70s\" cannot be an image's name; write " NAME_RULE,
+                       value->valuestring);
+    return field_text.read(r, field, value, slot);
+}
+
+/* Returns what follows the id that `text` starts with, or NULL. */
+static const char *skip_id(const char *text)
+{
+    size_t length = strspn(text, DIGITS);
+
+    return length && length <= 5 && strtoul(text, NULL, 10) <= MAX_ID ? text + length : NULL;
+}
+
+static bool user_valid(const char *user)
+{
+    if (isalpha((unsigned char)*user) || *user == '_')
+        return strlen(user) <= MAX_USER_NAME && user[strspn(user, WORD ".-")] == '\0';
+
+    const char *rest = skip_id(user);
+    if (rest && *rest == ':')
+        rest = skip_id(rest + 1);
+    return rest && *rest == '\0';
+}
+
+static int read_user(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    if (cJSON_IsString(value) && !user_valid(value->valuestring))
+        return err_set(r->e, EINVAL,
+                       "\"%.40s\" is not a user; write a name, UID or UID:GID, with ids up to %d",
+                       value->valuestring, MAX_ID);
+    return field_text.read(r, field, value, slot);
+}
+
+static void remove_variable(struct strings *env, const char *name)
+{
+    size_t length = strlen(name);
+
+    for (size_t i = 0; i < env->count; i++) {
+        if (strncmp(env->items[i], name, length) == 0 && env->items[i][length] == '=') {
+            free(env->items[i]);
+            memmove(&env->items[i], &env->items[i + 1], (env->count - i) * sizeof *env->items);
+            env->count--;
+            return;
+        }
+    }
+}
+
+static int read_variable(struct reader *r, const cJSON *value, void *state)
+{
+    struct strings *env = state;
+    const char *name = value->string;
+    size_t bytes = 0;
+
+    if (!*name || isdigit((unsigned char)*name) || name[strspn(name, WORD ".-")])
+        return err_set(r->e, EINVAL,
+                       "not a variable's name; write letters, digits, '_', '.' or '-', with no "
+                       "digit first");
+    if (cJSON_IsNull(value)) {
+        remove_variable(env, name);
+        return 0;
+    }
+    if (!cJSON_IsString(value))
+        return reader_expected(r, "the value in double quotes, or null to remove the variable");
+
+    auto_free char *assignment = mem_printf("%s=%s", name, value->valuestring);
+    strings_set_variable(env, assignment);
+    for (size_t i = 0; i < env->count; i++)
+        bytes += strlen(env->items[i]);
+    if (env->count > MAX_VARIABLES || bytes > MAX_ENV_BYTES)
+        return err_set(r->e, E2BIG,
+                       "the environment is too large; keep it to %d variables and %lluKiB in all",
+                       MAX_VARIABLES, MAX_ENV_BYTES / KiB);
+    return 0;
+}
+
+static int read_env(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    if (!cJSON_IsObject(value))
+        return reader_expected(r, "an object, like { \"CI\": \"1\" }");
+    return reader_each(r, value, read_variable, slot);
+}
+
+static cJSON *write_env(const struct field *field, const void *slot)
+{
+    const struct strings *env = slot;
+    cJSON *object = cJSON_CreateObject();
+
+    for (size_t i = 0; i < env->count; i++) {
+        size_t length = strcspn(env->items[i], "=");
+        auto_free char *name = mem_copy(env->items[i], length);
+
+        json_set_text(object, name, env->items[i] + length + 1);
+    }
+    return object;
+}
+
+struct call_list {
+    struct strings *names;
+    int (*check)(const char *name, struct err *e);
+};
+
+static int read_call(struct reader *r, const cJSON *value, void *state)
+{
+    const struct call_list *list = state;
+
+    if (!cJSON_IsString(value))
+        return reader_expected(r, "a system call's name, like \"ptrace\"");
+    if (list->names->count == LAUNCHER_MAX_SYSCALLS)
+        return err_set(r->e, E2BIG, "too many system calls; list at most %d",
+                       LAUNCHER_MAX_SYSCALLS);
+    strings_add(list->names, value->valuestring);
+    return list->check(value->valuestring, r->e);
+}
+
+static int read_calls(struct reader *r, const cJSON *value, struct call_list list)
+{
+    if (!cJSON_IsArray(value))
+        return reader_expected(r, "a list, like [\"ptrace\"]");
+    strings_free(list.names);
+    return reader_each(r, value, read_call, &list);
+}
+
+static int read_allowed(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    return read_calls(r, value, (struct call_list){slot, syscall_check_allow});
+}
+
+static int read_denied(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    return read_calls(r, value, (struct call_list){slot, syscall_check_deny});
+}
+
+static cJSON *write_calls(const struct field *field, const void *slot)
+{
+    const struct strings *names = slot;
+    cJSON *list = cJSON_CreateArray();
+
+    for (size_t i = 0; i < names->count; i++)
+        cJSON_AddItemToArray(list, cJSON_CreateString(names->items[i]));
+    return list;
+}
+
+static int read_syscalls(struct reader *r, const struct field *field, const cJSON *value,
+                         void *slot)
+{
+    const struct policy *policy = slot;
+    const struct strings *allow = &policy->syscalls.allow, *deny = &policy->syscalls.deny;
+
+    if (field_object.read(r, field, value, slot) < 0)
+        return -1;
+    for (size_t i = 0; i < allow->count; i++)
+        for (size_t j = 0; j < deny->count; j++)
+            if (strcmp(allow->items[i], deny->items[j]) == 0)
+                return err_set(r->e, EINVAL,
+                               "\"%s\" is in both \"allow\" and \"deny\", counting an inherited "
+                               "list; write one of the lists without it",
+                               allow->items[i]);
+    return 0;
+}
+
+static cJSON *write_syscalls(const struct field *field, const void *slot)
+{
+    return field_object.write(field, slot);
+}
+
+static int read_mode(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    const char *mode = cJSON_GetStringValue(value);
+
+    if (!mode)
+        return reader_expected(r, "\"deny\"");
+    if (strcmp(mode, "deny") == 0)
+        return 0;
+    if (strcmp(mode, "allow-list") == 0 || strcmp(mode, "public") == 0)
+        return err_set(r->e, ENOTSUP, NOT_SUPPORTED " \"%s\"; write \"deny\"", mode);
+    return err_set(r->e, EINVAL, "unknown mode \"%.40s\"; write \"deny\"", mode);
+}
+
+static cJSON *write_mode(const struct field *field, const void *slot)
+{
+    return cJSON_CreateString("deny");
+}
+
+static const struct field_type extends = {read_extends, write_extends};
+static const struct field_type image = {read_image, write_text};
+static const struct field_type user = {read_user, write_text};
+static const struct field_type env = {read_env, write_env};
+static const struct field_type allowed = {read_allowed, write_calls};
+static const struct field_type denied = {read_denied, write_calls};
+static const struct field_type syscalls = {read_syscalls, write_syscalls};
+static const struct field_type mode = {read_mode, write_mode};
+
+#define AT(member) .offset = offsetof(struct policy, member)
+
+static const struct field resource_fields[] = {
+    {"cpu", &field_cpu, AT(resources.millicores), LIMIT_MIN_MILLICORES, LIMIT_MAX_MILLICORES},
+    {"memory", &field_size, AT(resources.memory), LIMIT_MIN_MEMORY, LIMIT_MAX_MEMORY},
+    {"pids", &field_count, AT(resources.pids), LIMIT_MIN_PIDS, LIMIT_MAX_PIDS},
+    {"disk", &field_size, AT(resources.disk), LIMIT_MIN_DISK, LIMIT_MAX_DISK},
+    {0},
+};
+
+static const struct field budget_fields[] = {
+    {"cpu_time", &field_duration, AT(budget.cpu_time_ms), 1, MAX_DURATION_MS},
+    {"lifetime", &field_duration, AT(budget.lifetime_ms), 1, MAX_DURATION_MS},
+    {0},
+};
+
+static const struct field idle_fields[] = {
+    {"stop_after", &field_duration, AT(idle.stop_after_ms), 1, MAX_DURATION_MS},
+    {"delete_after", &field_duration, AT(idle.delete_after_ms), 1, MAX_DURATION_MS},
+    {0},
+};
+
+static const struct field syscall_fields[] = {
+    {"allow", &allowed, AT(syscalls.allow)},
+    {"deny", &denied, AT(syscalls.deny)},
+    {0},
+};
+
+static const struct field network_fields[] = {
+    {"mode", .type = &mode},
+    {"allow", .type = NULL},
+    {"deny", .type = NULL},
+    {"inject", .type = NULL},
+    {0},
+};
+
+const struct field policy_fields[] = {
+    {"$schema", .type = &field_comment},
+    {"extends", .type = &extends},
+    {"image", &image, AT(image)},
+    {"user", &user, AT(user)},
+    {"sudo", &field_flag, AT(sudo)},
+    {"env", &env, AT(env)},
+    {"resources", &field_object, .members = resource_fields},
+    {"budget", &field_object, .members = budget_fields},
+    {"idle", &field_object, .members = idle_fields},
+    {"mounts", .type = &field_mounts},
+    {"syscalls", &syscalls, .members = syscall_fields},
+    {"network", &field_object, .members = network_fields},
+    {"startup", .type = NULL},
+    {"finish", .type = NULL},
+    {"warm", .type = NULL},
+    {0},
+};
+
+int policy_override(struct policy *policy, const char *flag, const char *value, struct err *e)
+{
+    const struct field *field = field_find(resource_fields, flag);
+    auto_json cJSON *text = cJSON_CreateString(value);
+    struct reader r = {.at = text, .e = e};
+
+    if (strcmp(flag, "image") == 0)
+        field = field_find(policy_fields, flag);
+    if (!field)
+        return err_set(e, EINVAL, "--%s is not part of a policy", flag);
+    if (field->type->read(&r, field, text, (char *)policy + field->offset) < 0)
+        return err_wrap(e, "--%s", flag);
+    return 0;
+}
+
+cJSON *policy_to_json(const struct policy *policy)
+{
+    return fields_write(policy_fields, policy);
+}
+
+void policy_free(struct policy *policy)
+{
+    if (!policy)
+        return;
+    free(policy->image);
+    free(policy->user);
+    strings_free(&policy->env);
+    mounts_free(policy);
+    strings_free(&policy->syscalls.allow);
+    strings_free(&policy->syscalls.deny);
+    free(policy);
+}

@@ -1,0 +1,12 @@
+/* The keys of a policy file. */
+#pragma once
+
+#include "fields.h"
+#include "policy.h"
+
+extern const struct field policy_fields[];
+
+/* The slot of this type is the whole policy. */
+extern const struct field_type field_mounts;
+extern const struct field mount_fields[];
+void mounts_free(struct policy *policy);

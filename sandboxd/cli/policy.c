@@ -1,0 +1,154 @@
+/* sandboxd policy check | show | ls */
+#include "policy.h"
+
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "cli.h"
+#include "state.h"
+#include "units.h"
+
+static const char help[] =
+    "Usage: sandboxd policy check FILE\n"
+    "       sandboxd policy show NAME|FILE\n"
+    "       sandboxd policy ls [--json]\n"
+    "\n"
+    "A policy says what a sandbox may use.\n"
+    "\n"
+    "  check   say what is wrong with a file, and warn of mounts that would not work\n"
+    "  show    print a policy as JSON, with everything that it inherits\n"
+    "  ls      list the built-in policies and those in $SANDBOXD_CONFIG/policies\n";
+
+static const char *only_operand(int argc, char **argv, const char *command)
+{
+    const struct usage usage = {.command = command, .help = help};
+
+    cli_next_flag(argc, argv, &usage);
+    cli_expect_operands(argc, argv, 1, 1, &usage);
+    return argv[optind];
+}
+
+/* Not errors: the file may be meant for another host, or for a directory yet to be made. */
+static void warn_of_mount(const struct policy_mount *mount, size_t index)
+{
+    struct stat status;
+
+    if (stat(mount->source, &status) < 0)
+        cli_say("warning: mounts[%zu].source: %s: %s; a sandbox starts only if it exists", index,
+                mount->source, strerror(errno));
+    else if (mount->writable && status.st_uid == 0 && !(status.st_mode & S_IWOTH))
+        cli_say("warning: mounts[%zu].source: %s belongs to root, so a sandbox cannot write "
+                "there; chown it to another user",
+                index, mount->source);
+}
+
+static int check(int argc, char **argv)
+{
+    const char *operand = only_operand(argc, argv, "policy check");
+    bool bare_file = !policy_is_file(operand) && access(operand, F_OK) == 0;
+    auto_free char *reference = mem_printf("%s%s", bare_file ? "./" : "", operand);
+    struct err e = {0};
+    struct policy *policy = policy_load(config_path(), reference, &e);
+
+    if (!policy)
+        return cli_fail(&e);
+    for (size_t i = 0; i < policy->mount_count; i++)
+        warn_of_mount(&policy->mounts[i], i);
+    policy_free(policy);
+    puts("ok");
+    return EXIT_SUCCESS;
+}
+
+static int show(int argc, char **argv)
+{
+    struct err e = {0};
+    struct policy *policy = policy_load(config_path(), only_operand(argc, argv, "policy show"), &e);
+
+    if (!policy)
+        return cli_fail(&e);
+
+    auto_json cJSON *resolved = policy_to_json(policy);
+    cli_print_json(resolved);
+    policy_free(policy);
+    return EXIT_SUCCESS;
+}
+
+static const char *const headings[] = {"NAME", "IMAGE", "CPU",  "MEMORY",
+                                       "PIDS", "DISK",  "SUDO", "SOURCE"};
+
+/* A policy that did not load has blank cells. */
+static void add_row(struct strings *cells, const char *name, const char *source,
+                    const struct policy *policy)
+{
+    strings_add(cells, name);
+    if (policy) {
+        auto_free char *pids = mem_printf("%u", policy->resources.pids);
+
+        strings_add(cells, policy->image);
+        strings_add(cells, cpu_format(policy->resources.millicores).text);
+        strings_add(cells, size_format_roughly(policy->resources.memory).text);
+        strings_add(cells, pids);
+        strings_add(cells, size_format_roughly(policy->resources.disk).text);
+        strings_add(cells, policy->sudo ? "yes" : "no");
+    }
+    while ((cells->count + 1) % COUNT(headings))
+        strings_add(cells, "");
+    strings_add(cells, source);
+}
+
+static void add_item(cJSON *items, const char *name, const char *source,
+                     const struct policy *policy, const struct err *e)
+{
+    cJSON *item = cJSON_CreateObject();
+
+    json_set_text(item, "name", name);
+    json_set_text(item, "source", source);
+    if (policy)
+        cJSON_AddItemToObject(item, "policy", policy_to_json(policy));
+    else
+        json_set_text(item, "error", e->text);
+    cJSON_AddItemToArray(items, item);
+}
+
+static int list(int argc, char **argv)
+{
+    bool json = cli_json_flag(argc, argv, "policy ls", help);
+    auto_json cJSON *items = cJSON_CreateArray();
+    struct strings names = {0}, cells = {0};
+    struct err e = {0};
+    int status = EXIT_SUCCESS;
+
+    if (policy_names(config_path(), &names, &e) < 0)
+        return cli_fail(&e);
+    for (size_t i = 0; !json && i < COUNT(headings); i++)
+        strings_add(&cells, headings[i]);
+    for (size_t i = 0; i < names.count; i++) {
+        const char *name = names.items[i];
+        auto_free char *file = policy_file(config_path(), name);
+        const char *source = file ? file : "built-in";
+        struct policy *policy = policy_load(config_path(), name, &e);
+
+        if (!policy)
+            status = cli_fail(&e);
+        if (json)
+            add_item(items, name, source, policy, &e);
+        else
+            add_row(&cells, name, source, policy);
+        policy_free(policy);
+    }
+    strings_free(&names);
+    if (json)
+        cli_print_json(items);
+    else
+        cli_print_table(&cells, COUNT(headings));
+    return status;
+}
+
+int command_policy(int argc, char **argv)
+{
+    static const struct command commands[] = {{"check", check}, {"show", show}, {"ls", list}};
+    static const struct usage usage = {.command = "policy", .help = help};
+
+    return cli_dispatch(argc, argv, commands, COUNT(commands), &usage);
+}
