@@ -54,7 +54,7 @@ static struct span shown_path(const struct file_call *call)
     struct span path = buf_span(&call->path);
     size_t skip = strlen(call->workdir);
 
-    if (strncmp(path.data, call->workdir, skip) != 0 ||
+    if (path.size < skip || memcmp(path.data, call->workdir, skip) != 0 ||
         (path.size > skip && path.data[skip] != '/'))
         return path;
     skip = MIN(skip + 1, path.size);

@@ -62,8 +62,8 @@ void glob_normalize(struct buf *out, const char *pattern)
 
     buf_resize(out, 0);
     for (char *rest = copy, *name; (name = strsep(&rest, "/\\"));)
-        if (*name && strcmp(name, ".") != 0)
-            buf_printf(out, "%s%s", name, rest ? "/" : "");
+        if ((*name || !rest) && strcmp(name, ".") != 0)
+            buf_printf(out, "%s%s", out->size ? "/" : "", name);
 }
 
 static int add_alternative(const char *text, struct buf *compiled, struct glob_state *start,

@@ -1,11 +1,11 @@
 /* The grep tool: the image's ripgrep, or else its grep, made to answer in the same form. */
 #include <ctype.h>
 
+#include "clean_text.h"
 #include "file_call.h"
 #include "glob_walk.h"
 #include "grep_process.h"
 #include "io.h"
-#include "text.h"
 
 #define TIMEOUT_MS 60000
 /* Linux's limit on one argument. */
@@ -137,8 +137,8 @@ static int report(struct file_call *call, const struct search *search)
     struct buf *out = &call->result->body;
 
     if (went_well(process) || process->ending == GREP_OVERFLOWED) {
-        utf8_add_repaired(out, process->output.size ? buf_span(&process->output)
-                                                    : span_of(FILE_CALL_NO_MATCHES));
+        clean_text_add(out, process->output.size ? buf_span(&process->output)
+                                                 : span_of(FILE_CALL_NO_MATCHES));
         if (process->ending == GREP_OVERFLOWED)
             buf_printf(out, "\n[output truncated at %zu bytes]", GREP_MAX_OUTPUT);
         return 0;
@@ -147,8 +147,8 @@ static int report(struct file_call *call, const struct search *search)
     /* One unreadable file makes the search fail, and should not cost the matches in the others. */
     auto_free char *failure = describe_failure(process);
     file_call_fail(call, "%s %s\n", search->program, failure);
-    utf8_add_repaired(out, buf_span(&process->errors));
-    utf8_add_repaired(out, buf_span(&process->output));
+    clean_text_add(out, buf_span(&process->errors));
+    clean_text_add(out, buf_span(&process->output));
     while (isspace((unsigned char)out->data[out->size - 1]))
         buf_resize(out, out->size - 1);
     return -1;
