@@ -79,7 +79,7 @@ const struct field *field_find(const struct field *fields, const char *key)
 static int unknown_key(const struct field *fields, const char *key, struct err *e)
 {
     auto_buf struct buf choices = {0};
-    struct strings keys = {0};
+    auto_strings struct strings keys = {0};
 
     for (const struct field *field = fields; field->key; field++)
         if (field->type == &field_object && field_find(field->members, key))
@@ -92,11 +92,8 @@ static int unknown_key(const struct field *fields, const char *key, struct err *
 
     const char *closest = text_closest(key, (const char *const *)keys.items, keys.count);
     if (closest)
-        err_set(e, EINVAL, "unknown key; did you mean \"%s\"?", closest);
-    else
-        err_set(e, EINVAL, "unknown key; the keys here are %s", buf_text(&choices));
-    strings_free(&keys);
-    return -1;
+        return err_set(e, EINVAL, "unknown key; did you mean \"%s\"?", closest);
+    return err_set(e, EINVAL, "unknown key; the keys here are %s", buf_text(&choices));
 }
 
 static int read_member(struct reader *r, const cJSON *member, void *state)

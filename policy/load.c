@@ -1,9 +1,10 @@
 /* Finding a policy, and following what it extends. */
-#include <dirent.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "builtin.h"
 #include "format.h"
+#include "io.h"
 #include "text.h"
 
 #define MAX_CHAIN 16
@@ -63,29 +64,28 @@ static int by_text(const void *a, const void *b)
 int policy_names(const char *config_dir, struct strings *names, struct err *e)
 {
     auto_free char *path = mem_printf("%s/policies", config_dir);
-    DIR *directory = opendir(path);
+    auto_strings struct strings files = {0};
 
-    if (!directory && errno != ENOENT)
+    if (io_list_dir(AT_FDCWD, path, &files) < 0 && errno != ENOENT)
         return err_sys(e, "cannot list %s", path);
     for (const struct builtin_policy *builtin = builtin_policies; builtin->name; builtin++)
         strings_add(names, builtin->name);
-    for (const struct dirent *entry; directory && (entry = readdir(directory));) {
-        if (!ends_with(entry->d_name, SUFFIX))
+    for (size_t i = 0; i < files.count; i++) {
+        if (!ends_with(files.items[i], SUFFIX))
             continue;
 
-        auto_free char *name = mem_copy(entry->d_name, strlen(entry->d_name) - strlen(SUFFIX));
+        auto_free char *name = mem_copy(files.items[i], strlen(files.items[i]) - strlen(SUFFIX));
         if (!policy_is_file(name) && !builtin_find(name))
             strings_add(names, name);
     }
-    if (directory)
-        closedir(directory);
-    qsort(names->items, names->count, sizeof *names->items, by_text);
+    if (names->items)
+        qsort(names->items, names->count, sizeof *names->items, by_text);
     return 0;
 }
 
 static int unknown_name(const char *config_dir, const char *name, struct err *e)
 {
-    struct strings names = {0};
+    auto_strings struct strings names = {0};
 
     if (strcmp(name, "online") == 0)
         return err_set(e, ENOTSUP,
@@ -96,11 +96,8 @@ static int unknown_name(const char *config_dir, const char *name, struct err *e)
     const char *closest = text_closest(name, (const char *const *)names.items, names.count);
     err_set(e, ENOENT, "no policy is named \"%s\"", name);
     if (closest)
-        err_remedy(e, "did you mean \"%s\"?", closest);
-    else
-        err_remedy(e, "see `sandboxd policy ls`, or write ./%s for a file", name);
-    strings_free(&names);
-    return -1;
+        return err_remedy(e, "did you mean \"%s\"?", closest);
+    return err_remedy(e, "see `sandboxd policy ls`, or write ./%s for a file", name);
 }
 
 /* Where a link came from: the `extends` of the one before, or the caller. */

@@ -1,0 +1,320 @@
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "config_dir.h"
+
+static void drop(struct policy **policy)
+{
+    policy_free(*policy);
+}
+#define auto_policy __attribute__((cleanup(drop))) struct policy *
+
+static struct policy *load(const char *reference)
+{
+    struct err e = {0};
+    struct policy *policy = policy_load(CONFIG, reference, &e);
+
+    assert_string_equal(e.text, "");
+    return policy;
+}
+
+static void assert_refused(const char *reference, const char *message)
+{
+    struct err e = {0};
+
+    assert_null(policy_load(CONFIG, reference, &e));
+    assert_contains(e.text, message);
+}
+
+static const char everything[] =
+    "{'$schema': 'x', 'image': 'node-22', 'user': '1001:50', 'sudo': false, // a comment\n"
+    " 'env': {'A': 'x=y', 'B': ''},\n"
+    " 'resources': {'cpu': '70m', 'memory': '1.5 GiB', 'pids': 99, 'disk': 20000001},\n"
+    " 'budget': {'cpu_time': 1.5, 'lifetime': '1h30m'},\n"
+    " 'idle': {'stop_after': '90s', 'delete_after': null},\n"
+    " 'mounts': [{'source': '/srv//a/.', 'target': '/devel/'},\n"
+    "            {'source': '/', 'target': '/devel/b', 'writable': true}],\n"
+    " 'syscalls': {'allow': ['bpf'], 'deny': ['ptrace']}, 'network': {'mode': 'deny'}}";
+
+static void the_built_in_policies(void **state)
+{
+    auto_policy base = load("default");
+    auto_policy small = load("small");
+    auto_policy large = load("large");
+    auto_policy strict = load("strict");
+
+    assert_string_equal(base->image, "debian");
+    assert_string_equal(base->user, "user");
+    assert_true(base->sudo);
+    assert_int_equal(base->resources.millicores, 1000);
+    assert_int_equal(base->resources.memory, GiB);
+    assert_int_equal(base->resources.pids, 1024);
+    assert_int_equal(base->resources.disk, 10 * GiB);
+    assert_int_equal(base->budget.cpu_time_ms + base->budget.lifetime_ms, 0);
+    assert_int_equal(base->idle.stop_after_ms, 300000);
+    assert_int_equal(base->idle.delete_after_ms, 30 * 86400000ULL);
+    assert_true(small->resources.memory < GiB && large->resources.memory > GiB);
+    assert_false(strict->sudo);
+    assert_string_equal(strict->syscalls.deny.items[0], "ptrace");
+}
+
+static void every_key_is_read(void **state)
+{
+    put_file("p.json", everything);
+
+    auto_policy policy = load("p.json");
+    assert_string_equal(policy->image, "node-22");
+    assert_string_equal(policy->user, "1001:50");
+    assert_false(policy->sudo);
+    assert_string_equal(policy->env.items[0], "A=x=y");
+    assert_string_equal(policy->env.items[1], "B=");
+    assert_int_equal(policy->resources.millicores, 70);
+    assert_int_equal(policy->resources.memory, 1536 * MiB);
+    assert_int_equal(policy->resources.pids, 99);
+    assert_int_equal(policy->resources.disk, 20000001);
+    assert_int_equal(policy->budget.cpu_time_ms, 1500);
+    assert_int_equal(policy->budget.lifetime_ms, 5400000);
+    assert_int_equal(policy->idle.stop_after_ms, 90000);
+    assert_int_equal(policy->idle.delete_after_ms, 0);
+    assert_int_equal(policy->mount_count, 2);
+    assert_string_equal(policy->mounts[0].source, "/srv/a");
+    assert_string_equal(policy->mounts[0].target, "/devel");
+    assert_true(!policy->mounts[0].writable && policy->mounts[1].writable);
+    assert_string_equal(policy->syscalls.allow.items[0], "bpf");
+    assert_string_equal(policy->syscalls.deny.items[0], "ptrace");
+}
+
+static void objects_merge_lists_replace_and_null_clears(void **state)
+{
+    assert_return_code(mkdir("team", 0700), errno);
+    put_file("team/base.json", everything);
+    put_file("team/p.json", "{'extends': 'base.json', 'env': {'A': null, 'C': '3', 'D': null},"
+                            " 'resources': {'pids': 64}, 'budget': {'cpu_time': null},"
+                            " 'mounts': [], 'syscalls': {'deny': ['chroot']}}");
+
+    auto_policy policy = load("team/p.json");
+    assert_int_equal(policy->env.count, 2);
+    assert_string_equal(policy->env.items[0], "B=");
+    assert_string_equal(policy->env.items[1], "C=3");
+    assert_int_equal(policy->resources.pids, 64);
+    assert_int_equal(policy->resources.millicores, 70);
+    assert_int_equal(policy->budget.cpu_time_ms, 0);
+    assert_int_equal(policy->budget.lifetime_ms, 5400000);
+    assert_int_equal(policy->mount_count, 0);
+    assert_int_equal(policy->syscalls.allow.count, 1);
+    assert_int_equal(policy->syscalls.deny.count, 1);
+    assert_string_equal(policy->syscalls.deny.items[0], "chroot");
+}
+
+static void an_operator_may_build_on_the_policy_that_a_file_replaces(void **state)
+{
+    put_file(CONFIG "/policies/default.json", "{'extends': 'strict', 'image': 'ours'}");
+    put_file(CONFIG "/policies/small.json", "{'extends': 'small', 'resources': {'pids': 32}}");
+
+    auto_policy small = load("small");
+    assert_int_equal(small->resources.pids, 32);
+    assert_int_equal(small->resources.millicores, 500);
+    assert_string_equal(small->image, "ours");
+    assert_false(small->sudo);
+
+    auto_policy by_path = load(CONFIG "/policies/small.json");
+    assert_same_policy(small, by_path);
+}
+
+static void a_broken_link_never_falls_back_to_a_built_in_policy(void **state)
+{
+    assert_return_code(symlink("gone", CONFIG "/policies/default.json"), errno);
+    assert_refused("default", "cannot read etc/policies/default.json");
+}
+
+static void cycles_and_long_chains_are_refused(void **state)
+{
+    put_file("a.json", "{'extends': './b.json'}");
+    put_file("b.json", "{\n'extends': 'a.json'}");
+    assert_refused("a.json", "./b.json:2: extends: a cycle leads back to ./a.json");
+
+    put_file("0.json", "{'extends': null}");
+    for (int i = 1; i <= 16; i++) {
+        auto_free char *path = mem_printf("%d.json", i);
+        auto_free char *text = mem_printf("{'extends': '%d.json'}", i - 1);
+
+        put_file(path, text);
+    }
+    policy_free(load("15.json"));
+    assert_refused("16.json", "more than 16 policies");
+}
+
+static void errors_give_the_place_and_the_remedy(void **state)
+{
+    static const char *const cases[][2] = {
+        {"{\n'resources': {\n'memroy': 1}}",
+         "p.json:3: resources.memroy: unknown key; did you mean \"memory\"?"},
+        {"{'memory': '1G'}", "move it inside \"resources\""},
+        {"{'idle': {'x': 1}}", "the keys here are stop_after, delete_after"},
+        {"{\n'sudo': true,\n}", "p.json:2: a trailing comma"},
+        {"[]", "p.json:1: found a list; write an object"},
+        {"{'sudo': 'no'}", "sudo: found text; write true or false"},
+        {"{'extends': ['small']}", "extends: found a list"},
+        {"{'extends': 'smal'}", "p.json:1: extends: no policy is named \"smal\"; did you mean"},
+        {"{'extends': 'no.json'}", "p.json:1: extends: cannot read no.json"},
+        {"{'image': '../x'}", "image: \"../x\" cannot be an image's name"},
+        {"{'user': '65536'}", "is not a user"},
+        {"{'user': '1:'}", "is not a user"},
+        {"{'env': {'A=B': ''}}", "env.A=B: not a variable's name"},
+        {"{'env': {'CI': 1}}", "env.CI: found a number"},
+        {"{'resources': {'memory': 512}}", "512B is too little; write from 16MiB to 16TiB"},
+        {"{'resources': {'memory': null}}", "found null; write a size"},
+        {"{'resources': {'cpu': 2000}}", "2000 is too much; write from 0.01 to 1024"},
+        {"{'resources': {'pids': -1}}", "is not a count"},
+        {"{'resources': {'pids': 4294967396}}", "is too much"},
+        {"{'budget': {'lifetime': 0}}", "null means no limit"},
+        {"{'syscalls': {'deny': ['ptrace', 'ptarce']}}", "deny[1]: unknown system call"},
+        {"{'syscalls': {'deny': ['execve']}}", "no policy can deny \"execve\""},
+        {"{'syscalls': {'allow': ['unshare']}}", "no policy can allow \"unshare\""},
+        {"{'syscalls': {'allow': ['clone3']}}", "no policy can allow \"clone3\""},
+        {"{'extends': 'strict', 'syscalls': {'allow': ['ptrace']}}", "is in both"},
+        {"{'network': {'mode': 'none'}}", "unknown mode \"none\"; write \"deny\""},
+        {"{'mounts': [{'source': '/a'}]}", "mounts[0]: \"target\" is missing"},
+        {"{'mounts': [{'source': 'a'}]}", "mounts[0].source: \"a\" is not an absolute path"},
+        {"{'mounts': [{'target': '/a/../proc'}]}", "holds \"..\""},
+        {"{'mounts': [{'source': '/a', 'target': '/.'}]}", "cannot replace /"},
+        {"{'mounts': [{'source': '/a',\n'target': '//proc/x'}]}", ":2: mounts[0].target: /proc"},
+        {"{'mounts': [{'source': '/a', 'target': '/b'}, {'source': '/a', 'target': '/b/'}]}",
+         "mounts[1].target: mounts[0] has the same target"},
+        {"{'mounts': [{'source': '/a', 'target': '/b/c'}, {'source': '/a', 'target': '/b'}]}",
+         "would hide mounts[0]"},
+    };
+
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        put_file("p.json", cases[i][0]);
+        assert_refused("p.json", cases[i][1]);
+    }
+}
+
+static void what_this_version_lacks_is_refused(void **state)
+{
+    static const char *const texts[] = {
+        "{'startup': {}}",
+        "{'finish': {}}",
+        "{'warm': 0}",
+        "{'extends': 'online'}",
+        "{'network': {'mode': 'public'}}",
+        "{'network': {'mode': 'allow-list'}}",
+        "{'network': {'allow': []}}",
+        "{'network': {'deny': []}}",
+        "{'network': {'inject': []}}",
+    };
+
+    for (size_t i = 0; i < COUNT(texts); i++) {
+        put_file("p.json", texts[i]);
+        assert_refused("p.json", "this version of sandboxd does not support");
+    }
+}
+
+/* `before` and `after` stand around each item's number; `most` items pass and one more does not. */
+static void assert_limit(const char *head, const char *before, const char *after, const char *tail,
+                         int most, const char *message)
+{
+    auto_buf struct buf items = {0};
+
+    for (int count = 1; count <= most + 1; count++) {
+        buf_printf(&items, "%s%s%d%s", count > 1 ? "," : "", before, count, after);
+
+        auto_free char *text = mem_printf("%s%s%s", head, items.data, tail);
+        put_file("p.json", text);
+        if (count == most)
+            policy_free(load("p.json"));
+    }
+    assert_refused("p.json", message);
+}
+
+static void everything_is_bounded(void **state)
+{
+    auto_free char *path = mem_printf("{'mounts': [{'source': '/%0511d'}]}", 0);
+    auto_free char *value = mem_printf("{'env': {'A': '%065536d'}}", 0);
+
+    assert_limit("{'mounts': [", "{'source': '/a', 'target': '/", "'}", "]}", 16, "at most 16");
+    assert_limit("{'syscalls': {'deny': [", "'bpf' /*", "*/", "]}}", 64, "at most 64");
+    assert_limit("{'env': {", "'V", "': ''", "}}", 256, "256 variables");
+    put_file("p.json", path);
+    assert_refused("p.json", "keep it to 511 bytes");
+    put_file("p.json", value);
+    assert_refused("p.json", "64KiB");
+    assert_return_code(truncate("p.json", GiB), errno);
+    assert_refused("p.json", "larger than the limit of 1MiB");
+}
+
+static void flags_follow_the_same_rules(void **state)
+{
+    auto_policy policy = load("default");
+    struct err e = {0};
+
+    assert_int_equal(policy_override(policy, "image", "alpine", &e), 0);
+    assert_int_equal(policy_override(policy, "pids", "64", &e), 0);
+    assert_int_equal(policy_override(policy, "memory", "64m", &e), 0);
+    assert_int_equal(policy_override(policy, "memory", "1m", &e), -1);
+    assert_contains(e.text, "--memory: 1MiB is too little");
+    assert_string_equal(policy->image, "alpine");
+    assert_int_equal(policy->resources.pids, 64);
+    assert_int_equal(policy->resources.memory, 64 * MiB);
+}
+
+static void the_resolved_form_stands_alone(void **state)
+{
+    auto_buf struct buf text = {0};
+    struct err e = {0};
+
+    put_file("p.json", everything);
+
+    auto_policy policy = load("p.json");
+    auto_json cJSON *resolved = through_text(policy_to_json(policy));
+    auto_policy from_json = policy_from_json(resolved, &e);
+    assert_same_policy(policy, from_json);
+
+    json_print(&text, resolved, true);
+    put_bytes("shown.json", buf_span(&text));
+    put_file(CONFIG "/policies/default.json", "{'env': {'LATER': '1'}}");
+
+    auto_policy from_file = load("shown.json");
+    assert_same_policy(policy, from_file);
+
+    cJSON_ReplaceItemInObject(resolved, "extends", cJSON_CreateString("p.json"));
+    assert_null(policy_from_json(resolved, &e));
+    assert_null(policy_from_json(NULL, &e));
+}
+
+static void names_are_listed_once_and_in_order(void **state)
+{
+    static const char *const expected[] = {"ci", "default", "large", "small", "strict"};
+    struct strings names = {0};
+    struct err e = {0};
+
+    put_file(CONFIG "/policies/ci.json", "{}");
+    put_file(CONFIG "/policies/small.json", "{}");
+    put_file(CONFIG "/policies/ci.json~", "{}");
+    assert_int_equal(policy_names(CONFIG, &names, &e), 0);
+    assert_int_equal(names.count, COUNT(expected));
+    for (size_t i = 0; i < COUNT(expected); i++)
+        assert_string_equal(names.items[i], expected[i]);
+    strings_free(&names);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        config_test(the_built_in_policies),
+        config_test(every_key_is_read),
+        config_test(objects_merge_lists_replace_and_null_clears),
+        config_test(an_operator_may_build_on_the_policy_that_a_file_replaces),
+        config_test(a_broken_link_never_falls_back_to_a_built_in_policy),
+        config_test(cycles_and_long_chains_are_refused),
+        config_test(errors_give_the_place_and_the_remedy),
+        config_test(what_this_version_lacks_is_refused),
+        config_test(everything_is_bounded),
+        config_test(flags_follow_the_same_rules),
+        config_test(the_resolved_form_stands_alone),
+        config_test(names_are_listed_once_and_in_order),
+    };
+
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
