@@ -1,5 +1,6 @@
 #include "io.h"
 
+#include <dirent.h>
 #include <fcntl.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -100,6 +101,22 @@ int io_ensure_dir(int dir, const char *name, mode_t mode)
     return openat(dir, name, flags);
 }
 
+int io_list_dir(int dir, const char *path, struct strings *names)
+{
+    struct dirent **entries;
+    int count = scandirat(dir, path, &entries, NULL, NULL);
+
+    if (count < 0)
+        return -1;
+    for (int i = 0; i < count; i++) {
+        if (strcmp(entries[i]->d_name, ".") != 0 && strcmp(entries[i]->d_name, "..") != 0)
+            strings_add(names, entries[i]->d_name);
+        free(entries[i]);
+    }
+    free(entries);
+    return 0;
+}
+
 ssize_t io_send(int socket, const void *data, size_t size, const struct io_fds *fds)
 {
     union fd_space space = {.bytes = {0}};
@@ -149,6 +166,28 @@ void io_fds_close(struct io_fds *fds)
 {
     while (fds->count)
         fd_drop(&fds->items[--fds->count]);
+}
+
+int io_fds_install(const struct io_fds *fds, int *const *keep, size_t keep_count)
+{
+    int count = (int)fds->count, parked[IO_MAX_FDS];
+
+    for (size_t i = 0; i < keep_count; i++) {
+        int moved = fcntl(*keep[i], F_DUPFD_CLOEXEC, count);
+
+        if (moved < 0)
+            return -1;
+        *keep[i] = moved;
+    }
+    for (int i = 0; i < count; i++) {
+        parked[i] = fcntl(fds->items[i], F_DUPFD_CLOEXEC, count);
+        if (parked[i] < 0)
+            return -1;
+    }
+    for (int i = 0; i < count; i++)
+        if (dup2(parked[i], i) < 0)
+            return -1;
+    return close_range((unsigned)count, ~0U, CLOSE_RANGE_CLOEXEC);
 }
 
 static uint64_t milliseconds(clockid_t clock)

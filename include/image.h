@@ -17,6 +17,8 @@ struct image {
 
 /* `images` is the directory STATE_IMAGES. A missing image is ENOENT, with the remedy. */
 int image_load(int images, const char *name, struct image *image, struct err *e);
+/* The same, for root, from the state directory itself. */
+int image_find(int state, const char *name, struct image *image, struct err *e);
 /* What image_load() says of a missing image, for callers that find no state directory at all. */
 int image_missing(const char *name, struct err *e);
 void image_free(struct image *image);

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "buf.h"
+#include "mem.h"
 
 #define IO_MAX_FDS 24
 
@@ -42,6 +43,8 @@ __attribute__((format(printf, 3, 4))) int io_set(int dir, const char *path, cons
 int io_read_counter(int fd, const char *key, uint64_t *value);
 /* Opens a directory without following a link, making it with `mode` if it is missing. */
 int io_ensure_dir(int dir, const char *name, mode_t mode);
+/* Adds the names in a directory, but for "." and "..". */
+int io_list_dir(int dir, const char *path, struct strings *names);
 
 /* Descriptors that travel with a message. */
 struct io_fds {
@@ -53,6 +56,11 @@ ssize_t io_send(int socket, const void *data, size_t size, const struct io_fds *
 /* A message or a descriptor list that does not fit is EMSGSIZE, and leaves nothing open. */
 ssize_t io_receive(int socket, void *data, size_t size, struct io_fds *fds);
 void io_fds_close(struct io_fds *fds);
+/*
+ * For a child about to exec: makes `fds` its descriptors 0, 1, 2 and so on, and the only ones that
+ * survive. Each of `keep` is moved out of the way first, and stays usable until the exec.
+ */
+int io_fds_install(const struct io_fds *fds, int *const *keep, size_t keep_count);
 
 uint64_t clock_monotonic_ms(void);
 uint64_t clock_wall_ms(void);

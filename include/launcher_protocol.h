@@ -5,9 +5,11 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
 
 #include "err.h"
+#include "io.h"
 #include "text.h"
 
 #define LAUNCHER_VERSION 1
@@ -26,6 +28,19 @@
 #define LIMIT_MAX_PIDS (4 << 20)
 #define LIMIT_MIN_DISK (16ULL << 20)
 #define LIMIT_MAX_DISK (8ULL << 40)
+
+/*
+ * Host ids, from a stretch that useradd and systemd's dynamic users leave alone. A sandbox's range
+ * goes by the number of its loop device, which nothing else on the host has while it lives.
+ */
+#define IDS_PER_SANDBOX 65536U
+#define IDS_OF_SERVICES 0x4ffe0000U
+#define IDS_OF_SHARED_FILES 0x4fff0000U /* what sandboxes write to host mounts */
+#define IDS_OF_SANDBOXES 0x50000000U
+#define IDS_MAX_RANGES 12000U /* so that every id stays below 2^31 */
+
+/* With this argument, the launcher's sandboxes are throwaway ones, which end when it does. */
+#define LAUNCHER_PRIVATE "--private"
 
 /* What the launcher is given when it starts. */
 enum {
@@ -55,7 +70,7 @@ enum launcher_verb {
 enum launcher_handle {
     HANDLE_PROCESS, /* pidfd of the runner */
     HANDLE_SOCKET,  /* O_PATH of the socket that it listens on */
-    HANDLE_CPU,     /* the cgroup file that counts CPU time; see cpu_in_microseconds */
+    HANDLE_CPU,     /* the cgroup file that counts CPU time */
     HANDLE_COUNT,
 };
 
@@ -96,9 +111,17 @@ struct launcher_request {
 };
 
 struct launcher_reply {
-    struct err error; /* code 0 on success */
-    /* HANDLE_CPU holds a line "usage_usec N" if this is set, and else bare nanoseconds. */
-    uint32_t cpu_in_microseconds;
+    struct err error;             /* code 0 on success */
+    uint32_t cpu_in_microseconds; /* for cpu_counter_ms() */
     /* After LAUNCHER_STOP and LAUNCHER_DELETE: what the run that just ended used. */
     uint64_t cpu_ms;
 };
+
+/* Reads HANDLE_CPU; 0 once the group is gone. */
+static inline uint64_t cpu_counter_ms(int counter, bool in_microseconds)
+{
+    uint64_t value = 0;
+
+    io_read_counter(counter, in_microseconds ? "usage_usec" : "", &value);
+    return value / (in_microseconds ? 1000 : 1000000);
+}

@@ -9,6 +9,7 @@
 #include "mem.h"
 
 #define LAYER_DISK "disk.ext4"
+#define LAYER_LOOP "loop" /* the number of the loop device that last held the disk */
 
 enum layer_user {
     LAYER_USER_SANDBOX,

@@ -36,3 +36,5 @@ void strings_add(struct strings *list, const char *text);
 /* Adds "NAME=value", or replaces the item that has the same name. */
 void strings_set_variable(struct strings *list, const char *assignment);
 void strings_free(struct strings *list);
+
+#define auto_strings __attribute__((cleanup(strings_free)))

@@ -5,6 +5,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
+#include "io.h"
 #include "launcher_protocol.h"
 
 #define PROGRAM_LAUNCHER "sandboxd-launcher"
@@ -15,6 +16,34 @@
 /* Opens the directory of the programs. */
 int programs_open(struct err *e);
 
+/* The unprivileged user that whatever talks to sandboxes or to the network runs as. */
+struct service_user {
+    uid_t uid;
+    gid_t gid;
+};
+
+struct service_user service_user_find(void);
+/* For good: no groups, no capabilities, and no way to gain any. */
+int service_user_become(struct service_user user, struct err *e);
+
+struct program {
+    const char *name;
+    const char *argument;            /* or NULL */
+    char *const *environment;        /* or NULL for none */
+    struct io_fds fds;               /* its descriptors from 3 up; standard error is shared */
+    const struct service_user *user; /* or NULL to stay root */
+};
+
+/* Starts it in a session of its own, out of reach of the terminal's signals. */
+pid_t program_start(const struct program *program, struct err *e);
+
+/* Sends a request with `count` descriptors, and returns the socket that the reply will come on. */
+int launcher_send(int launcher, struct launcher_request *request, const int *fds, size_t count,
+                  struct err *e);
+/* Fails if the request did. */
+int launcher_receive(int socket, struct launcher_reply *reply, struct io_fds *handles,
+                     struct err *e);
+
 /* A launcher of the caller's own. Its sandboxes end when it does, and it ends with its caller. */
 struct private_launcher {
     int socket;
@@ -22,8 +51,7 @@ struct private_launcher {
 };
 
 /*
- * Needs root. Call it before any input is read: on a cgroup v2 host it may have to start the whole
- * command again inside a cgroup of its own.
+ * Needs root. Call it before any input is read, for the sake of cgroup_home_claim().
  */
 int private_launcher_start(int state, struct private_launcher *launcher, struct err *e);
 /* Returns once everything that the launcher made is gone. */

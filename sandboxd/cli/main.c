@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cgroup_home.h"
 #include "cli.h"
 
 static const struct usage usage = {
@@ -34,15 +35,10 @@ static int command_version(int argc, char **argv)
 
 static const struct command commands[] = {
     {"run", command_run},
-    {"serve", command_serve},
-    {"ls", command_ls},
-    {"rm", command_rm},
-    {"sessions", command_sessions},
-    {"image", command_image},
-    {"policy", command_policy},
-    {"doctor", command_doctor},
-    {"version", command_version},
-    {"--version", command_version},
+
+    {"image", command_image},     {"policy", command_policy},
+
+    {"version", command_version}, {"--version", command_version},
 };
 
 int main(int argc, char **argv)
@@ -52,6 +48,7 @@ int main(int argc, char **argv)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             return EXIT_FAILURE;
     umask(022);
+    cgroup_home_restore_arguments(&argc, &argv);
 
     int status = cli_dispatch(argc, argv, commands, COUNT(commands), &usage);
     if (fflush(stdout) != 0 || ferror(stdout)) {

@@ -6,6 +6,7 @@
 
 #include "catalog.h"
 #include "io.h"
+#include "state.h"
 #include "launcher_protocol.h"
 
 #define FORMAT 1
@@ -75,6 +76,13 @@ int image_load(int images, const char *name, struct image *image, struct err *e)
     }
     snprintf(image->name, sizeof image->name, "%s", name);
     return 0;
+}
+
+int image_find(int state, const char *name, struct image *image, struct err *e)
+{
+    auto_fd images = openat(state, STATE_IMAGES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return images < 0 ? err_sys(e, "cannot open the images") : image_load(images, name, image, e);
 }
 
 void image_free(struct image *image)

@@ -1,0 +1,71 @@
+#include "layer_store.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "io.h"
+
+#define USERS "users"
+
+static const char *prefix_of(enum layer_user kind)
+{
+    return kind == LAYER_USER_IMAGE ? "image." : "sandbox.";
+}
+
+static char *entry_path(const char *layer, enum layer_user kind, const char *user)
+{
+    return mem_printf("%s/" USERS "/%s%s", layer, prefix_of(kind), user);
+}
+
+int layer_publish(int layers, const char *layer, int disk_dir, const char *image, struct err *e)
+{
+    auto_fd disk = openat(disk_dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
+    auto_fd dir = disk < 0 || fsync(disk) < 0 ? -1 : io_ensure_dir(layers, layer, 0700);
+    auto_fd users = dir < 0 ? -1 : io_ensure_dir(dir, USERS, 0700);
+
+    if (users < 0 || layer_use(layers, layer, LAYER_USER_IMAGE, image, e) < 0 ||
+        renameat(disk_dir, LAYER_DISK, dir, LAYER_DISK) < 0 || fsync(users) < 0 || fsync(dir) < 0 ||
+        fsync(layers) < 0) {
+        err_sys(e, "store layer %s", layer);
+        layer_release(layers, layer, LAYER_USER_IMAGE, image);
+        return -1;
+    }
+    return 0;
+}
+
+int layer_use(int layers, const char *layer, enum layer_user kind, const char *user, struct err *e)
+{
+    auto_free char *entry = entry_path(layer, kind, user);
+
+    if (mknodat(layers, entry, S_IFREG | 0600, 0) == 0 || errno == EEXIST)
+        return 0;
+    if (errno == ENOENT)
+        return err_set(e, ENOENT, "the image's layer %s is gone; import the image again", layer);
+    return err_sys(e, "use layer %s", layer);
+}
+
+void layer_release(int layers, const char *layer, enum layer_user kind, const char *user)
+{
+    auto_free char *entry = entry_path(layer, kind, user);
+    auto_fd dir = openat(layers, layer, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    unlinkat(layers, entry, 0);
+    if (dir < 0 || (unlinkat(dir, USERS, AT_REMOVEDIR) < 0 && errno != ENOENT))
+        return;
+    unlinkat(dir, LAYER_DISK, 0);
+    unlinkat(dir, LAYER_LOOP, 0);
+    unlinkat(layers, layer, AT_REMOVEDIR);
+}
+
+void layer_users(int layers, const char *layer, enum layer_user kind, struct strings *users)
+{
+    auto_free char *path = mem_printf("%s/" USERS, layer);
+    auto_strings struct strings entries = {0};
+    size_t prefix = strlen(prefix_of(kind));
+
+    io_list_dir(layers, path, &entries);
+    for (size_t i = 0; i < entries.count; i++)
+        if (strncmp(entries.items[i], prefix_of(kind), prefix) == 0)
+            strings_add(users, entries.items[i] + prefix);
+}

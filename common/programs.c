@@ -1,0 +1,98 @@
+/* Starting sandboxd's own programs with exactly the descriptors and the privilege that they need.
+ */
+#include "programs.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <libgen.h>
+#include <pwd.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#define SERVICE_USER "sandboxd"
+
+int programs_open(struct err *e)
+{
+    auto_free char *self = realpath("/proc/self/exe", NULL);
+
+    if (!self)
+        return err_sys(e, "cannot find sandboxd's own file through /proc/self/exe");
+
+    auto_free char *path = mem_printf("%s/libexec/sandboxd", dirname(dirname(self)));
+    int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir >= 0)
+        return dir;
+    err_sys(e, "cannot open %s", path);
+    return err_remedy(e, "run sandboxd from where `make` or `make install` put it");
+}
+
+struct service_user service_user_find(void)
+{
+    const struct passwd *entry = getpwnam(SERVICE_USER);
+
+    if (entry && entry->pw_uid != 0 && entry->pw_gid != 0)
+        return (struct service_user){entry->pw_uid, entry->pw_gid};
+    return (struct service_user){IDS_OF_SERVICES, IDS_OF_SERVICES};
+}
+
+int service_user_become(struct service_user user, struct err *e)
+{
+    if (setgroups(0, NULL) < 0 || setresgid(user.gid, user.gid, user.gid) < 0 ||
+        setresuid(user.uid, user.uid, user.uid) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return err_sys(e, "cannot become user %u", user.uid);
+    return 0;
+}
+
+static int become_program(const struct program *program, int file, int *report, struct err *e)
+{
+    char *argv[] = {(char *)program->name, (char *)program->argument, NULL}, *no_variables = NULL;
+    int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    struct io_fds fds = {{null, null, STDERR_FILENO}, 3};
+    sigset_t none;
+
+    for (size_t i = 0; i < program->fds.count; i++)
+        fds.items[fds.count++] = program->fds.items[i];
+    for (int number = 1; number < NSIG; number++)
+        signal(number, SIG_DFL);
+    sigemptyset(&none);
+    if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 || setsid() < 0 || chdir("/") < 0 ||
+        io_fds_install(&fds, (int *[]){&file, report}, 2) < 0)
+        return err_sys(e, "cannot prepare %s", program->name);
+    if (program->user && service_user_become(*program->user, e) < 0)
+        return -1;
+    fexecve(file, argv, program->environment ? program->environment : &no_variables);
+    return err_sys(e, "cannot run %s", program->name);
+}
+
+pid_t program_start(const struct program *program, struct err *e)
+{
+    auto_fd programs = programs_open(e);
+    int report[2];
+
+    if (programs < 0)
+        return -1;
+    /* Opened here, as the program's user may not be able to reach it. */
+    auto_fd file = openat(programs, program->name, O_PATH | O_CLOEXEC);
+    if (file < 0) {
+        err_sys(e, "cannot open %s", program->name);
+        return err_remedy(e, "build or install sandboxd again");
+    }
+    if (pipe2(report, O_CLOEXEC) < 0)
+        return err_sys(e, "cannot start %s", program->name);
+
+    auto_fd failure = report[0];
+    pid_t pid = fork();
+    if (pid == 0) {
+        become_program(program, file, &report[1], e);
+        io_write_all(report[1], e, sizeof *e);
+        _exit(EXIT_FAILURE);
+    }
+    fd_drop(&report[1]);
+    if (pid < 0)
+        return err_sys(e, "cannot start %s", program->name);
+    if (TEMP_FAILURE_RETRY(read(failure, e, sizeof *e)) <= 0)
+        return pid;
+    waitpid(pid, NULL, 0);
+    return -1;
+}

@@ -1,0 +1,77 @@
+#include "state.h"
+
+#include <fcntl.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+
+#include "io.h"
+
+#define FORMAT_FILE "format"
+#define FORMAT 1
+
+static const char *variable_or(const char *name, const char *fallback)
+{
+    const char *value = getenv(name);
+
+    return value && *value ? value : fallback;
+}
+
+const char *state_path(void)
+{
+    return variable_or("SANDBOXD_STATE", "/var/lib/sandboxd");
+}
+
+const char *config_path(void)
+{
+    return variable_or("SANDBOXD_CONFIG", "/etc/sandboxd");
+}
+
+/* The format file comes last and whole, so whoever finds it finds the rest. */
+static int lay_out(int state)
+{
+    static const char *const folders[] = {STATE_IMAGES, STATE_LAYERS, STATE_SANDBOXES,
+                                          STATE_SCRATCH, STATE_TEMPLATES};
+    const char format[] = {'0' + FORMAT, '\n'};
+
+    for (size_t i = 0; i < sizeof folders / sizeof *folders; i++)
+        if (mkdirat(state, folders[i], 0755) < 0 && errno != EEXIST)
+            return -1;
+    if (faccessat(state, FORMAT_FILE, F_OK, 0) == 0)
+        return 0;
+
+    auto_fd file = openat(state, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0644);
+    if (file < 0 || io_write_all(file, format, sizeof format) < 0 || fsync(file) < 0)
+        return -1;
+    return linkat(file, "", state, FORMAT_FILE, AT_EMPTY_PATH) < 0 && errno != EEXIST ? -1 : 0;
+}
+
+int state_open(bool create, struct err *e)
+{
+    const char *path = state_path();
+    auto_buf struct buf format = {0};
+    struct stat status;
+
+    if (create && mkdir(path, 0700) < 0 && errno != EEXIST) {
+        err_sys(e, "cannot make the state directory %s", path);
+        return err_remedy(e, "make its parent, or set SANDBOXD_STATE to another place");
+    }
+    auto_fd state = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (state < 0 || fstat(state, &status) < 0)
+        return err_sys(e, "cannot open the state directory %s", path);
+    /* Its owner could swap in a crafted disk, and the kernel would mount it. */
+    if (status.st_uid != 0 || status.st_mode & S_ISVTX)
+        return err_set(e, EPERM,
+                       "the state directory %s must be root's alone; set SANDBOXD_STATE to a new "
+                       "directory",
+                       path);
+    if (io_read_file(state, FORMAT_FILE, 64, &format) < 0 && (errno != ENOENT || !create))
+        return err_sys(e, "cannot read %s/" FORMAT_FILE, path);
+    if (format.size && strtol(format.data, NULL, 10) != FORMAT)
+        return err_set(e, EPROTO,
+                       "the state in %s has format %ld, and this sandboxd reads format %d; install "
+                       "the release that wrote it",
+                       path, strtol(format.data, NULL, 10), FORMAT);
+    if ((status.st_mode & 077 && fchmod(state, 0700) < 0) || lay_out(state) < 0)
+        return err_sys(e, "cannot set up the state directory %s", path);
+    return fd_take(&state);
+}

@@ -1,0 +1,80 @@
+/* Commands and tool calls in a sandbox. A job wakes its sandbox, and keeps it from being idle. */
+#pragma once
+
+#include "runner_protocol.h"
+#include "sandbox.h"
+
+enum job_end {
+    JOB_EXITED,    /* `code` is the status */
+    JOB_SIGNALLED, /* `code` is the signal */
+    JOB_TIMED_OUT,
+    JOB_OUT_OF_MEMORY,
+    JOB_KILLED,
+    JOB_ANSWERED, /* a tool call: `is_error`, `media` and `body` */
+    JOB_REFUSED,  /* it never ran: `code` is an enum runner_failure, and `error` says why */
+    JOB_LOST,     /* the sandbox went away or failed to start: `error` says why */
+};
+
+/* Most of this is the runner's word, and no more trustworthy than the tenant. */
+struct job_outcome {
+    enum job_end end;
+    uint32_t code;
+    struct err error;
+    bool is_error;
+    enum tool_media media;
+    struct span body;
+};
+
+/* Embed it, and start it as {0} but for the callbacks. Only `finished` is required. */
+struct job {
+    void (*started)(struct job *job);
+    void (*output)(struct job *job, int stream, struct span bytes);
+    void (*input_taken)(struct job *job);
+    /* The job is closed by then, and may be freed or started again in here. */
+    void (*finished)(struct job *job, const struct job_outcome *outcome);
+
+    bool sent; /* whether the runner may have heard of it */
+
+    /* The rest is the module's own. */
+    char *id;
+    struct sandbox_user user;
+    struct buf request;
+    struct channel *channel;
+    struct channel *killing;
+    struct timer timer;
+};
+
+/* NULL and empty fields come from the policy. */
+struct command_spec {
+    struct strings argv;
+    struct strings env; /* on top of the policy's */
+    const char *user;
+    const char *directory;
+    uint32_t flags; /* enum runner_exec_flags */
+    uint64_t timeout_ms;
+    uint32_t rows, columns;
+};
+
+/* If the runner knows the id, these take that job up and start nothing. */
+void job_run_command(struct job *job, struct sandbox *sandbox, const char *id,
+                     const struct command_spec *command);
+/* `input` is from tool_input_put(). */
+void job_call_tool(struct job *job, struct sandbox *sandbox, const char *id, const char *thread,
+                   struct span input);
+
+/* For a command that has started. Wait for `input_taken` before sending more. */
+void job_send_input(struct job *job, struct span bytes);
+void job_end_input(struct job *job);
+void job_signal(struct job *job, int signal);
+void job_resize(struct job *job, uint32_t rows, uint32_t columns);
+/* While it is paused, the command blocks once the buffers on the way are full. */
+void job_pause_output(struct job *job, bool paused);
+
+/* Ends its whole process tree; `finished` follows. */
+void job_kill(struct job *job);
+/* Stops listening, and leaves the job running. Does nothing to a closed job. */
+void job_close(struct job *job);
+
+/* These do not wake a stopped sandbox, which has nothing left to forget. */
+void job_release(struct sandbox *sandbox, const char *id);
+void job_close_shell(struct sandbox *sandbox, const char *thread);

@@ -1,0 +1,122 @@
+/*
+ * The life of a sandbox, for every front end: starting on use, budgets, idle stops and deletion.
+ * No callback here ever runs from inside a call; each comes later, from the loop.
+ */
+#pragma once
+
+#include <sys/queue.h>
+
+#include "image.h"
+#include "launcher_protocol.h"
+#include "loop.h"
+#include "policy.h"
+
+enum sandbox_state {
+    SANDBOX_STOPPED,
+    SANDBOX_STARTING,
+    SANDBOX_RUNNING,
+    SANDBOX_STOPPING,
+    SANDBOX_DELETING,
+    SANDBOX_DELETED,
+};
+
+struct sandbox;
+
+/* What all the sandboxes of one process share. The hooks may be NULL. */
+struct sandbox_host {
+    int launcher;
+    /*
+     * Asked before a start or a deletion goes to the launcher. After answering no, call
+     * sandbox_reconsider() once the answer may have changed.
+     */
+    bool (*may_launch)(struct sandbox *sandbox);
+    /* The state or `facts` changed. A deleted sandbox may be freed in here. */
+    void (*changed)(struct sandbox *sandbox);
+
+    TAILQ_HEAD(, launch) unsent;
+    struct watch writable;
+};
+
+/* A request to the launcher, while it is out. */
+struct launch {
+    struct sandbox *sandbox;
+    enum launcher_verb verb; /* 0 when there is none */
+    int socket;              /* -1 until it has been sent */
+    struct watch reply;
+    TAILQ_ENTRY(launch) link;
+};
+
+/* Keeps a sandbox running and from being idle, between sandbox_enter() and sandbox_leave(). */
+struct sandbox_user {
+    void (*ready)(struct sandbox_user *user); /* may be NULL */
+    /* It could not start, or it has stopped. The user has left by then. May be NULL. */
+    void (*lost)(struct sandbox_user *user, const struct err *why);
+
+    struct sandbox *sandbox; /* NULL while outside */
+    bool told_ready;
+    TAILQ_ENTRY(sandbox_user) link;
+};
+
+/* The code of the error that names a spent budget. */
+#define SANDBOX_BUDGET_SPENT EDQUOT
+
+/* What has to outlast the daemon. Times are milliseconds since 1970. */
+struct sandbox_facts {
+    bool has_disk;
+    uint64_t cpu_ms;         /* of the runs that have ended */
+    uint64_t running_ms;     /* likewise */
+    uint64_t run_started_ms; /* 0 while it is not running; tells one run from another */
+    uint64_t idle_since_ms;  /* when its last user left */
+};
+
+struct sandbox {
+    struct sandbox_host *host;
+    char id[ID_LENGTH + 1];
+    struct policy *policy;
+    struct image image;
+    enum sandbox_state state;
+    struct sandbox_facts facts;
+    struct err *reason; /* why it last stopped or failed, or is being deleted; may be NULL */
+    void *owner;
+
+    /* The rest is the module's own. */
+    TAILQ_HEAD(, sandbox_user) users;
+    LIST_HEAD(, channel) orders;
+    bool wants_stop, wants_delete, recovering, unreported;
+    struct timer timer;
+    uint64_t not_before; /* after a failure, when to ask the launcher again */
+    struct launch launch;
+    struct channel *preparing;
+    int handles[HANDLE_COUNT];
+    bool cpu_in_microseconds;
+    struct watch process;
+};
+
+void sandbox_host_init(struct sandbox_host *host, int launcher);
+
+/* A stopped sandbox with no disk yet. It takes the policy and the image over. */
+struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, struct image *image);
+/* Makes a new one into the one that an earlier daemon left in `state`, and finds its processes. */
+void sandbox_recover(struct sandbox *sandbox, const char *id, enum sandbox_state state,
+                     const struct sandbox_facts *facts);
+/* Forgets it, and leaves its processes and files as they are. It must have no users. */
+void sandbox_free(struct sandbox *sandbox);
+
+void sandbox_enter(struct sandbox *sandbox, struct sandbox_user *user);
+/* Does nothing to a user that is outside. */
+void sandbox_leave(struct sandbox_user *user);
+/* `why` completes "the sandbox was stopped" or "... deleted", for its users and the log. */
+void sandbox_stop(struct sandbox *sandbox, const char *why);
+void sandbox_delete(struct sandbox *sandbox, const char *why);
+void sandbox_reconsider(struct sandbox *sandbox);
+
+bool sandbox_in_use(const struct sandbox *sandbox);
+/* Totals over all runs, this one included. */
+uint64_t sandbox_cpu_ms(const struct sandbox *sandbox);
+uint64_t sandbox_running_ms(const struct sandbox *sandbox);
+/* Fails with SANDBOX_BUDGET_SPENT. */
+int sandbox_check_budget(const struct sandbox *sandbox, struct err *e);
+const char *sandbox_state_name(enum sandbox_state state);
+
+/* Starts a sandbox and throws it away, with no event loop: does this policy work on this host? */
+int sandbox_try(int state, const struct policy *policy, struct err *e);

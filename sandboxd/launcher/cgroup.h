@@ -1,0 +1,42 @@
+/* A sandbox's cgroup, on v2 or v1. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "io.h"
+#include "launcher_protocol.h"
+
+enum controller {
+    CONTROLLER_CPU,
+    CONTROLLER_CPUACCT,
+    CONTROLLER_MEMORY,
+    CONTROLLER_PIDS,
+    CONTROLLER_FREEZER,
+    CONTROLLER_IO,
+    CONTROLLER_COUNT,
+};
+
+/* Paths are kept, since the next launcher may be started in another group. */
+struct cgroup {
+    uint32_t unified;
+    /* On v2 these are all one. Empty for a controller that is optional and absent. */
+    char dirs[CONTROLLER_COUNT][512];
+};
+
+/* Works out the paths, and makes nothing. */
+int cgroup_plan(struct cgroup *cgroup, const char *id, struct err *e);
+int cgroup_create(const struct cgroup *cgroup, const struct launcher_request *limits,
+                  struct err *e);
+int cgroup_remove(const struct cgroup *cgroup, struct err *e);
+
+/* The way in: on v2 the directory, for clone3(); on v1 the files that the child writes 0 to. */
+int cgroup_open_entries(const struct cgroup *cgroup, struct io_fds *entries, struct err *e);
+/* 1 if the process is in the group of sandbox `id`, else 0. */
+int cgroup_has_process(const char *id, pid_t pid, struct err *e);
+/* Lifts the CPU limit, so that killed processes need not wait their turn to die. */
+void cgroup_unthrottle(const struct cgroup *cgroup);
+
+/* These two return -1 with errno set. */
+int cgroup_open_cpu_counter(const struct cgroup *cgroup);
+int cgroup_open_oom_counter(const struct cgroup *cgroup);
+uint64_t cgroup_cpu_ms(const struct cgroup *cgroup);

@@ -1,0 +1,30 @@
+/* Disk files, each a sparse ext4 filesystem, and the loop devices that carry them. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+#include "err.h"
+
+/* What a disk holds. As a layer, only DISK_UPPER counts. */
+#define DISK_UPPER "upper"
+#define DISK_WORK "work"
+
+struct loop {
+    int device; /* the file stays attached while this is open or the device is mounted */
+    unsigned number;
+};
+
+/* Puts an empty disk in `dir`, whole or not at all. */
+int disk_create(int templates, uint64_t size, bool journal, int dir, struct err *e);
+/* Attaches the disk in `dir`, for one writer. */
+int disk_attach(int dir, struct loop *loop, struct err *e);
+/* Finds or attaches the one read-only device that all of a layer's users share. */
+int disk_attach_layer(int layers, const char *layer, struct loop *loop, struct err *e);
+
+/*
+ * An overlay needs a little room to mount, which a full disk would not have. So each disk holds
+ * some back, outside DISK_UPPER, and lends it for that moment. `root` is the mounted disk.
+ */
+void disk_release_spares(int root);
+void disk_reserve_spares(int root);

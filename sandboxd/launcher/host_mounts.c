@@ -1,0 +1,63 @@
+/* What a sandbox gets of the host: a few devices, and the directories that its policy names. */
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "mounting.h"
+#include "spawn.h"
+
+static const struct {
+    const char *name;
+    unsigned major, minor;
+} devices[] = {
+    {"null", 1, 3},   {"zero", 1, 5},    {"full", 1, 7},
+    {"random", 1, 8}, {"urandom", 1, 9}, {"tty", 5, 0},
+};
+
+/* Made here, because device nodes work only on a filesystem that the host's root mounted. */
+int host_dev_make(const struct identity *identity, struct err *e)
+{
+    uid_t root = identity->root;
+    auto_fd dev = mount_new("tmpfs", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC, e,
+                            "mode=0755,size=64k,nr_inodes=64,uid=%u,gid=%u", root, root);
+
+    if (dev < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT(devices); i++) {
+        const char *name = devices[i].name;
+
+        if (mknodat(dev, name, S_IFCHR | 0666, makedev(devices[i].major, devices[i].minor)) < 0 ||
+            fchownat(dev, name, root, root, AT_SYMLINK_NOFOLLOW) < 0)
+            return err_sys(e, "make /dev/%s", name);
+    }
+    return fd_take(&dev);
+}
+
+/* Not recursive: what is mounted beneath the source stays out. */
+int host_mount_make(const struct launcher_mount *mount, const struct identity *identity,
+                    struct err *e)
+{
+    auto_fd tree = open_tree(AT_FDCWD, mount->source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    const uint64_t always = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+    struct stat source;
+
+    if (tree < 0 || fstat(tree, &source) < 0) {
+        err_sys(e, "open the mount source %s", mount->source);
+        return err_remedy(e, "create it, or take it out of the policy's \"mounts\"");
+    }
+    if (!mount->writable) {
+        if (mount_restrict(tree, always | MOUNT_ATTR_RDONLY, -1) < 0)
+            return err_sys(e, "make %s read-only", mount->source);
+        return fd_take(&tree);
+    }
+
+    auto_fd mapping = idmap_for_host_files(identity, source.st_uid, source.st_gid, e);
+    if (mapping < 0)
+        return -1;
+    if (mount_restrict(tree, always, mapping) < 0) {
+        err_sys(e, "map the ids of %s", mount->source);
+        return err_remedy(e, "a writable mount needs a filesystem with id-mapped mounts, such as "
+                             "ext4, XFS or Btrfs");
+    }
+    return fd_take(&tree);
+}

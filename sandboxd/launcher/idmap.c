@@ -1,0 +1,75 @@
+/* Id maps. */
+#include <fcntl.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "spawn.h"
+
+#define SANDBOX_USER 1000U
+
+int idmap_apply(pid_t pid, const char *users, const char *groups, struct err *e)
+{
+    auto_free char *path = mem_printf("/proc/%d", pid);
+    auto_fd dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (dir < 0 || io_set(dir, "uid_map", "%s", users) < 0 ||
+        io_set(dir, "gid_map", "%s", groups) < 0)
+        return err_sys(e, "write the id maps");
+
+    int user_namespace = openat(dir, "ns/user", O_RDONLY | O_CLOEXEC);
+    return user_namespace < 0 ? err_sys(e, "open the user namespace") : user_namespace;
+}
+
+static void add_range(struct buf *map, unsigned on_disk, unsigned seen_as, unsigned count)
+{
+    if (count)
+        buf_printf(map, "%u %u %u\n", on_disk, seen_as, count);
+}
+
+/*
+ * The directory's owner is the sandbox's user, unless that owner is root. Every other id of the
+ * sandbox is stored as one from IDS_OF_SHARED_FILES, the same on each run. The host's other ids
+ * map to themselves: the sandbox cannot become them, but may use what they leave open to all.
+ */
+static void describe(struct buf *map, unsigned root, unsigned owner)
+{
+    const unsigned shared = IDS_OF_SHARED_FILES, after_user = SANDBOX_USER + 1;
+
+    if (owner == 0 || owner >= shared) {
+        add_range(map, 0, 0, shared);
+        add_range(map, shared, root, IDS_PER_SANDBOX);
+        return;
+    }
+    add_range(map, 0, 0, owner);
+    add_range(map, owner, root + SANDBOX_USER, 1);
+    add_range(map, owner + 1, owner + 1, shared - owner - 1);
+    add_range(map, shared, root, SANDBOX_USER);
+    add_range(map, shared + after_user, root + after_user, IDS_PER_SANDBOX - after_user);
+}
+
+int idmap_for_host_files(const struct identity *identity, uid_t owner, gid_t group, struct err *e)
+{
+    auto_buf struct buf users = {0};
+    auto_buf struct buf groups = {0};
+    pid_t parent = getpid();
+    pid_t holder = (pid_t)syscall(SYS_clone, CLONE_NEWUSER | SIGCHLD, 0, 0, 0, 0);
+
+    if (holder < 0)
+        return err_sys(e, "create a user namespace");
+    if (holder == 0) {
+        if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent)
+            pause();
+        _exit(EXIT_SUCCESS);
+    }
+    describe(&users, identity->root, owner);
+    describe(&groups, identity->root, group);
+
+    int user_namespace = idmap_apply(holder, users.data, groups.data, e);
+    kill(holder, SIGKILL);
+    waitpid(holder, NULL, 0);
+    return user_namespace;
+}

@@ -1,0 +1,189 @@
+/* The child's side of a start. It runs none of the image's code, and loads none of its files. */
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/keyctl.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <netlink/netlink.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/capability.h>
+#include <sys/param.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "layer_tool.h"
+#include "programs.h"
+#include "spawn.h"
+
+#define LOOPBACK_INDEX 1
+#define MAX_OPEN_FILES 65536
+
+/* Docker's default set, less NET_RAW and MKNOD. */
+static const cap_value_t kept_capabilities[] = {
+    CAP_AUDIT_WRITE,      CAP_CHOWN,   CAP_DAC_OVERRIDE, CAP_FOWNER,  CAP_FSETID, CAP_KILL,
+    CAP_NET_BIND_SERVICE, CAP_SETFCAP, CAP_SETGID,       CAP_SETPCAP, CAP_SETUID, CAP_SYS_CHROOT,
+};
+
+static int join_cgroup(struct jail *jail, struct err *e)
+{
+    for (size_t i = 0; !jail->unified && i < jail->cgroup_entries.count; i++)
+        if (write(jail->cgroup_entries.items[i], "0", 1) < 0)
+            return err_sys(e, "write to tasks");
+    return 0;
+}
+
+static int create_namespaces(struct jail *jail, struct err *e)
+{
+    if (unshare(CLONE_NEWNET | CLONE_NEWUTS | CLONE_NEWCGROUP) < 0) {
+        err_sys(e, "unshare");
+        return err_remedy(e, "the kernel needs network, UTS and cgroup namespaces");
+    }
+    if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0 ||
+        setdomainname("(none)", 6) < 0)
+        return err_sys(e, "set the host name");
+    return 0;
+}
+
+static int raise_loopback(struct jail *jail, struct err *e)
+{
+    struct ifinfomsg link = {
+        .ifi_index = LOOPBACK_INDEX, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
+    struct nl_sock *netlink = nl_socket_alloc();
+    int result = netlink ? nl_connect(netlink, NETLINK_ROUTE) : -NLE_NOMEM;
+
+    if (result >= 0)
+        result = nl_send_simple(netlink, RTM_NEWLINK, 0, &link, sizeof link);
+    if (result >= 0)
+        result = nl_wait_for_ack(netlink);
+    nl_socket_free(netlink);
+    return result < 0 ? err_set(e, EIO, "%s", nl_geterror(result)) : 0;
+}
+
+static int await_worker(struct jail *jail, struct io_fds *fds, struct err *e)
+{
+    char byte;
+
+    if (io_receive(jail->channel, &byte, 1, fds) != 1)
+        return err_set(e, EPIPE, "the launcher has gone");
+    return 0;
+}
+
+static int await_word(struct jail *jail, struct err *e)
+{
+    struct io_fds none;
+
+    return await_worker(jail, &none, e);
+}
+
+static int await_mounts(struct jail *jail, struct err *e)
+{
+    return await_worker(jail, &jail->mounts, e);
+}
+
+static int become_sandbox_root(struct jail *jail, struct err *e)
+{
+    if (setgroups(0, NULL) < 0 || setresgid(0, 0, 0) < 0 || setresuid(0, 0, 0) < 0)
+        return err_sys(e, "set the ids");
+    /* A change of ids resets both of these. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 ||
+        (jail->task->launcher->private && prctl(PR_SET_PDEATHSIG, SIGKILL) < 0))
+        return err_sys(e, "prctl");
+    return 0;
+}
+
+static int leave_session(struct jail *jail, struct err *e)
+{
+    struct rlimit files;
+
+    umask(022);
+    if (setsid() < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return err_sys(e, "setsid");
+    if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS)
+        return err_sys(e, "leave the host's keyring");
+    files.rlim_cur = files.rlim_max = MIN(files.rlim_max, MAX_OPEN_FILES);
+    if (setrlimit(RLIMIT_NOFILE, &files) < 0 || setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0)
+        return err_sys(e, "setrlimit");
+    return 0;
+}
+
+static int install_descriptors(struct jail *jail, struct err *e)
+{
+    if (io_fds_install(&jail->program_fds, (int *[]){&jail->program, &jail->channel}, 2) < 0)
+        return err_sys(e, "dup");
+    return 0;
+}
+
+static int load_filter(struct jail *jail, struct err *e)
+{
+    return filter_load(jail->task->filter, e);
+}
+
+static bool is_kept(cap_value_t capability)
+{
+    for (size_t i = 0; i < COUNT(kept_capabilities); i++)
+        if (kept_capabilities[i] == capability)
+            return true;
+    return false;
+}
+
+static int drop_capabilities(struct jail *jail, struct err *e)
+{
+    cap_t kept = cap_init();
+    int result = kept ? cap_reset_ambient() : -1;
+
+    for (cap_value_t capability = 0; result == 0 && capability < cap_max_bits(); capability++)
+        if (!is_kept(capability))
+            result = cap_drop_bound(capability);
+    if (result == 0 && (cap_set_flag(kept, CAP_PERMITTED, COUNT(kept_capabilities),
+                                     kept_capabilities, CAP_SET) < 0 ||
+                        cap_fill(kept, CAP_EFFECTIVE, CAP_PERMITTED) < 0 || cap_set_proc(kept) < 0))
+        result = -1;
+    if (result == 0 && !jail->task->request->sudo)
+        result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
+    if (result < 0)
+        err_sys(e, "set the capabilities");
+    cap_free(kept);
+    return result;
+}
+
+static int execute(struct jail *jail, struct err *e)
+{
+    char *runner[] = {PROGRAM_RUNNER, NULL}, *layer[] = {PROGRAM_LAYER, "unpack", NULL};
+    char *no_variables = NULL;
+
+    fexecve(jail->program, makes_layer(jail->task) ? layer : runner, &no_variables);
+    return err_sys(e, "exec");
+}
+
+/* The order is the security argument. */
+static const struct step {
+    const char *name;
+    int (*run)(struct jail *, struct err *);
+} steps[] = {
+    {"join the cgroup", join_cgroup},             /* first, so that all below is charged to it */
+    {"create the namespaces", create_namespaces}, /* the cgroup just joined becomes their root */
+    {"raise the loopback device", raise_loopback},
+    {"await the id maps", await_word},
+    {"become the sandbox's root", become_sandbox_root},
+    {"mount the kernel's filesystems", jail_make_kernel_mounts}, /* while the host's are in view */
+    {"await the mounts", await_mounts},
+    {"enter the root", jail_pivot},
+    {"attach the mounts", jail_attach_mounts}, /* the image's paths can no longer lead outside */
+    {"leave the host's session", leave_session},
+    {"await the schedule", await_word},
+    {"seal the descriptors", install_descriptors},
+    {"load the system call filter", load_filter}, /* with CAP_SYS_ADMIN, so sudo can still work */
+    {"drop capabilities", drop_capabilities},
+    {"start the program", execute},
+};
+
+int jail_enter(struct jail *jail, struct err *e)
+{
+    for (size_t i = 0; i < COUNT(steps); i++)
+        if (steps[i].run(jail, e) < 0)
+            return err_wrap(e, "%s", steps[i].name);
+    return -1;
+}

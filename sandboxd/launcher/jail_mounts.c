@@ -1,0 +1,216 @@
+/* The child puts the sandbox's view of the filesystem together. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/openat2.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "layer_tool.h"
+#include "mounting.h"
+#include "spawn.h"
+
+#define MEMINFO_SOURCE "/dev/meminfo"
+
+static const struct {
+    const char *path, *target;
+} dev_links[] = {
+    {"/dev/fd", "/proc/self/fd"},       {"/dev/stdin", "/proc/self/fd/0"},
+    {"/dev/stdout", "/proc/self/fd/1"}, {"/dev/stderr", "/proc/self/fd/2"},
+    {"/dev/ptmx", "pts/ptmx"},
+};
+
+/* These tell of the host or of other sandboxes. Not every kernel has all of them. */
+static const char *const hidden_files[] = {
+    "/proc/diskstats",  "/proc/interrupts", "/proc/kcore",         "/proc/keys",
+    "/proc/partitions", "/proc/key-users",  "/proc/sysrq-trigger", "/proc/timer_list",
+};
+static const char *const hidden_dirs[] = {
+    "/proc/acpi",
+    "/proc/bus",
+    "/proc/fs",
+    "/proc/irq",
+    "/proc/scsi",
+    "/sys/firmware",
+    "/sys/fs/ext4",
+    "/sys/devices/virtual/block",
+    "/sys/devices/virtual/powercap",
+};
+
+int jail_make_kernel_mounts(struct jail *jail, struct err *e)
+{
+    struct kernel_mounts *kernel = &jail->kernel;
+    uint64_t shm = jail->task->request->memory / 4;
+
+    kernel->proc = mount_new("proc", MOUNT_INERT, e, "source=proc");
+    if (kernel->proc < 0)
+        return err_remedy(e, "nothing may be mounted over a part of the host's /proc");
+    /* The first backs up the filter. With the second, the user can serve on port 80. */
+    if (io_set(kernel->proc, "sys/user/max_user_namespaces", "0") < 0 ||
+        io_set(kernel->proc, "sys/net/ipv4/ip_unprivileged_port_start", "0") < 0)
+        return err_sys(e, "set the sandbox's sysctls");
+
+    kernel->sys = mount_new("sysfs", MOUNT_INERT | MOUNT_ATTR_RDONLY, e, "source=sysfs");
+    if (kernel->sys < 0)
+        return err_remedy(e, "nothing may be mounted over a part of the host's /sys");
+    kernel->cgroup = -1;
+    if (jail->unified) {
+        kernel->cgroup = mount_new("cgroup2", MOUNT_INERT | MOUNT_ATTR_RDONLY, e, "source=cgroup2");
+        if (kernel->cgroup < 0)
+            return -1;
+    }
+    /* Terminals come from a pool that the whole host shares. */
+    kernel->pts = mount_new("devpts", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC, e,
+                            "source=devpts,ptmxmode=0666,mode=0620,gid=5,max=128");
+    if (kernel->pts < 0)
+        return -1;
+    /* No kill frees a tmpfs, so it gets a quarter of the memory; an inode costs about 1 KiB. */
+    kernel->shm = mount_new("tmpfs", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, e,
+                            "source=shm,mode=1777,size=%" PRIu64 ",nr_inodes=%" PRIu64,
+                            shm - shm / 32, shm / 32 / 1024);
+    return kernel->shm < 0 ? -1 : 0;
+}
+
+/* The layer tool's root is empty, so that nothing it unpacks can be loaded into it. */
+static int make_empty_root(struct err *e)
+{
+    auto_fd root = mount_new("tmpfs", MOUNT_INERT, e, "mode=0755");
+
+    if (root < 0)
+        return -1;
+    if (mkdirat(root, &LAYER_TARGET[1], 0755) < 0 ||
+        mount_restrict(root, MOUNT_ATTR_RDONLY, -1) < 0)
+        return err_sys(e, "make an empty root");
+    return fd_take(&root);
+}
+
+int jail_pivot(struct jail *jail, struct err *e)
+{
+    int root = makes_layer(jail->task) ? make_empty_root(e) : jail->mounts.items[MOUNT_ROOT];
+
+    if (root < 0)
+        return -1;
+    /* This leaves the old root stacked on the new one, from where it is detached. */
+    if (mount_attach(root, AT_FDCWD, "/") < 0 || fchdir(root) < 0 ||
+        syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+        return err_sys(e, "pivot_root");
+    return 0;
+}
+
+static int open_exactly(int dir, const char *name)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+
+    return (int)syscall(SYS_openat2, dir, name, &how, sizeof how);
+}
+
+/* Makes what is missing, and follows no link: the tenant may have had a hand in this tree. */
+static int open_mount_point(const char *path, bool is_dir)
+{
+    auto_free char *copy = mem_strdup(path);
+    auto_fd at = open("/", O_PATH | O_CLOEXEC);
+
+    for (char *rest = copy + 1, *name; at >= 0 && (name = strsep(&rest, "/"));) {
+        int next = open_exactly(at, name);
+
+        if (next < 0 && errno == ENOENT &&
+            (rest || is_dir ? mkdirat(at, name, 0755) : mknodat(at, name, S_IFREG | 0644, 0)) == 0)
+            next = open_exactly(at, name);
+        fd_drop(&at);
+        at = next;
+    }
+    return fd_take(&at);
+}
+
+static int attach(int mount, const char *path, struct err *e)
+{
+    struct stat source;
+
+    if (fstat(mount, &source) < 0)
+        return err_sys(e, "inspect the mount for %s", path);
+    auto_fd point = open_mount_point(path, S_ISDIR(source.st_mode));
+    if (point >= 0 && mount_attach(mount, point, "") == 0)
+        return 0;
+    if (errno == ELOOP)
+        return err_set(e, ELOOP,
+                       "%s is or passes through a symbolic link in the sandbox's files; nothing is "
+                       "mounted through a link, so make it a plain directory",
+                       path);
+    if (errno == ENOTDIR || errno == EINVAL)
+        return err_set(e, ENOTDIR, "%s must be a %s in the sandbox's files, or be absent", path,
+                       S_ISDIR(source.st_mode) ? "directory" : "file");
+    return err_sys(e, "mount %s", path);
+}
+
+/* The paths below lie on our own mounts, where the image has no say. */
+static int cover(const char *source, const char *path, uint64_t attributes, struct err *e)
+{
+    if (access(path, F_OK) < 0 && errno == ENOENT)
+        return 0;
+
+    auto_fd copy = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (copy < 0 || mount_restrict(copy, attributes | MOUNT_ATTR_RDONLY, -1) < 0 ||
+        mount_attach(copy, AT_FDCWD, path) < 0)
+        return err_sys(e, "cover %s", path);
+    return 0;
+}
+
+/* Programs size themselves by MemTotal. The file is fixed, so all of it always looks free. */
+static int cover_meminfo(uint64_t memory, struct err *e)
+{
+    static const char *const whole[] = {"MemTotal:", "MemFree:", "MemAvailable:"};
+    static const char *const none[] = {
+        "Buffers:",  "Cached:", "SwapCached:", "Active:", "Inactive:",    "SwapTotal:",
+        "SwapFree:", "Dirty:",  "Shmem:",      "Slab:",   "SReclaimable:"};
+    auto_fd file = open(MEMINFO_SOURCE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+    auto_buf struct buf text = {0};
+
+    for (size_t i = 0; i < COUNT(whole); i++)
+        buf_printf(&text, "%-16s%8" PRIu64 " kB\n", whole[i], memory / 1024);
+    for (size_t i = 0; i < COUNT(none); i++)
+        buf_printf(&text, "%-16s%8d kB\n", none[i], 0);
+    if (file < 0 || io_write_all(file, text.data, text.size) < 0)
+        return err_sys(e, "write " MEMINFO_SOURCE);
+    if (cover(MEMINFO_SOURCE, "/proc/meminfo", MOUNT_INERT, e) < 0)
+        return -1;
+    return unlink(MEMINFO_SOURCE) < 0 ? err_sys(e, "remove " MEMINFO_SOURCE) : 0;
+}
+
+static int hide_host_details(struct err *e)
+{
+    /* In sysfs itself, this is an empty directory that nobody can fill. */
+    const char *empty = "/sys/fs/cgroup";
+
+    for (size_t i = 0; i < COUNT(hidden_files); i++)
+        if (cover("/dev/null", hidden_files[i], 0, e) < 0)
+            return -1;
+    for (size_t i = 0; i < COUNT(hidden_dirs); i++)
+        if (cover(empty, hidden_dirs[i], MOUNT_INERT, e) < 0)
+            return -1;
+    return cover("/proc/sys", "/proc/sys", MOUNT_INERT, e);
+}
+
+int jail_attach_mounts(struct jail *jail, struct err *e)
+{
+    const struct launcher_request *request = jail->task->request;
+    const struct kernel_mounts *kernel = &jail->kernel;
+
+    if (makes_layer(jail->task))
+        return attach(jail->mounts.items[MOUNT_ROOT], LAYER_TARGET, e);
+
+    if (attach(kernel->proc, "/proc", e) < 0 || attach(kernel->sys, "/sys", e) < 0 ||
+        attach(jail->mounts.items[MOUNT_DEV], "/dev", e) < 0 ||
+        attach(kernel->pts, "/dev/pts", e) < 0 || attach(kernel->shm, "/dev/shm", e) < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT(dev_links); i++)
+        if (symlink(dev_links[i].target, dev_links[i].path) < 0)
+            return err_sys(e, "make %s", dev_links[i].path);
+    if (hide_host_details(e) < 0 || cover_meminfo(request->memory, e) < 0 ||
+        (kernel->cgroup >= 0 && attach(kernel->cgroup, "/sys/fs/cgroup", e) < 0))
+        return -1;
+    for (size_t i = 0; i < request->mount_count; i++)
+        if (attach(jail->mounts.items[MOUNT_FIRST_OF_POLICY + i], request->mounts[i].target, e) < 0)
+            return -1;
+    return 0;
+}

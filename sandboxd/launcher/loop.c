@@ -1,0 +1,94 @@
+/* Loop devices. Each detaches by itself when its last user goes, so a crash leaks none. */
+#include <fcntl.h>
+#include <linux/loop.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+
+#include "disk.h"
+#include "io.h"
+#include "layer_store.h"
+
+#define ATTEMPTS 100
+
+static int open_device(unsigned number, int access)
+{
+    char path[32];
+
+    snprintf(path, sizeof path, "/dev/loop%u", number);
+    return open(path, access | O_CLOEXEC);
+}
+
+static int attach(int file, uint32_t flags, struct loop *loop, struct err *e)
+{
+    const struct loop_config config = {
+        .fd = (uint32_t)file, .block_size = 4096, .info.lo_flags = flags | LO_FLAGS_AUTOCLEAR};
+    auto_fd control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
+
+    /* The lock keeps our own workers from racing for one device; other programs may still. */
+    for (int i = 0; control >= 0 && i < ATTEMPTS && flock(control, LOCK_EX) == 0; i++) {
+        int number = ioctl(control, LOOP_CTL_GET_FREE);
+        if (number < 0)
+            break;
+
+        auto_fd device = open_device((unsigned)number, O_RDWR);
+        if (device >= 0 && ioctl(device, LOOP_CONFIGURE, &config) == 0) {
+            *loop = (struct loop){fd_take(&device), (unsigned)number};
+            return 0;
+        }
+        if (errno != EBUSY && errno != ENXIO && errno != EAGAIN)
+            break;
+        usleep(1000);
+    }
+    err_sys(e, "get a loop device");
+    return err_remedy(e, "the kernel needs loop devices (`modprobe loop`), with /dev on devtmpfs");
+}
+
+int disk_attach(int dir, struct loop *loop, struct err *e)
+{
+    auto_fd file = openat(dir, LAYER_DISK, O_RDWR | O_CLOEXEC);
+
+    /* The device inherits the lock, so no second one can mount a disk that is still in use. */
+    if (file < 0 || flock(file, LOCK_EX | LOCK_NB) < 0)
+        return err_sys(e, "lock the sandbox's disk");
+    /* Direct I/O, or the sandbox's memory would hold each page twice. */
+    return attach(file, LO_FLAGS_DIRECT_IO, loop, e);
+}
+
+static bool carries(int device, int file)
+{
+    struct loop_info64 info;
+    struct stat status;
+
+    return ioctl(device, LOOP_GET_STATUS64, &info) == 0 && fstat(file, &status) == 0 &&
+           info.lo_device == status.st_dev && info.lo_inode == status.st_ino &&
+           info.lo_flags & LO_FLAGS_READ_ONLY && info.lo_offset == 0;
+}
+
+/* One device means one superblock, and so one page cache for all of the layer's users. */
+int disk_attach_layer(int layers, const char *layer, struct loop *loop, struct err *e)
+{
+    auto_fd dir = openat(layers, layer, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    auto_fd file = dir < 0 ? -1 : openat(dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
+    auto_fd hint = file < 0 ? -1 : openat(dir, LAYER_LOOP, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
+    unsigned number;
+
+    if (hint < 0 || flock(hint, LOCK_EX) < 0)
+        return err_sys(e, "open layer %s", layer);
+    if (pread(hint, &number, sizeof number, 0) == sizeof number) {
+        auto_fd device = open_device(number, O_RDONLY);
+
+        if (device >= 0 && carries(device, file)) {
+            *loop = (struct loop){fd_take(&device), number};
+            return 0;
+        }
+    }
+    if (attach(file, LO_FLAGS_READ_ONLY, loop, e) < 0)
+        return -1;
+    if (pwrite(hint, &loop->number, sizeof loop->number, 0) < 0) {
+        fd_drop(&loop->device);
+        return err_sys(e, "note the device of layer %s", layer);
+    }
+    return 0;
+}

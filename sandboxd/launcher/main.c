@@ -1,0 +1,140 @@
+/* The launcher's main process: takes requests, checks them, and forks a worker for each. */
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "launcher.h"
+#include "programs.h"
+#include "state.h"
+
+#define CACHED_FILTERS 8
+
+struct filter_cache {
+    struct {
+        struct launcher_syscalls changes;
+        struct filter filter;
+    } entries[CACHED_FILTERS];
+    size_t added;
+};
+
+static const struct filter *filter_for(struct filter_cache *cache,
+                                       const struct launcher_syscalls *changes, struct err *e)
+{
+    struct filter compiled = {0};
+
+    for (size_t i = 0; i < CACHED_FILTERS && i < cache->added; i++)
+        if (memcmp(&cache->entries[i].changes, changes, sizeof *changes) == 0)
+            return &cache->entries[i].filter;
+    if (filter_compile(changes, &compiled, e) < 0)
+        return NULL;
+
+    size_t slot = cache->added++ % CACHED_FILTERS;
+    filter_free(&cache->entries[slot].filter);
+    cache->entries[slot].changes = *changes;
+    cache->entries[slot].filter = compiled;
+    return &cache->entries[slot].filter;
+}
+
+static int start_worker(struct task *task, struct filter_cache *cache, struct err *e)
+{
+    if (request_starts_sandbox(task->request)) {
+        task->filter = filter_for(cache, &task->request->syscalls, e);
+        if (!task->filter)
+            return -1;
+    }
+
+    pid_t pid = fork();
+    if (pid != 0)
+        return pid < 0 ? err_sys(e, "the launcher cannot fork") : 0;
+    close(LAUNCHER_FD_REQUESTS);
+    signal(SIGCHLD, SIG_DFL);
+    if (task->launcher->private)
+        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    task_run(task);
+    _exit(EXIT_SUCCESS);
+}
+
+static bool client_is_gone(void)
+{
+    struct pollfd requests = {.fd = LAUNCHER_FD_REQUESTS, .events = POLLRDHUP};
+
+    return poll(&requests, 1, 0) != 0;
+}
+
+/* If setting up failed, `broken` says why, and is the answer to every request. */
+static void serve(const struct launcher *launcher, const struct err *broken)
+{
+    static struct launcher_request request;
+    static struct filter_cache cache;
+
+    for (;;) {
+        struct task task = {.launcher = launcher, .request = &request};
+        struct err e = *broken;
+        ssize_t size = io_receive(LAUNCHER_FD_REQUESTS, &request, sizeof request, &task.fds);
+
+        if (task.fds.count == 0) {
+            if (size <= 0 && client_is_gone())
+                return;
+            continue;
+        }
+        if (e.code || request_check(&request, (size_t)size, task.fds.count, &e) < 0 ||
+            start_worker(&task, &cache, &e) < 0)
+            task_refuse(task.fds.items[0], &e);
+        io_fds_close(&task.fds);
+    }
+}
+
+static int set_up(struct launcher *launcher, int *scratch, struct err *e)
+{
+    launcher->programs = LAUNCHER_FD_PROGRAMS;
+    launcher->runner = sealed_copy(launcher->programs, PROGRAM_RUNNER, e);
+    if (launcher->runner < 0)
+        return -1;
+    launcher->layers = io_ensure_dir(LAUNCHER_FD_STATE, STATE_LAYERS, 0700);
+    launcher->templates = io_ensure_dir(LAUNCHER_FD_STATE, STATE_TEMPLATES, 0700);
+    *scratch = io_ensure_dir(LAUNCHER_FD_STATE, STATE_SCRATCH, 0700);
+    if (launcher->layers < 0 || launcher->templates < 0 || *scratch < 0)
+        return err_sys(e, "open the state directory");
+    launcher->home = launcher->private ? scratch_claim(*scratch, e)
+                                       : io_ensure_dir(LAUNCHER_FD_STATE, STATE_SANDBOXES, 0700);
+    if (launcher->home < 0)
+        return launcher->private ? -1 : err_sys(e, "open the state directory");
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    struct launcher launcher = {.private = argc > 1 && strcmp(argv[1], LAUNCHER_PRIVATE) == 0};
+    struct err broken = {0};
+    int scratch = -1, workers[2];
+    char byte;
+
+    if (fcntl(LAUNCHER_FD_PROGRAMS, F_GETFD) < 0 || pipe2(workers, O_CLOEXEC) < 0) {
+        fputs(PROGRAM_LAUNCHER " is started by sandboxd, not by hand\n", stderr);
+        return EXIT_FAILURE;
+    }
+    close_range(LAUNCHER_FD_REQUESTS, ~0U, CLOSE_RANGE_CLOEXEC);
+    prctl(PR_SET_NAME, PROGRAM_LAUNCHER);
+    /* Modes are spelled out wherever something is made. */
+    umask(0);
+    /* Workers and runners are its children; nothing depends on their exit status. */
+    signal(SIGCHLD, SIG_IGN);
+
+    set_up(&launcher, &scratch, &broken);
+    if (!launcher.private)
+        scratch_sweep(scratch, launcher.layers);
+    serve(&launcher, &broken);
+
+    if (launcher.private && !broken.code) {
+        /* Every worker holds the pipe open, so it ends when the last one does. */
+        close(workers[1]);
+        TEMP_FAILURE_RETRY(read(workers[0], &byte, 1));
+        scratch_clear(launcher.home, launcher.layers);
+        close(launcher.home);
+        scratch_sweep(scratch, launcher.layers);
+    }
+    return EXIT_SUCCESS;
+}

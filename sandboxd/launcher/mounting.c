@@ -1,0 +1,57 @@
+#include "mounting.h"
+
+#include <fcntl.h>
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "io.h"
+
+static int fail(const char *type, struct err *e)
+{
+    err_sys(e, "mount %s", type);
+    if (e->code == ENODEV)
+        return err_remedy(e, "the kernel lacks it: try `modprobe %s`", type);
+    if (e->code == ENOSYS)
+        return err_remedy(e, "sandboxd needs Linux 5.19 or newer");
+    return -1;
+}
+
+int mount_new(const char *type, unsigned attributes, struct err *e, const char *options, ...)
+{
+    auto_fd context = fsopen(type, FSOPEN_CLOEXEC);
+    char list[4096];
+    va_list args;
+
+    if (context < 0)
+        return fail(type, e);
+    va_start(args, options);
+    vsnprintf(list, sizeof list, options, args);
+    va_end(args);
+    for (char *rest = list, *value; (value = strsep(&rest, ","));) {
+        const char *key = strsep(&value, "=");
+
+        if (fsconfig(context, value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0) < 0)
+            return err_sys(e, "mount %s with %s", type, key);
+    }
+    if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+        return fail(type, e);
+
+    int mount = fsmount(context, FSMOUNT_CLOEXEC, attributes);
+    return mount < 0 ? fail(type, e) : mount;
+}
+
+int mount_attach(int mount, int dir, const char *path)
+{
+    return move_mount(mount, "", dir, path, MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+int mount_restrict(int mount, uint64_t attributes, int user_namespace)
+{
+    struct mount_attr change = {.attr_set = attributes};
+
+    if (user_namespace >= 0) {
+        change.attr_set |= MOUNT_ATTR_IDMAP;
+        change.userns_fd = (unsigned)user_namespace;
+    }
+    return mount_setattr(mount, "", AT_EMPTY_PATH, &change, sizeof change);
+}

@@ -1,0 +1,17 @@
+/* Mounts as descriptors: made detached, and attached only where a descriptor points. */
+#pragma once
+
+#include <stdint.h>
+#include <sys/mount.h>
+
+#include "err.h"
+
+#define MOUNT_INERT (MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC)
+
+/* A new filesystem. `options` is a list with commas, made of our own text alone. */
+__attribute__((format(printf, 4, 5))) int mount_new(const char *type, unsigned attributes,
+                                                    struct err *e, const char *options, ...);
+/* These two return -1 with errno set. */
+int mount_attach(int mount, int dir, const char *path);
+/* Adds attributes; with a user namespace, rather than -1, it maps the ids through that too. */
+int mount_restrict(int mount, uint64_t attributes, int user_namespace);

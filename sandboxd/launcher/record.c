@@ -1,0 +1,242 @@
+#include "record.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "layer_store.h"
+
+#define LAYERS "layers"
+#define RUN "run"
+#define SOCKET "runner.sock"
+#define RUN_VERSION 1
+
+int record_open(struct record *record, int home, const char *id, bool create, struct err *e)
+{
+    struct stat status;
+
+    *record = (struct record){.home = home, .id = id, .dir = -1};
+    /* Whoever held the lock may have deleted the directory. */
+    do {
+        fd_drop(&record->dir);
+        record->dir = create ? io_ensure_dir(home, id, 0700)
+                             : openat(home, id, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (record->dir < 0 || flock(record->dir, LOCK_EX) < 0 || fstat(record->dir, &status) < 0)
+            return err_sys(e, "open the directory of sandbox %s", id);
+    } while (status.st_nlink == 0);
+    return 0;
+}
+
+void record_close(struct record *record)
+{
+    fd_drop(&record->dir);
+}
+
+static int remove_file(const struct record *record, const char *name, struct err *e)
+{
+    if (unlinkat(record->dir, name, 0) < 0 && errno != ENOENT)
+        return err_sys(e, "remove the sandbox's file %s", name);
+    return 0;
+}
+
+int record_delete(const struct record *record, int layers, struct err *e)
+{
+    auto_strings struct strings ids = {0};
+
+    if (remove_file(record, LAYER_DISK, e) < 0)
+        return -1;
+    if (record_get_layers(record, &ids, e) < 0 && e->code != ENOENT && e->code != EUCLEAN)
+        return -1;
+    for (size_t i = 0; i < ids.count; i++)
+        layer_release(layers, ids.items[i], LAYER_USER_SANDBOX, record->id);
+    if (remove_file(record, LAYERS, e) < 0)
+        return -1;
+    if (unlinkat(record->home, record->id, AT_REMOVEDIR) < 0)
+        return err_sys(e, "remove the sandbox's directory");
+    return 0;
+}
+
+bool record_has_disk(const struct record *record)
+{
+    return faccessat(record->dir, LAYER_DISK, F_OK, 0) == 0;
+}
+
+static int write_file(const struct record *record, const char *name, int flags, struct span bytes)
+{
+    auto_fd file = openat(record->dir, name, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0600);
+
+    return file < 0 ? -1 : io_write_all(file, bytes.data, bytes.size);
+}
+
+int record_set_layers(const struct record *record, int layers,
+                      const struct launcher_request *request, struct err *e)
+{
+    auto_buf struct buf list = {0};
+
+    for (size_t i = 0; i < request->layer_count; i++)
+        buf_printf(&list, "%s\n", request->layers[i]);
+    if (write_file(record, LAYERS, O_TRUNC, buf_span(&list)) < 0)
+        return err_sys(e, "note the sandbox's layers");
+    for (size_t i = 0; i < request->layer_count; i++)
+        if (layer_use(layers, request->layers[i], LAYER_USER_SANDBOX, record->id, e) < 0)
+            return -1;
+    return 0;
+}
+
+int record_get_layers(const struct record *record, struct strings *ids, struct err *e)
+{
+    auto_buf struct buf list = {0};
+
+    if (io_read_file(record->dir, LAYERS, LAUNCHER_MAX_LAYERS * (ID_LENGTH + 1), &list) < 0)
+        return err_sys(e, "read the list of the sandbox's layers");
+    for (char *rest = list.data; rest && *rest;) {
+        const char *id = strsep(&rest, "\n");
+
+        if (!id_valid(id))
+            return err_set(e, EUCLEAN, "the list of the sandbox's layers is damaged");
+        strings_add(ids, id);
+    }
+    return 0;
+}
+
+int record_sync(const struct record *record, struct err *e)
+{
+    static const char *const names[] = {LAYER_DISK, LAYERS, ".", ".."};
+
+    for (size_t i = 0; i < COUNT(names); i++) {
+        auto_fd file = openat(record->dir, names[i], O_RDONLY | O_CLOEXEC);
+
+        if (file < 0 ? errno != ENOENT : fsync(file) < 0)
+            return err_sys(e, "save the sandbox's files");
+    }
+    return 0;
+}
+
+int record_note_run(const struct record *record, struct run_note *note, struct err *e)
+{
+    note->version = RUN_VERSION;
+    if (write_file(record, RUN, 0, (struct span){(const char *)note, sizeof *note}) < 0)
+        return err_sys(e, "note the sandbox's process");
+    return 0;
+}
+
+/* 1 if there is a note, 0 if there is none. One that a power cut tore counts as none. */
+static int read_note(const struct record *record, struct run_note *note, struct err *e)
+{
+    auto_fd file = openat(record->dir, RUN, O_RDONLY | O_CLOEXEC);
+    ssize_t got = file < 0 ? -1 : read(file, note, sizeof *note);
+
+    if (got < 0 && errno != ENOENT)
+        return err_sys(e, "read the note of the sandbox's process");
+    if (got >= (ssize_t)sizeof note->version && note->version > RUN_VERSION)
+        return err_set(e, EPROTO, "a newer sandboxd started this sandbox; stop it with that one");
+    return got == sizeof *note && note->version == RUN_VERSION;
+}
+
+int record_listen(const struct record *record, struct err *e)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+    auto_fd listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    /* Anyone may connect who can reach it: root, and whoever is handed HANDLE_SOCKET. */
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" SOCKET, record->dir);
+    if (listener < 0 || bind(listener, (struct sockaddr *)&address, sizeof address) < 0 ||
+        listen(listener, SOMAXCONN) < 0)
+        return err_sys(e, "make the runner's socket");
+    return fd_take(&listener);
+}
+
+static bool has_ended(int process, int timeout_ms)
+{
+    return TEMP_FAILURE_RETRY(poll(&(struct pollfd){process, POLLIN, 0}, 1, timeout_ms)) > 0;
+}
+
+/* The number may have gone to another process; only the runner is in the sandbox's cgroup too. */
+static int open_runner(const struct record *record, const struct run_note *note, struct err *e)
+{
+    auto_fd process = note->pid ? pidfd_open(note->pid, 0) : -1;
+
+    if (process < 0 && note->pid && errno != ESRCH && errno != EINVAL && errno != ENOENT)
+        return err_sys(e, "open the runner's process");
+
+    int member = process < 0 ? 0 : cgroup_has_process(record->id, note->pid, e);
+    if (member < 0)
+        return -1;
+    if (!member || has_ended(process, 0))
+        return err_set(e, ESRCH, "the sandbox is not running");
+    return fd_take(&process);
+}
+
+int record_attach(const struct record *record, struct launcher_reply *reply, struct io_fds *handles,
+                  struct err *e)
+{
+    struct run_note note;
+    int found = read_note(record, &note, e);
+
+    if (found <= 0)
+        return found < 0 ? -1 : err_set(e, ESRCH, "the sandbox is not running");
+    auto_fd process = open_runner(record, &note, e);
+    if (process < 0)
+        return -1;
+    auto_fd socket = openat(record->dir, SOCKET, O_PATH | O_CLOEXEC);
+    auto_fd cpu = socket < 0 ? -1 : cgroup_open_cpu_counter(&note.cgroup);
+    if (cpu < 0)
+        return err_sys(e, "open the sandbox's handles");
+
+    *handles = (struct io_fds){.count = HANDLE_COUNT};
+    handles->items[HANDLE_PROCESS] = fd_take(&process);
+    handles->items[HANDLE_SOCKET] = fd_take(&socket);
+    handles->items[HANDLE_CPU] = fd_take(&cpu);
+    reply->cpu_in_microseconds = note.cgroup.unified;
+    return 0;
+}
+
+/* The kernel takes the rest of a PID namespace down with its first process, and waits for it. */
+static int kill_runner(const struct record *record, const struct run_note *note, struct err *e)
+{
+    auto_fd process = open_runner(record, note, e);
+
+    if (process < 0)
+        return e->code == ESRCH ? 0 : -1;
+    if (pidfd_send_signal(process, SIGKILL, NULL, 0) < 0 && errno != ESRCH)
+        return err_sys(e, "kill the runner");
+    cgroup_unthrottle(&note->cgroup);
+    has_ended(process, -1);
+    return 0;
+}
+
+/* The loop device holds the disk's lock until the filesystem is unmounted and written out. */
+static int await_disk(const struct record *record, struct err *e)
+{
+    auto_fd disk = openat(record->dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
+
+    if (disk < 0 ? errno != ENOENT : flock(disk, LOCK_EX) < 0)
+        return err_sys(e, "wait for the disk's release");
+    return 0;
+}
+
+int record_end_run(const struct record *record, uint64_t *cpu_ms, struct err *e)
+{
+    struct run_note note;
+    int found = read_note(record, &note, e);
+
+    *cpu_ms = 0;
+    if (found < 0)
+        return -1;
+    if (found) {
+        if (kill_runner(record, &note, e) < 0)
+            return -1;
+        *cpu_ms = cgroup_cpu_ms(&note.cgroup);
+        if (cgroup_remove(&note.cgroup, e) < 0)
+            return -1;
+    }
+    if (await_disk(record, e) < 0 || remove_file(record, SOCKET, e) < 0)
+        return -1;
+    return remove_file(record, RUN, e);
+}

@@ -1,0 +1,51 @@
+/*
+ * A sandbox's directory: its disk, the list of its layers and, while it runs, its runner's socket
+ * and a note of its process and cgroup. Each thing is noted before it is made, so whatever a crash
+ * leaves can be found and removed.
+ */
+#pragma once
+
+#include "cgroup.h"
+#include "launcher.h"
+
+struct record {
+    int home;
+    const char *id;
+    int dir; /* locked */
+};
+
+/* The file "run". A later release must still be able to read it. */
+struct run_note {
+    uint32_t version;
+    int32_t pid; /* 0 until the runner exists */
+    struct cgroup cgroup;
+};
+
+#define RECORD_CLOSED \
+    {                 \
+        .dir = -1     \
+    }
+#define auto_record __attribute__((cleanup(record_close)))
+
+/* Waits for the lock. Without `create`, an unknown sandbox is ENOENT. */
+int record_open(struct record *record, int home, const char *id, bool create, struct err *e);
+void record_close(struct record *record);
+/* Removes the directory and lets go of the layers. The sandbox must not be running. */
+int record_delete(const struct record *record, int layers, struct err *e);
+
+bool record_has_disk(const struct record *record);
+/* Binds the sandbox to the request's layers. */
+int record_set_layers(const struct record *record, int layers,
+                      const struct launcher_request *request, struct err *e);
+int record_get_layers(const struct record *record, struct strings *ids, struct err *e);
+/* Makes the disk and the list of layers safe against a power cut. */
+int record_sync(const struct record *record, struct err *e);
+
+int record_note_run(const struct record *record, struct run_note *note, struct err *e);
+/* Makes the socket that the runner will listen on. */
+int record_listen(const struct record *record, struct err *e);
+/* Opens the handles of launcher_protocol.h. A sandbox that is not running is ESRCH. */
+int record_attach(const struct record *record, struct launcher_reply *reply, struct io_fds *handles,
+                  struct err *e);
+/* Ends the processes, if there are any, and removes all that a run leaves. */
+int record_end_run(const struct record *record, uint64_t *cpu_ms, struct err *e);

@@ -1,0 +1,91 @@
+/* Checks a request before anything acts on it. Its sender is unprivileged, and not trusted. */
+#include "launcher.h"
+
+#define TERMINATED(field) (memchr(field, '\0', sizeof(field)) != NULL)
+
+bool request_starts_sandbox(const struct launcher_request *request)
+{
+    return request->verb == LAUNCHER_CREATE || request->verb == LAUNCHER_WAKE ||
+           request->verb == LAUNCHER_MAKE_LAYER;
+}
+
+static bool within(uint64_t value, uint64_t least, uint64_t most)
+{
+    return value >= least && value <= most;
+}
+
+static bool limits_valid(const struct launcher_request *request)
+{
+    return within(request->millicores, LIMIT_MIN_MILLICORES, LIMIT_MAX_MILLICORES) &&
+           within(request->memory, LIMIT_MIN_MEMORY, LIMIT_MAX_MEMORY) &&
+           within(request->pids, LIMIT_MIN_PIDS, LIMIT_MAX_PIDS);
+}
+
+static bool mounts_valid(const struct launcher_request *request)
+{
+    if (request->mount_count > (request->verb == LAUNCHER_MAKE_LAYER ? 0 : LAUNCHER_MAX_MOUNTS))
+        return false;
+    for (size_t i = 0; i < request->mount_count; i++) {
+        const struct launcher_mount *mount = &request->mounts[i];
+
+        if (!TERMINATED(mount->source) || !TERMINATED(mount->target) || mount->source[0] != '/' ||
+            mount->target[0] != '/' || !mount->target[1])
+            return false;
+    }
+    return true;
+}
+
+static bool syscalls_valid(const struct launcher_syscalls *syscalls)
+{
+    for (size_t i = 0; i < LAUNCHER_MAX_SYSCALLS; i++)
+        if (!TERMINATED(syscalls->allow[i]) || !TERMINATED(syscalls->deny[i]))
+            return false;
+    return syscalls->allow_count <= LAUNCHER_MAX_SYSCALLS &&
+           syscalls->deny_count <= LAUNCHER_MAX_SYSCALLS;
+}
+
+static bool disk_valid(const struct launcher_request *request)
+{
+    if (!within(request->disk, LIMIT_MIN_DISK, LIMIT_MAX_DISK) ||
+        !within(request->layer_count, request->verb == LAUNCHER_CREATE, LAUNCHER_MAX_LAYERS))
+        return false;
+    for (size_t i = 0; i < request->layer_count; i++)
+        if (!id_valid(request->layers[i]))
+            return false;
+    return true;
+}
+
+static const char *first_fault(const struct launcher_request *request, size_t size, size_t fd_count)
+{
+    if (size != sizeof *request || request->version != LAUNCHER_VERSION)
+        return "size or version";
+    if (!within(request->verb, LAUNCHER_CREATE, LAUNCHER_MAKE_LAYER))
+        return "verb";
+
+    bool makes_layer = request->verb == LAUNCHER_MAKE_LAYER;
+    if (fd_count != (makes_layer ? 3 : 1))
+        return "number of descriptors";
+    if (!id_valid(request->id))
+        return "id";
+    if (!request_starts_sandbox(request))
+        return NULL;
+    if (!limits_valid(request))
+        return "limit";
+    if (!mounts_valid(request))
+        return "mount";
+    if (!syscalls_valid(&request->syscalls))
+        return "system call list";
+    if (request->verb != LAUNCHER_WAKE && !disk_valid(request))
+        return "disk size or layer";
+    if (makes_layer && !(TERMINATED(request->image) && name_valid(request->image)))
+        return "image name";
+    return NULL;
+}
+
+int request_check(const struct launcher_request *request, size_t size, size_t fd_count,
+                  struct err *e)
+{
+    const char *fault = first_fault(request, size, fd_count);
+
+    return fault ? err_set(e, EBADMSG, "the launcher refuses a request with a bad %s", fault) : 0;
+}

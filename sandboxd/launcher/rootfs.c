@@ -1,0 +1,143 @@
+/*
+ * The sandbox's root: an overlay of its disk on the image's layers. All of them are id-mapped, so
+ * files keep their ids as seen from inside, whichever range the sandbox has this time.
+ */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/capability.h>
+#include <sys/fsuid.h>
+#include <sys/stat.h>
+
+#include "mounting.h"
+#include "spawn.h"
+
+/*
+ * An overlay takes its layers by path, from the mounter's own namespace. They are staged on a
+ * tmpfs that covers the working directory, under short names: the disk as "d", layers by number.
+ */
+#define DISK "d"
+#define STAGE_MARK "staged"
+
+static int make_stage(struct err *e)
+{
+    auto_fd stage = mount_new("tmpfs", MOUNT_INERT, e, "mode=0755");
+
+    if (stage < 0)
+        return -1;
+    if (mkdirat(stage, STAGE_MARK, 0755) < 0 || mount_attach(stage, AT_FDCWD, "") < 0 ||
+        fchdir(stage) < 0)
+        return err_sys(e, "attach the stage");
+    return 0;
+}
+
+void rootfs_unstage(void)
+{
+    if (access(STAGE_MARK, F_OK) == 0)
+        umount2(".", MNT_DETACH);
+}
+
+static int stage_disk(const struct loop *loop, const char *options, const char *name,
+                      const struct identity *identity, struct err *e)
+{
+    auto_fd disk = mount_new("ext4", MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME, e,
+                             "source=/dev/loop%u,errors=remount-ro,noinit_itable,"
+                             "no_prefetch_block_bitmaps,%s",
+                             loop->number, options);
+
+    if (disk < 0)
+        return -1;
+    if (mount_restrict(disk, 0, identity->user_namespace) < 0) {
+        err_sys(e, "map the ids of a disk");
+        return err_remedy(e, "sandboxd needs Linux 5.19 or newer");
+    }
+    if (mkdir(name, 0755) < 0 || mount_attach(disk, AT_FDCWD, name) < 0)
+        return err_sys(e, "stage a disk");
+    return 0;
+}
+
+/* Fills in the overlay's lowerdir, which lists the top layer first. */
+static int stage_layers(const struct task *task, const struct record *record,
+                        const struct identity *identity, struct buf *lower, struct err *e)
+{
+    auto_strings struct strings layers = {0};
+
+    if (record_get_layers(record, &layers, e) < 0)
+        return -1;
+    /* An image's first layer still needs something beneath it. */
+    if (layers.count == 0)
+        buf_add_text(lower, STAGE_MARK);
+    for (size_t i = layers.count; i-- > 0;) {
+        struct loop loop;
+        char name[24];
+
+        snprintf(name, sizeof name, "%zu", i);
+        if (disk_attach_layer(task->launcher->layers, layers.items[i], &loop, e) < 0)
+            return -1;
+        auto_fd device = loop.device;
+        if (stage_disk(&loop, "ro", name, identity, e) < 0)
+            return err_wrap(e, "layer %s", layers.items[i]);
+        buf_printf(lower, "%s/" DISK_UPPER "%s", name, i ? ":" : "");
+    }
+    return 0;
+}
+
+/*
+ * The overlay acts on its layers as whoever mounted it, and on an id-mapped layer only an id of
+ * the sandbox can create files. Changing the filesystem ids drops capabilities that it needs too.
+ */
+static int act_as(uid_t id)
+{
+    cap_t capabilities = cap_get_proc();
+
+    setfsgid(id);
+    setfsuid(id);
+    int result = capabilities && cap_fill(capabilities, CAP_EFFECTIVE, CAP_PERMITTED) == 0
+                     ? cap_set_proc(capabilities)
+                     : -1;
+    cap_free(capabilities);
+    return result;
+}
+
+/* mount(2), because fsconfig() takes no more than 256 bytes of layers. */
+static int mount_overlay(const struct task *task, const char *lower, bool new_disk, struct err *e)
+{
+    auto_fd disk = open(DISK, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    /* `volatile` ignores sync calls, which is right where the disk is thrown away. */
+    auto_free char *options =
+        mem_printf("lowerdir=%s,upperdir=" DISK "/" DISK_UPPER ",workdir=" DISK "/" DISK_WORK
+                   ",redirect_dir=on,xino=on,metacopy=off,index=off,nfs_export=off%s",
+                   lower, task->launcher->private ? ",volatile" : "");
+
+    if (!new_disk)
+        disk_release_spares(disk);
+    if (mount("sandboxd", "root", "overlay", MS_NODEV | (task->request->sudo ? 0 : MS_NOSUID),
+              options) < 0) {
+        err_sys(e, "mount the overlay");
+        return err_remedy(e, "it needs Linux 5.19 or newer, with overlayfs (`modprobe overlay`)");
+    }
+    if (!new_disk)
+        disk_reserve_spares(disk);
+    return 0;
+}
+
+int rootfs_make(const struct task *task, const struct record *record, const struct loop *disk,
+                bool new_disk, const struct identity *identity, struct err *e)
+{
+    auto_buf struct buf lower = {0};
+
+    /* `discard` gives the space of deleted files back to the host. */
+    if (make_stage(e) < 0 || stage_disk(disk, "discard", DISK, identity, e) < 0 ||
+        stage_layers(task, record, identity, &lower, e) < 0)
+        return -1;
+    if (mkdir("root", 0755) < 0 || act_as(identity->root) < 0)
+        return err_sys(e, "act as the sandbox's root");
+
+    int mounted = mount_overlay(task, lower.data, new_disk, e);
+    if (act_as(0) < 0)
+        return err_sys(e, "act as root again");
+    if (mounted < 0)
+        return -1;
+
+    int root = open_tree(AT_FDCWD, "root", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    return root < 0 ? err_sys(e, "detach the overlay") : root;
+}

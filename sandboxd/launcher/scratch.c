@@ -1,0 +1,60 @@
+/* The homes of private launchers. Whoever finds one unlocked clears it away. */
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include "launcher.h"
+#include "record.h"
+
+int scratch_claim(int scratch, struct err *e)
+{
+    for (;;) {
+        char name[ID_LENGTH + 1];
+        struct stat status;
+
+        id_generate(name);
+        if (mkdirat(scratch, name, 0700) < 0)
+            return err_sys(e, "make a directory in the state directory");
+
+        /* A sweep may get there before the lock does. */
+        auto_fd home = openat(scratch, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (home < 0 && errno == ENOENT)
+            continue;
+        if (home < 0 || flock(home, LOCK_EX) < 0 || fstat(home, &status) < 0)
+            return err_sys(e, "lock a directory in the state directory");
+        if (status.st_nlink)
+            return fd_take(&home);
+    }
+}
+
+void scratch_clear(int home, int layers)
+{
+    auto_strings struct strings ids = {0};
+
+    io_list_dir(home, ".", &ids);
+    for (size_t i = 0; i < ids.count; i++) {
+        auto_record struct record record = RECORD_CLOSED;
+        struct err e = {0};
+        uint64_t cpu_ms;
+
+        if (record_open(&record, home, ids.items[i], false, &e) < 0 ||
+            record_end_run(&record, &cpu_ms, &e) < 0 || record_delete(&record, layers, &e) < 0)
+            fprintf(stderr, "sandboxd: cannot clear away sandbox %s: %s\n", ids.items[i], e.text);
+    }
+}
+
+void scratch_sweep(int scratch, int layers)
+{
+    auto_strings struct strings names = {0};
+
+    io_list_dir(scratch, ".", &names);
+    for (size_t i = 0; i < names.count; i++) {
+        auto_fd home = openat(scratch, names.items[i], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+        if (home < 0 || flock(home, LOCK_EX | LOCK_NB) < 0)
+            continue;
+        scratch_clear(home, layers);
+        unlinkat(scratch, names.items[i], AT_REMOVEDIR);
+    }
+}

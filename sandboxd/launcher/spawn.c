@@ -1,0 +1,273 @@
+/* The worker's side of a start. */
+#include "spawn.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/sched.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/pidfd.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+#include "mounting.h"
+#include "programs.h"
+
+#define RUNNER_NICE (-15)
+
+struct launch {
+    const struct task *task;
+    const struct record *record;
+    bool new_disk;
+    struct run_note note;
+    struct loop disk;
+    struct identity identity;
+    struct jail jail;
+    int channel; /* to the child */
+    int process;
+};
+
+static int make_cgroup(struct launch *launch, struct err *e)
+{
+    struct cgroup *cgroup = &launch->note.cgroup;
+
+    if (cgroup_plan(cgroup, launch->record->id, e) < 0 ||
+        record_note_run(launch->record, &launch->note, e) < 0 ||
+        cgroup_create(cgroup, launch->task->request, e) < 0)
+        return -1;
+    launch->jail.unified = cgroup->unified;
+    return cgroup_open_entries(cgroup, &launch->jail.cgroup_entries, e);
+}
+
+static int attach_disk(struct launch *launch, struct err *e)
+{
+    if (disk_attach(launch->record->dir, &launch->disk, e) < 0)
+        return -1;
+    if (launch->disk.number >= IDS_MAX_RANGES)
+        return err_set(e, ERANGE, "all %u id ranges are taken; stop some sandboxes",
+                       IDS_MAX_RANGES);
+    launch->identity.root = IDS_OF_SANDBOXES + launch->disk.number * IDS_PER_SANDBOX;
+    return 0;
+}
+
+static int open_program(struct launch *launch, struct err *e)
+{
+    const struct task *task = launch->task;
+    struct jail *jail = &launch->jail;
+
+    if (makes_layer(task)) {
+        jail->program_fds =
+            (struct io_fds){{task->fds.items[1], task->fds.items[2], task->fds.items[2]}, 3};
+        jail->program = sealed_copy(task->launcher->programs, PROGRAM_LAYER, e);
+        return jail->program < 0 ? -1 : 0;
+    }
+
+    int oom = cgroup_open_oom_counter(&launch->note.cgroup);
+    if (oom < 0)
+        return err_sys(e, "open the count of memory kills");
+    int listener = record_listen(launch->record, e);
+    /* The launcher's standard input is /dev/null, open both ways. */
+    jail->program_fds =
+        (struct io_fds){{STDIN_FILENO, STDIN_FILENO, STDIN_FILENO, listener, oom}, 5};
+    jail->program = task->launcher->runner;
+    return listener < 0 ? -1 : 0;
+}
+
+/*
+ * The worker's mounts stay out of the host's table. The child inherits the IPC namespace, which
+ * thus belongs to the host's root: the sandbox cannot raise the limits set here. System V objects
+ * outlive their processes, so no kill would free them; they get a quarter of the memory at most.
+ */
+static int leave_host_namespaces(struct launch *launch, struct err *e)
+{
+    uint64_t memory = launch->task->request->memory;
+    uint64_t shared = memory / 16 * 3;
+    uint64_t queues = MIN(memory / 32 / MiB + 1, 32000),
+             semaphores = MIN(memory / 32 / 256, 1 << 30);
+
+    if (fchdir(launch->record->dir) < 0 || unshare(CLONE_NEWNS | CLONE_NEWIPC) < 0 ||
+        mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0) {
+        err_sys(e, "unshare");
+        return err_remedy(e, "sandboxd needs real root, outside any container or chroot");
+    }
+    auto_fd kernel = open("/proc/sys/kernel", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (kernel < 0 || io_set(kernel, "shmmax", "%" PRIu64, shared) < 0 ||
+        io_set(kernel, "shmall", "%" PRIu64, shared / (uint64_t)getpagesize()) < 0 ||
+        io_set(kernel, "shmmni", "%" PRIu64, MIN(memory >> 18, 4096)) < 0 ||
+        io_set(kernel, "msgmnb", "8192") < 0 || io_set(kernel, "msgmni", "%" PRIu64, queues) < 0 ||
+        io_set(kernel, "sem", "32000 %" PRIu64 " 500 %" PRIu64, semaphores,
+               MIN(semaphores / 16, 32000)) < 0)
+        return err_sys(e, "limit System V memory");
+    return 0;
+}
+
+static int clone_child(struct launch *launch, struct err *e)
+{
+    struct clone_args args = {.flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_PIDFD,
+                              .pidfd = (uintptr_t)&launch->process};
+    struct jail *jail = &launch->jail;
+    int pair[2];
+
+    if (makes_layer(launch->task))
+        args.exit_signal = SIGCHLD;
+    else
+        args.flags |= CLONE_PARENT;
+    if (jail->unified) {
+        args.flags |= CLONE_INTO_CGROUP;
+        args.cgroup = (unsigned)jail->cgroup_entries.items[0];
+    }
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return err_sys(e, "socketpair");
+    launch->channel = pair[0];
+    jail->channel = pair[1];
+
+    launch->note.pid = (pid_t)syscall(SYS_clone3, &args, sizeof args);
+    if (launch->note.pid == 0) {
+        close(launch->channel);
+        jail_enter(jail, e);
+        io_send(jail->channel, e, sizeof *e, NULL);
+        _exit(EXIT_FAILURE);
+    }
+    fd_drop(&jail->channel);
+    if (launch->note.pid < 0) {
+        err_sys(e, "clone3");
+        return err_remedy(e, "the kernel needs user, PID and mount namespaces, with room in the "
+                             "sysctl user.max_user_namespaces");
+    }
+    return record_note_run(launch->record, &launch->note, e);
+}
+
+static int map_ids(struct launch *launch, struct err *e)
+{
+    char map[64];
+
+    snprintf(map, sizeof map, "0 %u %u", launch->identity.root, IDS_PER_SANDBOX);
+    launch->identity.user_namespace = idmap_apply(launch->note.pid, map, map, e);
+    if (launch->identity.user_namespace < 0)
+        return -1;
+    return io_send(launch->channel, "", 1, NULL) < 0 ? err_sys(e, "tell the child") : 0;
+}
+
+static int hand_over_mounts(struct launch *launch, struct err *e)
+{
+    const struct launcher_request *request = launch->task->request;
+    struct io_fds mounts = {0};
+    int result = 0;
+
+    while (result == 0 && mounts.count < MOUNT_FIRST_OF_POLICY + request->mount_count) {
+        int mount;
+
+        if (mounts.count == MOUNT_ROOT)
+            mount = rootfs_make(launch->task, launch->record, &launch->disk, launch->new_disk,
+                                &launch->identity, e);
+        else if (mounts.count == MOUNT_DEV)
+            mount = host_dev_make(&launch->identity, e);
+        else
+            mount = host_mount_make(&request->mounts[mounts.count - MOUNT_FIRST_OF_POLICY],
+                                    &launch->identity, e);
+        if (mount < 0)
+            result = -1;
+        else
+            mounts.items[mounts.count++] = mount;
+    }
+    if (result == 0 && io_send(launch->channel, "", 1, &mounts) < 0)
+        result = err_sys(e, "tell the child");
+    io_fds_close(&mounts);
+    return result;
+}
+
+/*
+ * Programs size themselves by their affinity, so it covers just enough cores; neighbours start at
+ * different ones. The runner outranks its own commands, so that it can always end them.
+ */
+static int schedule(struct launch *launch, struct err *e)
+{
+    pid_t pid = launch->note.pid;
+    cpu_set_t available, chosen;
+
+    if (sched_getaffinity(0, sizeof available, &available) < 0)
+        return err_sys(e, "read the CPU affinity");
+
+    size_t count = (size_t)CPU_COUNT(&available);
+    size_t wanted = MIN((launch->task->request->millicores + 999) / 1000, count);
+    size_t first = launch->disk.number * wanted % count;
+    CPU_ZERO(&chosen);
+    for (size_t cpu = 0, index = 0; index < count; cpu++)
+        if (CPU_ISSET(cpu, &available) && (index++ + count - first) % count < wanted)
+            CPU_SET(cpu, &chosen);
+
+    if (sched_setaffinity(pid, sizeof chosen, &chosen) < 0 ||
+        sched_setscheduler(pid, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){0}) < 0 ||
+        setpriority(PRIO_PROCESS, (id_t)pid, makes_layer(launch->task) ? 0 : RUNNER_NICE) < 0)
+        return err_sys(e, "set the affinity and priority");
+    return io_send(launch->channel, "", 1, NULL) < 0 ? err_sys(e, "tell the child") : 0;
+}
+
+static const struct step {
+    const char *name;
+    int (*run)(struct launch *, struct err *);
+} steps[] = {
+    {"make the cgroup", make_cgroup},
+    {"attach the disk", attach_disk}, /* decides the id range */
+    {"open the program", open_program},
+    {"leave the host's namespaces", leave_host_namespaces},
+    {"create the namespaces", clone_child},
+    {"map the ids", map_ids},
+    {"build the mounts", hand_over_mounts},
+    {"schedule the runner", schedule}, /* the child waits for this before its exec */
+};
+
+/* The channel closes at the exec, unless the child first says what stopped it. */
+static int read_child_failure(int channel, int flags, struct err *e)
+{
+    struct err failure;
+    ssize_t got = recv(channel, &failure, sizeof failure, flags);
+
+    /* A child that left messages unread resets the channel, which is reported first, and once. */
+    if (got < 0 && errno == ECONNRESET)
+        got = recv(channel, &failure, sizeof failure, flags);
+    if (got != sizeof failure)
+        return 0;
+    failure.text[sizeof failure.text - 1] = '\0';
+    *e = failure;
+    return -1;
+}
+
+/* The mounts pin the loop devices, and whoever cleans up next will wait for those. */
+static void let_go(struct launch *launch)
+{
+    rootfs_unstage();
+    fd_drop(&launch->disk.device);
+    fd_drop(&launch->channel);
+    fd_drop(&launch->process);
+}
+
+int spawn_sandbox(const struct task *task, const struct record *record, bool new_disk, int *process,
+                  struct err *e)
+{
+    struct launch launch = {.task = task,
+                            .record = record,
+                            .new_disk = new_disk,
+                            .disk.device = -1,
+                            .jail.task = task,
+                            .channel = -1,
+                            .process = -1};
+    int result = 0;
+
+    for (size_t i = 0; i < COUNT(steps) && result == 0; i++)
+        if (steps[i].run(&launch, e) < 0)
+            result = err_wrap(e, "%s", steps[i].name);
+    /* If the child failed, its reason is the real one. */
+    if (launch.process >= 0 && read_child_failure(launch.channel, result ? MSG_DONTWAIT : 0, e) < 0)
+        result = -1;
+    if (result < 0 && launch.process >= 0)
+        pidfd_send_signal(launch.process, SIGKILL, NULL, 0);
+    if (result == 0 && process)
+        *process = fd_take(&launch.process);
+    let_go(&launch);
+    return result;
+}

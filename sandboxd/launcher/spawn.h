@@ -1,0 +1,80 @@
+/*
+ * Starting a sandbox takes two processes that work side by side. The worker, which is root on the
+ * host, makes the mounts that take privilege and hands them over. Its child, which has privilege
+ * only in its own user namespace, puts them together, locks itself in and becomes pid 1.
+ */
+#pragma once
+
+#include "disk.h"
+#include "record.h"
+
+/* The mounts that the worker hands over, in this order. The policy's own come last. */
+enum {
+    MOUNT_ROOT,
+    MOUNT_DEV,
+    MOUNT_FIRST_OF_POLICY,
+};
+
+/*
+ * spawn.c. Returns once the program runs. With `process`, the child stays the caller's, which gets
+ * its pidfd; without, it becomes the launcher's.
+ */
+int spawn_sandbox(const struct task *task, const struct record *record, bool new_disk, int *process,
+                  struct err *e);
+
+/* What the worker knows of its child. */
+struct identity {
+    uid_t root; /* the first of its ids, as the host sees it */
+    int user_namespace;
+};
+
+/* idmap.c. Gives a process its maps, and opens its user namespace. */
+int idmap_apply(pid_t pid, const char *users, const char *groups, struct err *e);
+/* A user namespace for mapping a writable host directory with that owner into the sandbox. */
+int idmap_for_host_files(const struct identity *identity, uid_t owner, gid_t group, struct err *e);
+
+/* rootfs.c. The working directory must be one that the worker's own mounts may cover. */
+int rootfs_make(const struct task *task, const struct record *record, const struct loop *disk,
+                bool new_disk, const struct identity *identity, struct err *e);
+
+/* Drops the mounts that rootfs_make() left in the worker's namespace, if it got that far. */
+void rootfs_unstage(void);
+
+/* host_mounts.c */
+int host_dev_make(const struct identity *identity, struct err *e);
+int host_mount_make(const struct launcher_mount *mount, const struct identity *identity,
+                    struct err *e);
+
+/* The filesystems that belong to the child's own namespaces. */
+struct kernel_mounts {
+    int proc;
+    int sys;
+    int cgroup; /* -1 on v1 */
+    int pts;
+    int shm;
+};
+
+/* The child. */
+struct jail {
+    const struct task *task;
+    int channel; /* to the worker */
+    bool unified;
+    struct io_fds cgroup_entries;
+    int program;
+    struct io_fds program_fds;
+    struct io_fds mounts;
+    struct kernel_mounts kernel;
+};
+
+/* jail.c. Returns only if a step failed. */
+int jail_enter(struct jail *jail, struct err *e);
+
+/* jail_mounts.c */
+int jail_make_kernel_mounts(struct jail *jail, struct err *e);
+int jail_pivot(struct jail *jail, struct err *e);
+int jail_attach_mounts(struct jail *jail, struct err *e);
+
+static inline bool makes_layer(const struct task *task)
+{
+    return task->request->verb == LAUNCHER_MAKE_LAYER;
+}

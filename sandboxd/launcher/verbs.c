@@ -1,0 +1,152 @@
+/* What a worker does for each verb of launcher_protocol.h. */
+#include <poll.h>
+#include <sys/wait.h>
+
+#include "disk.h"
+#include "layer_store.h"
+#include "record.h"
+#include "spawn.h"
+
+struct outcome {
+    struct launcher_reply reply;
+    struct io_fds handles;
+    bool new_disk;
+};
+
+/* After a failure, whose error stands. */
+static void undo(const struct task *task, const struct record *record, bool with_disk)
+{
+    struct err ignored = {0};
+    uint64_t cpu_ms;
+
+    if (record_end_run(record, &cpu_ms, &ignored) == 0 && with_disk)
+        record_delete(record, task->launcher->layers, &ignored);
+}
+
+static int make_disk(const struct task *task, const struct record *record, struct err *e)
+{
+    const struct launcher *launcher = task->launcher;
+
+    if (record_set_layers(record, launcher->layers, task->request, e) < 0)
+        return -1;
+    /* A disk that never outlives a crash has no use for a journal. */
+    return disk_create(launcher->templates, task->request->disk, !launcher->private, record->dir,
+                       e);
+}
+
+static int start(const struct task *task, const struct record *record, struct outcome *outcome,
+                 struct err *e)
+{
+    uint64_t cpu_ms;
+
+    if (record_has_disk(record)) {
+        if (record_attach(record, &outcome->reply, &outcome->handles, e) == 0)
+            return 0;
+        if (e->code != ESRCH || record_end_run(record, &cpu_ms, e) < 0)
+            return -1;
+    } else if (task->request->verb == LAUNCHER_WAKE) {
+        return err_set(e, ENOENT, "the sandbox's disk is missing");
+    } else {
+        outcome->new_disk = true;
+    }
+
+    if ((outcome->new_disk && make_disk(task, record, e) < 0) ||
+        spawn_sandbox(task, record, outcome->new_disk, NULL, e) < 0 ||
+        record_attach(record, &outcome->reply, &outcome->handles, e) < 0) {
+        undo(task, record, outcome->new_disk);
+        return -1;
+    }
+    return 0;
+}
+
+/* Also gives up if whoever asked for the layer has gone. */
+static int await_layer_tool(const struct task *task, int process, struct err *e)
+{
+    struct pollfd events[] = {{process, POLLIN, 0}, {task->fds.items[0], POLLRDHUP, 0}};
+    siginfo_t end;
+
+    if (poll(events, COUNT(events), -1) < 0 || !events[0].revents)
+        return err_set(e, ECANCELED, "the layer is no longer wanted");
+    if (waitid(P_PIDFD, (id_t)process, &end, WEXITED) < 0)
+        return err_sys(e, "wait for the layer tool");
+    if (end.si_code != CLD_EXITED)
+        return err_set(e, ECHILD, "the layer tool was killed by signal %d", end.si_status);
+    return end.si_status ? err_set(e, ECHILD, "the layer tool failed") : 0;
+}
+
+static int make_layer(const struct task *task, const struct record *record, struct err *e)
+{
+    const struct launcher_request *request = task->request;
+    auto_fd process = -1;
+    uint64_t cpu_ms;
+    int result = -1;
+
+    if (record_has_disk(record))
+        return err_set(e, EEXIST, "a sandbox has the id %s", request->id);
+    if (make_disk(task, record, e) == 0 && spawn_sandbox(task, record, true, &process, e) == 0 &&
+        await_layer_tool(task, process, e) == 0 && record_end_run(record, &cpu_ms, e) == 0)
+        result = layer_publish(task->launcher->layers, request->id, record->dir, request->image, e);
+    undo(task, record, true);
+    return result;
+}
+
+static int perform(const struct task *task, struct record *record, struct outcome *outcome,
+                   struct err *e)
+{
+    enum launcher_verb verb = task->request->verb;
+    bool creates = verb == LAUNCHER_CREATE || verb == LAUNCHER_MAKE_LAYER;
+
+    /* Only root's own commands, which start a private launcher, may add to the images. */
+    if (verb == LAUNCHER_MAKE_LAYER && !task->launcher->private)
+        return err_set(e, EPERM, "the daemon's launcher makes no layers");
+    if (record_open(record, task->launcher->home, task->request->id, creates, e) < 0) {
+        if (e->code != ENOENT || creates)
+            return -1;
+        if (verb == LAUNCHER_STOP || verb == LAUNCHER_DELETE)
+            return 0;
+        return err_set(e, verb == LAUNCHER_ATTACH ? ESRCH : ENOENT,
+                       "the sandbox's disk is missing");
+    }
+
+    switch (verb) {
+    case LAUNCHER_CREATE:
+    case LAUNCHER_WAKE:
+        return start(task, record, outcome, e);
+    case LAUNCHER_ATTACH:
+        return record_attach(record, &outcome->reply, &outcome->handles, e);
+    case LAUNCHER_STOP:
+        return record_end_run(record, &outcome->reply.cpu_ms, e) < 0 ? -1 : record_sync(record, e);
+    case LAUNCHER_DELETE:
+        if (record_end_run(record, &outcome->reply.cpu_ms, e) < 0)
+            return -1;
+        return record_delete(record, task->launcher->layers, e);
+    case LAUNCHER_MAKE_LAYER:
+        return make_layer(task, record, e);
+    }
+    return err_set(e, EBADMSG, "unknown verb");
+}
+
+void task_refuse(int socket, const struct err *e)
+{
+    struct launcher_reply reply = {.error = *e};
+
+    /* The descriptor is the sender's choice, and may be one that never takes a message. */
+    if (poll(&(struct pollfd){socket, POLLOUT, 0}, 1, 0) > 0)
+        io_send(socket, &reply, sizeof reply, NULL);
+}
+
+void task_run(const struct task *task)
+{
+    auto_record struct record record = RECORD_CLOSED;
+    struct outcome outcome = {0};
+    struct err e = {0};
+
+    if (perform(task, &record, &outcome, &e) < 0) {
+        task_refuse(task->fds.items[0], &e);
+        return;
+    }
+    io_send(task->fds.items[0], &outcome.reply, sizeof outcome.reply, &outcome.handles);
+    /* Nobody waits for this. A stop does it again, and reports a failure. */
+    if (outcome.new_disk && !task->launcher->private)
+        record_sync(&record, &e);
+}

@@ -1,0 +1,284 @@
+#include "job.h"
+
+#include <sys/param.h>
+
+#include "channel.h"
+#include "layer_tool.h"
+
+#define KILL_RETRY_MS 10
+/* A broken connection is nearly always a sandbox ending, which comes with a better reason. */
+#define BREAK_GRACE_MS 2000
+
+void job_close(struct job *job)
+{
+    sandbox_leave(&job->user);
+    channel_close(&job->channel);
+    channel_close(&job->killing);
+    timer_stop(&job->timer);
+    buf_free(&job->request);
+    free(job->id);
+    job->id = NULL;
+}
+
+static void finish(struct job *job, const struct job_outcome *outcome)
+{
+    job_close(job);
+    job->finished(job, outcome);
+}
+
+static void on_lost(struct sandbox_user *user, const struct err *why)
+{
+    finish(CONTAINER_OF(user, struct job, user),
+           &(struct job_outcome){.end = JOB_LOST, .error = *why});
+}
+
+static void on_break_unexplained(struct timer *timer)
+{
+    struct job_outcome outcome = {.end = JOB_LOST};
+
+    err_set(&outcome.error, EPROTO, "the connection to the sandbox's runner broke");
+    finish(CONTAINER_OF(timer, struct job, timer), &outcome);
+}
+
+/* False if the frame is not a sound last one. */
+static bool read_outcome(struct wire_frame *frame, struct job_outcome *outcome)
+{
+    static const enum job_end endings[] = {
+        [ENDED_EXIT] = JOB_EXITED,       [ENDED_SIGNAL] = JOB_SIGNALLED,
+        [ENDED_TIMEOUT] = JOB_TIMED_OUT, [ENDED_MEMORY] = JOB_OUT_OF_MEMORY,
+        [ENDED_KILLED] = JOB_KILLED,
+    };
+    uint32_t first = wire_get_u32(frame);
+
+    if (frame->type == RUNNER_ENDED && first < COUNT(endings)) {
+        outcome->end = endings[first];
+        outcome->code = wire_get_u32(frame) & 0xff;
+    } else if (frame->type == RUNNER_RESULT) {
+        uint32_t media = wire_get_u32(frame);
+
+        outcome->end = JOB_ANSWERED;
+        outcome->is_error = first;
+        outcome->media = media < MEDIA_COUNT ? (enum tool_media)media : MEDIA_TEXT;
+        outcome->body = wire_get_bytes(frame);
+    } else if (frame->type == RUNNER_FAILED) {
+        outcome->end = JOB_REFUSED;
+        outcome->code = first;
+        err_set(&outcome->error, EINVAL, "%s", wire_get_text(frame));
+    } else {
+        return false;
+    }
+    return !frame->bad;
+}
+
+static void on_frame(void *owner, struct wire_frame *frame)
+{
+    struct job_outcome outcome = {0};
+    struct job *job = owner;
+
+    if (frame && frame->type == RUNNER_STARTED) {
+        if (job->started)
+            job->started(job);
+    } else if (frame && frame->type == RUNNER_OUTPUT) {
+        int stream = wire_get_u32(frame) == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
+
+        wire_get_u64(frame);
+        if (job->output)
+            job->output(job, stream, wire_get_bytes(frame));
+    } else if (frame && read_outcome(frame, &outcome)) {
+        finish(job, &outcome);
+    } else {
+        channel_close(&job->channel);
+        channel_close(&job->killing);
+        timer_start(&job->timer, BREAK_GRACE_MS, on_break_unexplained);
+    }
+}
+
+static void on_written(void *owner)
+{
+    struct job *job = owner;
+
+    if (job->input_taken)
+        job->input_taken(job);
+}
+
+static void on_ready(struct sandbox_user *user)
+{
+    static const struct channel_handlers handlers = {on_frame, on_written};
+    struct job *job = CONTAINER_OF(user, struct job, user);
+
+    job->sent = true;
+    job->channel = channel_open(user->sandbox, &job->request, &handlers, job);
+}
+
+static size_t begin_about(struct buf *request, enum runner_frame type, const char *subject)
+{
+    size_t begun = request_begin(request, type);
+
+    wire_put_text(request, subject);
+    return begun;
+}
+
+static void put_context(struct buf *request, const struct policy *policy,
+                        const struct command_spec *command)
+{
+    auto_strings struct strings env = {0};
+    const char *directory = command->directory ? command->directory : SANDBOX_WORKSPACE;
+    auto_free char *absolute =
+        mem_printf("%s%s", *directory == '/' ? "" : SANDBOX_WORKSPACE "/", directory);
+
+    for (size_t i = 0; i < policy->env.count; i++)
+        strings_add(&env, policy->env.items[i]);
+    for (size_t i = 0; i < command->env.count; i++)
+        strings_set_variable(&env, command->env.items[i]);
+    wire_put_text(request, command->user ? command->user : policy->user);
+    wire_put_text(request, absolute);
+    wire_put_strings(request, &env);
+}
+
+static void on_too_large(struct timer *timer)
+{
+    struct job_outcome outcome = {.end = JOB_REFUSED, .code = FAILED_OTHER};
+
+    err_set(
+        &outcome.error, E2BIG,
+        "the input is larger than 64 MiB or a quarter of the sandbox's memory; send it in parts");
+    finish(CONTAINER_OF(timer, struct job, timer), &outcome);
+}
+
+static void start(struct job *job, struct sandbox *sandbox, const char *id, size_t begun)
+{
+    wire_end(&job->request, begun);
+    job->id = mem_strdup(id);
+    job->sent = false;
+    job->user = (struct sandbox_user){.ready = on_ready, .lost = on_lost};
+    /* The runner holds a request whole, and must not be the one that runs out of memory. */
+    if (job->request.size > MIN(RUNNER_MAX_REQUEST, sandbox->policy->resources.memory / 4))
+        timer_start(&job->timer, 0, on_too_large);
+    else
+        sandbox_enter(sandbox, &job->user);
+}
+
+void job_run_command(struct job *job, struct sandbox *sandbox, const char *id,
+                     const struct command_spec *command)
+{
+    size_t begun = begin_about(&job->request, RUNNER_EXEC, id);
+
+    put_context(&job->request, sandbox->policy, command);
+    wire_put_strings(&job->request, &command->argv);
+    wire_put_u32(&job->request, command->flags);
+    wire_put_u64(&job->request, command->timeout_ms);
+    wire_put_u32(&job->request, command->rows);
+    wire_put_u32(&job->request, command->columns);
+    start(job, sandbox, id, begun);
+}
+
+void job_call_tool(struct job *job, struct sandbox *sandbox, const char *id, const char *thread,
+                   struct span input)
+{
+    size_t begun = begin_about(&job->request, RUNNER_TOOL, id);
+
+    put_context(&job->request, sandbox->policy, &(struct command_spec){0});
+    wire_put_text(&job->request, thread);
+    buf_add(&job->request, input.data, input.size);
+    start(job, sandbox, id, begun);
+}
+
+void job_send_input(struct job *job, struct span bytes)
+{
+    struct buf frames = {0};
+
+    if (!job->channel)
+        return;
+    for (size_t at = 0; at < bytes.size; at += RUNNER_MAX_CHUNK) {
+        size_t begun = wire_begin(&frames, RUNNER_INPUT);
+
+        wire_put_bytes(&frames,
+                       (struct span){bytes.data + at, MIN(bytes.size - at, RUNNER_MAX_CHUNK)});
+        wire_end(&frames, begun);
+    }
+    channel_send(job->channel, &frames);
+}
+
+void job_end_input(struct job *job)
+{
+    struct buf frame = {0};
+
+    if (!job->channel)
+        return;
+    wire_end(&frame, wire_begin(&frame, RUNNER_INPUT_END));
+    channel_send(job->channel, &frame);
+}
+
+void job_pause_output(struct job *job, bool paused)
+{
+    if (job->channel)
+        channel_pause(job->channel, paused);
+}
+
+static void order(struct sandbox *sandbox, enum runner_frame type, const char *subject,
+                  const uint32_t *numbers, size_t count)
+{
+    struct buf request = {0};
+    size_t begun = begin_about(&request, type, subject);
+
+    for (size_t i = 0; i < count; i++)
+        wire_put_u32(&request, numbers[i]);
+    wire_end(&request, begun);
+    channel_order(sandbox, &request);
+}
+
+void job_signal(struct job *job, int signal)
+{
+    if (job->channel)
+        order(job->user.sandbox, RUNNER_SIGNAL, job->id, (uint32_t[]){(uint32_t)signal}, 1);
+}
+
+void job_resize(struct job *job, uint32_t rows, uint32_t columns)
+{
+    if (job->channel)
+        order(job->user.sandbox, RUNNER_RESIZE, job->id, (uint32_t[]){rows, columns}, 2);
+}
+
+void job_release(struct sandbox *sandbox, const char *id)
+{
+    order(sandbox, RUNNER_RELEASE, id, NULL, 0);
+}
+
+void job_close_shell(struct sandbox *sandbox, const char *thread)
+{
+    order(sandbox, RUNNER_CLOSE_SHELL, thread, NULL, 0);
+}
+
+static void on_killed_unsent(struct timer *timer)
+{
+    finish(CONTAINER_OF(timer, struct job, timer), &(struct job_outcome){.end = JOB_KILLED});
+}
+
+static void on_kill_due(struct timer *timer)
+{
+    job_kill(CONTAINER_OF(timer, struct job, timer));
+}
+
+/* The kill has a connection of its own, and can overtake the request that starts the job. */
+static void on_kill_answered(void *owner, struct wire_frame *frame)
+{
+    struct job *job = owner;
+
+    channel_close(&job->killing);
+    if (!frame || frame->type != RUNNER_DONE)
+        timer_start(&job->timer, KILL_RETRY_MS, on_kill_due);
+}
+
+void job_kill(struct job *job)
+{
+    static const struct channel_handlers handlers = {.frame = on_kill_answered};
+    struct buf request = {0};
+
+    if (job->id && !job->sent) {
+        sandbox_leave(&job->user);
+        timer_start(&job->timer, 0, on_killed_unsent);
+    } else if (job->channel && !job->killing) {
+        wire_end(&request, begin_about(&request, RUNNER_KILL, job->id));
+        job->killing = channel_open(job->user.sandbox, &request, &handlers, job);
+    }
+}

@@ -1,0 +1,410 @@
+/*
+ * The state machine. Calls and replies only note what is wanted or what has happened; advance(),
+ * which runs from a timer, is the one place that acts on it and calls back.
+ */
+#include "sandbox.h"
+
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "budget.h"
+#include "channel.h"
+#include "launch.h"
+#include "layer_tool.h"
+
+#define RETRY_MS 1000
+
+static void advance(struct timer *timer);
+
+void sandbox_reconsider(struct sandbox *sandbox)
+{
+    timer_start(&sandbox->timer, 0, advance);
+}
+
+static void note_change(struct sandbox *sandbox)
+{
+    sandbox->unreported = true;
+    sandbox_reconsider(sandbox);
+}
+
+static void set_state(struct sandbox *sandbox, enum sandbox_state state)
+{
+    sandbox->state = state;
+    note_change(sandbox);
+}
+
+static void set_reason(struct sandbox *sandbox, const struct err *reason)
+{
+    free(sandbox->reason);
+    sandbox->reason = reason ? (struct err *)mem_copy(reason, sizeof *reason) : NULL;
+}
+
+static void drop_handles(struct sandbox *sandbox)
+{
+    watch_stop(&sandbox->process);
+    channel_close(&sandbox->preparing);
+    channel_drop_orders(sandbox);
+    for (size_t i = 0; i < HANDLE_COUNT; i++)
+        fd_drop(&sandbox->handles[i]);
+}
+
+/* Users that enter from inside a callback go to the end of the list, and are not turned away. */
+static void turn_users_away(struct sandbox *sandbox, const struct err *reason)
+{
+    const struct err why = *reason;
+    struct sandbox_user end = {0};
+
+    TAILQ_INSERT_TAIL(&sandbox->users, &end, link);
+    for (struct sandbox_user *user; (user = TAILQ_FIRST(&sandbox->users)) != &end;) {
+        sandbox_leave(user);
+        sandbox->facts.idle_since_ms = clock_wall_ms();
+        if (user->lost)
+            user->lost(user, &why);
+    }
+    TAILQ_REMOVE(&sandbox->users, &end, link);
+}
+
+static void tell_users_ready(struct sandbox *sandbox)
+{
+    for (struct sandbox_user *user = TAILQ_FIRST(&sandbox->users); user;) {
+        if (user->told_ready) {
+            user = TAILQ_NEXT(user, link);
+            continue;
+        }
+        user->told_ready = true;
+        if (user->ready)
+            user->ready(user);
+        user = TAILQ_FIRST(&sandbox->users);
+    }
+}
+
+static void stop_because(struct sandbox *sandbox, const struct err *reason)
+{
+    if (!sandbox->wants_stop && !sandbox->wants_delete)
+        set_reason(sandbox, reason);
+    sandbox->wants_stop = true;
+    sandbox_reconsider(sandbox);
+}
+
+static void on_runner_gone(struct watch *watch, int events)
+{
+    struct sandbox *sandbox = CONTAINER_OF(watch, struct sandbox, process);
+    struct err e = {0};
+
+    watch_stop(watch);
+    err_set(&e, ESRCH,
+            "the sandbox ended unexpectedly; its files are kept, its processes are gone");
+    stop_because(sandbox, &e);
+}
+
+static void on_prepared(void *owner, struct wire_frame *frame)
+{
+    struct sandbox *sandbox = owner;
+    struct err e = {0};
+
+    channel_close(&sandbox->preparing);
+    if (frame && frame->type == RUNNER_DONE) {
+        sandbox->facts.has_disk = true;
+        set_state(sandbox, SANDBOX_RUNNING);
+        return;
+    }
+    if (frame)
+        wire_get_u32(frame);
+    err_set(&e, EINVAL, "cannot start the sandbox: %s",
+            frame ? wire_get_text(frame) : "its runner ended at once");
+    stop_because(sandbox, &e);
+}
+
+/* Until this has worked, the disk holds nothing, and a stop deletes it. */
+static void prepare_disk(struct sandbox *sandbox)
+{
+    static const struct channel_handlers handlers = {.frame = on_prepared};
+    struct buf request = {0};
+    size_t begun = request_begin(&request, RUNNER_PREPARE);
+
+    wire_put_text(&request, sandbox->policy->user);
+    wire_put_text(&request, SANDBOX_WORKSPACE);
+    wire_end(&request, begun);
+    sandbox->preparing = channel_open(sandbox, &request, &handlers, sandbox);
+}
+
+static void on_started(struct sandbox *sandbox, const struct launcher_reply *reply,
+                       const struct io_fds *handles)
+{
+    memcpy(sandbox->handles, handles->items, sizeof sandbox->handles);
+    sandbox->cpu_in_microseconds = reply->cpu_in_microseconds;
+    watch_start(&sandbox->process, sandbox->handles[HANDLE_PROCESS], UV_READABLE, on_runner_gone);
+    if (!sandbox->facts.run_started_ms)
+        sandbox->facts.run_started_ms = clock_wall_ms();
+    if (sandbox->facts.has_disk)
+        set_state(sandbox, SANDBOX_RUNNING);
+    else
+        prepare_disk(sandbox);
+}
+
+/* When it died is unknown; it ran at least until it was last used. */
+static void on_found_dead(struct sandbox *sandbox)
+{
+    struct sandbox_facts *facts = &sandbox->facts;
+    struct err e = {0};
+
+    if (facts->run_started_ms) {
+        facts->running_ms +=
+            MAX(facts->idle_since_ms, facts->run_started_ms) - facts->run_started_ms;
+        facts->run_started_ms = 0;
+        err_set(&e, ESRCH, "the sandbox ended while sandboxd was not running");
+        set_reason(sandbox, &e);
+    }
+    set_state(sandbox, SANDBOX_STOPPING);
+}
+
+static void on_ended(struct sandbox *sandbox, const struct launcher_reply *reply)
+{
+    sandbox->facts.cpu_ms += reply->cpu_ms;
+    sandbox->facts.running_ms = sandbox_running_ms(sandbox);
+    sandbox->facts.run_started_ms = 0;
+    set_state(sandbox, sandbox->state == SANDBOX_DELETING ? SANDBOX_DELETED : SANDBOX_STOPPED);
+}
+
+void sandbox_launched(struct sandbox *sandbox, enum launcher_verb verb, const struct err *failure,
+                      const struct launcher_reply *reply, struct io_fds *handles)
+{
+    bool starts = verb == LAUNCHER_CREATE || verb == LAUNCHER_WAKE;
+
+    sandbox_reconsider(sandbox);
+    if (verb == LAUNCHER_ATTACH && (!failure || failure->code == ESRCH))
+        sandbox->recovering = false;
+
+    if (!failure && (starts || verb == LAUNCHER_ATTACH)) {
+        on_started(sandbox, reply, handles);
+    } else if (!failure) {
+        on_ended(sandbox, reply);
+    } else if (verb == LAUNCHER_ATTACH && failure->code == ESRCH) {
+        on_found_dead(sandbox);
+    } else if (starts && failure->code != ECONNRESET) {
+        struct err e = *failure;
+
+        err_wrap(&e, "cannot start the sandbox");
+        stop_because(sandbox, &e);
+    } else {
+        /* Every request is safe to repeat, and a sandbox must not be left half stopped. */
+        set_reason(sandbox, failure);
+        sandbox->not_before = loop_now() + RETRY_MS;
+        note_change(sandbox);
+    }
+}
+
+static void begin_ending(struct sandbox *sandbox, enum sandbox_state state)
+{
+    sandbox->wants_stop = false;
+    drop_handles(sandbox);
+    set_state(sandbox, state);
+    turn_users_away(sandbox, sandbox->reason);
+}
+
+/* These three return how long the sandbox can be left alone. */
+
+static uint64_t idle_time_left(const struct sandbox *sandbox, uint64_t limit_ms)
+{
+    uint64_t due = sandbox->facts.idle_since_ms + limit_ms, now = clock_wall_ms();
+
+    if (!limit_ms || sandbox_in_use(sandbox))
+        return UINT64_MAX;
+    return due > now ? due - now : 0;
+}
+
+static uint64_t tend_running(struct sandbox *sandbox)
+{
+    uint64_t idle_left = idle_time_left(sandbox, sandbox->policy->idle.stop_after_ms);
+    struct err e = {0};
+
+    if (sandbox_check_budget(sandbox, &e) < 0)
+        stop_because(sandbox, &e);
+    else if (idle_left == 0)
+        sandbox_stop(sandbox, "after its idle time");
+    else
+        tell_users_ready(sandbox);
+    return MIN(idle_left, budget_safe_ms(sandbox));
+}
+
+static uint64_t tend_stopped(struct sandbox *sandbox)
+{
+    uint64_t idle_left = idle_time_left(sandbox, sandbox->policy->idle.delete_after_ms);
+    struct err e = {0};
+
+    if (idle_left == 0) {
+        sandbox_delete(sandbox, "after its idle time");
+    } else if (sandbox_in_use(sandbox) && sandbox_check_budget(sandbox, &e) < 0) {
+        turn_users_away(sandbox, &e);
+    } else if (sandbox_in_use(sandbox)) {
+        set_reason(sandbox, NULL);
+        set_state(sandbox, SANDBOX_STARTING);
+    }
+    return idle_left;
+}
+
+static uint64_t ask_launcher(struct sandbox *sandbox)
+{
+    bool has_disk = sandbox->facts.has_disk;
+
+    if (loop_now() < sandbox->not_before)
+        return sandbox->not_before - loop_now();
+    if (sandbox->recovering)
+        launch_start(sandbox, LAUNCHER_ATTACH);
+    else if (sandbox->state == SANDBOX_STOPPING)
+        launch_start(sandbox, has_disk ? LAUNCHER_STOP : LAUNCHER_DELETE);
+    else if (sandbox->host->may_launch && !sandbox->host->may_launch(sandbox))
+        return UINT64_MAX;
+    else if (sandbox->state == SANDBOX_DELETING)
+        launch_start(sandbox, LAUNCHER_DELETE);
+    else
+        launch_start(sandbox, has_disk ? LAUNCHER_WAKE : LAUNCHER_CREATE);
+    return UINT64_MAX;
+}
+
+static uint64_t step(struct sandbox *sandbox)
+{
+    enum sandbox_state state = sandbox->state;
+
+    if (state == SANDBOX_DELETING && sandbox_in_use(sandbox)) {
+        struct err e = {0};
+
+        err_set(&e, ENOENT, "the sandbox is being deleted");
+        turn_users_away(sandbox, &e);
+    }
+    if (sandbox->launch.verb)
+        return UINT64_MAX;
+    if (sandbox->recovering)
+        return ask_launcher(sandbox);
+
+    if (sandbox->wants_delete && state != SANDBOX_DELETING)
+        begin_ending(sandbox, SANDBOX_DELETING);
+    else if (sandbox->wants_stop && (state == SANDBOX_STARTING || state == SANDBOX_RUNNING))
+        begin_ending(sandbox, SANDBOX_STOPPING);
+    else if (state == SANDBOX_RUNNING)
+        return tend_running(sandbox);
+    else if (state == SANDBOX_STOPPED)
+        return tend_stopped(sandbox);
+    else if (!sandbox->preparing)
+        return ask_launcher(sandbox);
+    return UINT64_MAX;
+}
+
+static void advance(struct timer *timer)
+{
+    struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, timer);
+    bool deleted = sandbox->state == SANDBOX_DELETED;
+
+    if (deleted)
+        turn_users_away(sandbox, sandbox->reason);
+    if (sandbox->unreported) {
+        sandbox->unreported = false;
+        if (sandbox->host->changed)
+            sandbox->host->changed(sandbox);
+    }
+    if (deleted)
+        return;
+
+    uint64_t quiet_ms = step(sandbox);
+    if (!timer_is_set(timer) && quiet_ms != UINT64_MAX)
+        timer_start(timer, quiet_ms, advance);
+}
+
+struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, struct image *image)
+{
+    struct sandbox *sandbox = mem_new(struct sandbox);
+
+    sandbox->host = host;
+    id_generate(sandbox->id);
+    sandbox->policy = policy;
+    sandbox->image = *image;
+    *image = (struct image){0};
+    sandbox->facts.idle_since_ms = clock_wall_ms();
+    TAILQ_INIT(&sandbox->users);
+    for (size_t i = 0; i < HANDLE_COUNT; i++)
+        sandbox->handles[i] = -1;
+    sandbox_reconsider(sandbox);
+    return sandbox;
+}
+
+void sandbox_recover(struct sandbox *sandbox, const char *id, enum sandbox_state state,
+                     const struct sandbox_facts *facts)
+{
+    snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
+    sandbox->facts = *facts;
+    if (state == SANDBOX_DELETING) {
+        sandbox_delete(sandbox, "before sandboxd was restarted");
+    } else if (state == SANDBOX_STOPPING) {
+        sandbox->state = state;
+    } else if (state != SANDBOX_STOPPED) {
+        sandbox->state = SANDBOX_STARTING;
+        sandbox->recovering = true;
+    }
+}
+
+void sandbox_free(struct sandbox *sandbox)
+{
+    launch_abandon(sandbox);
+    drop_handles(sandbox);
+    timer_stop(&sandbox->timer);
+    policy_free(sandbox->policy);
+    image_free(&sandbox->image);
+    free(sandbox->reason);
+    free(sandbox);
+}
+
+void sandbox_enter(struct sandbox *sandbox, struct sandbox_user *user)
+{
+    user->sandbox = sandbox;
+    user->told_ready = false;
+    TAILQ_INSERT_TAIL(&sandbox->users, user, link);
+    sandbox_reconsider(sandbox);
+}
+
+void sandbox_leave(struct sandbox_user *user)
+{
+    struct sandbox *sandbox = user->sandbox;
+
+    if (!sandbox)
+        return;
+    TAILQ_REMOVE(&sandbox->users, user, link);
+    user->sandbox = NULL;
+    if (!sandbox_in_use(sandbox)) {
+        sandbox->facts.idle_since_ms = clock_wall_ms();
+        note_change(sandbox);
+    }
+}
+
+void sandbox_stop(struct sandbox *sandbox, const char *why)
+{
+    struct err e = {0};
+
+    err_set(&e, ESHUTDOWN, "the sandbox was stopped %s", why);
+    if (sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_RUNNING)
+        stop_because(sandbox, &e);
+}
+
+void sandbox_delete(struct sandbox *sandbox, const char *why)
+{
+    struct err e = {0};
+
+    if (sandbox->wants_delete)
+        return;
+    err_set(&e, ESHUTDOWN, "the sandbox was deleted %s", why);
+    set_reason(sandbox, &e);
+    sandbox->wants_delete = true;
+    sandbox_reconsider(sandbox);
+}
+
+bool sandbox_in_use(const struct sandbox *sandbox)
+{
+    return !TAILQ_EMPTY(&sandbox->users);
+}
+
+const char *sandbox_state_name(enum sandbox_state state)
+{
+    static const char *const names[] = {"stopped",  "starting", "running",
+                                        "stopping", "deleting", "deleted"};
+
+    return names[state];
+}
