@@ -225,7 +225,11 @@ void connection_open(struct runner *runner, int fd)
     c->socket = watch_make(&runner->loop, fd, advance, c);
     c->wake = timer_make(&runner->loop, advance, c);
     c->reader = (struct reader){.wake = &c->wake, .follows_output = true};
-    if (++runner->connection_count > MAX_CONNECTIONS)
+    if (++runner->connection_count > MAX_CONNECTIONS) {
         refuse(c, "the sandbox has too many open connections; close some, and try again");
-    advance(c);
+        advance(c);
+    } else {
+        /* Reading at once could let a RUNNER_KILL overtake the request that starts its job. */
+        watch_set(&c->socket, EPOLLIN);
+    }
 }

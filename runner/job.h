@@ -7,6 +7,7 @@
 #include "runner_protocol.h"
 
 #define JOB_STREAMS 2
+#define TOOL_STOPPED "tool '%s' was stopped, and may have already done some or all of its work"
 
 /* The latest bytes of a stream. */
 struct ring {

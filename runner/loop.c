@@ -50,12 +50,16 @@ struct timer timer_make(struct loop *loop, loop_callback *callback, void *owner)
 
 void timer_start(struct timer *timer, uint64_t delay_ms)
 {
+    /* The clock rounds down, and a time limit must not strike early. */
+    uint64_t due_ms = clock_monotonic_ms() + MIN(delay_ms, LONGEST_DELAY_MS) + (delay_ms > 0);
     struct timer *later;
 
+    /* Being woken again must not cost a machine its place in the queue. */
+    if (delay_ms == 0 && timer->armed && timer->due_ms <= due_ms)
+        return;
     timer_stop(timer);
     timer->armed = true;
-    /* The clock rounds down, and a time limit must not strike early. */
-    timer->due_ms = clock_monotonic_ms() + MIN(delay_ms, LONGEST_DELAY_MS) + (delay_ms > 0);
+    timer->due_ms = due_ms;
     TAILQ_FOREACH (later, &timer->loop->timers, link) {
         if (later->due_ms > timer->due_ms) {
             TAILQ_INSERT_BEFORE(later, timer, link);

@@ -20,7 +20,7 @@ void pages_map(struct pages *pages, size_t capacity)
         abort();
     pages->capacity = capacity;
     pages_share(pages, false);
-    /* Neighbouring mappings merge, so even two halves can make room for a huge page. */
+    /* Or the first byte could cost a huge page. Neighbouring mappings merge, so halves count. */
     if (capacity >= SMALLEST_HUGE_PAGE / 2)
         madvise(pages->data, capacity, MADV_NOHUGEPAGE);
 }

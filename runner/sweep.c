@@ -102,7 +102,7 @@ static bool catch_more(const struct sweep *sweep, DIR *proc, struct caught *caug
             read_process(dirfd(proc), &process) < 0 || !is_wanted(sweep, caught, &process))
             continue;
         kill(process.pid, SIGSTOP);
-        caught->bits.data[process.pid / NBBY] |= (char)(1 << process.pid % NBBY);
+        ((uint8_t *)caught->bits.data)[process.pid / NBBY] |= (uint8_t)(1 << process.pid % NBBY);
         caught->highest = MAX(caught->highest, process.pid);
         found = true;
     }

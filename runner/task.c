@@ -3,7 +3,6 @@
 #include <sys/wait.h>
 
 #include "drain.h"
-#include "io.h"
 #include "oom.h"
 #include "tree.h"
 
@@ -60,7 +59,7 @@ static void fail(struct task *task)
     struct err e = {0};
 
     if (task->stopped && job->tool) {
-        buf_printf(&text, "tool '%s' was stopped", job->tool);
+        buf_printf(&text, TOOL_STOPPED, job->tool);
         job_end_tool(job, true, buf_span(&text));
         return;
     }
@@ -118,19 +117,18 @@ static void stop(void *worker)
 
 static int launch(struct task *task, struct spawn *spawn, struct err *e)
 {
-    auto_fd child_end = -1;
-
     if (task->job->tool) {
         int ends[2];
 
         if (pipe_open(ends, 0) < 0)
             return err_sys(e, "make a pipe");
         task->pipe.fd = ends[0];
-        spawn->streams[STDOUT_FILENO] = child_end = ends[1];
+        spawn->streams[STDOUT_FILENO] = ends[1];
         pages_map(&task->reply, RUNNER_MAX_REPLY);
         watch_set(&task->pipe, EPOLLIN);
     }
     task->tree = tree_start(task->job->runner, spawn, &task->wake, e);
+    spawn_close_streams(spawn);
     return task->tree ? 0 : -1;
 }
 

@@ -11,7 +11,7 @@
 #define MAX_COMMAND_SIZE (4 * MiB)
 #define MAX_TIMEOUT_MS 295000
 #define START_TIMEOUT_MS 30000
-#define STOPPED_TEXT "tool 'bash' was stopped"
+#define NEVER_RAN "tool 'bash' was stopped before the command ran"
 
 /* A tool call, or RUNNER_CLOSE_SHELL, which is a restart whose job is not a tool call. */
 struct call {
@@ -122,7 +122,7 @@ static void deliver_result(struct thread *thread, struct call *call)
     int status = call->status;
 
     if (call->stopped)
-        buf_add_text(&text, STOPPED_TEXT);
+        buf_printf(&text, TOOL_STOPPED, call->job->tool);
     if (thread->unreported_loss)
         buf_add_text(next_line(&text), "[The previous shell had ended, so this command ran in a "
                                        "new one, without its variables and functions.]");
@@ -168,7 +168,7 @@ static bool step_waiting(struct thread *thread, struct call *call)
     struct shell *shell;
 
     if (call->stopped) {
-        end_call(call, true, STOPPED_TEXT);
+        end_call(call, true, NEVER_RAN);
     } else if (call->restart) {
         call->phase = CLEARING;
         if (thread->shell)
@@ -229,7 +229,7 @@ static bool step_starting(struct thread *thread, struct call *call)
     struct err e = {0};
 
     if (!shell->busy && call->stopped) {
-        end_call(call, true, STOPPED_TEXT);
+        end_call(call, true, NEVER_RAN);
         return true;
     }
     if (!shell->busy) {
@@ -247,7 +247,7 @@ static bool step_starting(struct thread *thread, struct call *call)
     tree_kill(shell->tree);
     retire_shell(thread);
     if (call->stopped)
-        end_call(call, true, STOPPED_TEXT);
+        end_call(call, true, NEVER_RAN);
     else
         job_fail(call_free(call), FAILED_OTHER, &e);
     return true;
@@ -363,7 +363,7 @@ static void stop(void *worker)
     call->stopped = true;
     timer_start(&call->thread->wake, 0);
     if (call->phase == WAITING)
-        end_call(call, true, STOPPED_TEXT);
+        end_call(call, true, NEVER_RAN);
 }
 
 static struct call *enqueue(struct thread *thread, struct job *job, bool restart)
