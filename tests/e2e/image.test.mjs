@@ -119,7 +119,8 @@ test('a sandbox keeps its files when the image is replaced, and blocks its remov
 test('imports at the same time all succeed and leave one layer for each name', async (t) => {
   const box = fresh(t);
   const tree = makeTree(box, 'one');
-  await Promise.all(['a', 'b', 'a', 'b'].map((name) => box.succeed(['image', 'import', name, tree])));
+  const importAs = (name) => box.succeed(['image', 'import', name, tree]);
+  await Promise.all(['a', 'b', 'a', 'b'].map(importAs));
   assert.deepEqual(await names(box), ['a', 'b']);
   assert.equal(layers(box).length, 2);
 });
@@ -177,7 +178,7 @@ test('the default image has working tools and nothing of the host that built it'
     git init -q -b main && git add a.c && git commit -qm first
     hash curl rg ps rsync ssh /usr/sbin/sshd && test -s /etc/ssl/certs/ca-certificates.crt
     sudo -n id -u
-    find /etc/ssh -name 'ssh_host_*'; find /etc -name machine-id; cat /etc/resolv.conf /etc/hostname
+    sudo find /etc -name 'ssh_host_*' -o -name machine-id; cat /etc/resolv.conf /etc/hostname
     ! grep -ri proxy /etc/apt/apt.conf.d /etc/environment`);
   assert.deepEqual({ status, stdout, stderr }, { status: 0, stdout: '0\nsandbox\n', stderr: '' });
 });
