@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/vfs.h>
+#include <sys/xattr.h>
 
 #include "io.h"
 
@@ -28,7 +29,8 @@ static bool lists(const char *list, const char *separators, const char *word)
     return false;
 }
 
-char *cgroup_home(const char *controller, struct err *e)
+/* The caller's group in the hierarchy of a v1 controller or, with "", in that of v2. */
+static char *own_group(const char *controller, struct err *e)
 {
     auto_buf struct buf text = {0};
 
@@ -49,9 +51,22 @@ char *cgroup_home(const char *controller, struct err *e)
     }
     err_set(e, ENOENT,
             "the %s cgroup controller is not mounted under " CGROUP_ROOT
-            "; enable it in the kernel "
-            "and mount it, or boot with cgroup v2",
+            "; enable it in the kernel and mount it, or boot with cgroup v2",
             *controller ? controller : "unified");
+    return NULL;
+}
+
+char *cgroup_home(enum controller controller, struct err *e)
+{
+    static const char *const v1_names[CONTROLLER_COUNT] = {"cpu",  "cpuacct", "memory",
+                                                           "pids", "freezer", "blkio"};
+    char *path = own_group(cgroup_is_unified() ? "" : v1_names[controller], e);
+
+    if (!path || access(path, W_OK) == 0)
+        return path;
+    (void)err_sys(e, "cannot use the cgroup %s", path);
+    (void)err_remedy(e, "cgroups must be mounted, writable, under " CGROUP_ROOT);
+    free(path);
     return NULL;
 }
 
@@ -71,6 +86,13 @@ static bool is_alone(int home)
     snprintf(self, sizeof self, "%d\n", getpid());
     return io_read_file(home, "cgroup.procs", sizeof self, &members) == 0 &&
            strcmp(members.data, self) == 0;
+}
+
+/* In any other group, systemd turns the controllers off again, and with them every limit. */
+static bool is_delegated(int home)
+{
+    return getenv(IN_SCOPE) || fgetxattr(home, "trusted.delegate", NULL, 0) > 0 ||
+           fgetxattr(home, "user.delegate", NULL, 0) > 0;
 }
 
 static int restart_in_scope(struct err *e)
@@ -102,7 +124,8 @@ static int restart_in_scope(struct err *e)
     auto_free char *total = mem_printf("%zu", count);
     setenv(IN_SCOPE, total, 1);
     execvp(argv.items[0], argv.items);
-    return err_sys(e, "cannot run systemd-run to get a cgroup for sandboxes");
+    (void)err_sys(e, "cannot run systemd-run to get a cgroup for sandboxes");
+    return err_remedy(e, "put it on PATH, or start sandboxd from a unit with Delegate=yes");
 }
 
 int cgroup_home_claim(struct err *e)
@@ -110,20 +133,22 @@ int cgroup_home_claim(struct err *e)
     if (!cgroup_is_unified())
         return 0;
 
-    auto_free char *path = cgroup_home("", e);
+    auto_free char *path = cgroup_home(CONTROLLER_CPU, e);
     if (!path)
         return -1;
     auto_fd home = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (home < 0)
         return err_sys(e, "cannot open the cgroup %s", path);
+    bool systemd = access("/run/systemd/system", F_OK) == 0;
+    if (systemd && !is_delegated(home))
+        return restart_in_scope(e);
     if (has_controllers(home, "cgroup.subtree_control"))
         return 0;
 
     /* The root group, which alone has no type, is exempt from the rule. */
     bool is_root = faccessat(home, "cgroup.type", F_OK, 0) < 0;
     bool equipped = has_controllers(home, "cgroup.controllers");
-    bool systemd = access("/run/systemd/system", F_OK) == 0;
-    bool usable = equipped && (is_root ? !systemd : is_alone(home));
+    bool usable = equipped && (is_root || is_alone(home));
 
     if (!usable && systemd && !getenv(IN_SCOPE))
         return restart_in_scope(e);

@@ -1,5 +1,4 @@
-/* Starting sandboxd's own programs with exactly the descriptors and the privilege that they need.
- */
+/* Starting sandboxd's own programs with only the descriptors and privilege that they need. */
 #include "programs.h"
 
 #include <fcntl.h>

@@ -45,6 +45,19 @@ static int lay_out(int state)
     return linkat(file, "", state, FORMAT_FILE, AT_EMPTY_PATH) < 0 && errno != EEXIST ? -1 : 0;
 }
 
+/* A directory that others can enter, and that is in use for something else, must stay as it is. */
+static bool serves_others(int state)
+{
+    auto_strings struct strings names = {0};
+    struct stat status;
+
+    /* Listed first: whoever is setting it up at this moment closes it before adding to it. */
+    if (io_list_dir(state, ".", &names) < 0 || fstat(state, &status) < 0)
+        return true;
+    bool is_empty = !names.count || (names.count == 1 && !strcmp(names.items[0], "lost+found"));
+    return !is_empty && status.st_mode & 077;
+}
+
 int state_open(bool create, struct err *e)
 {
     const char *path = state_path();
@@ -58,14 +71,19 @@ int state_open(bool create, struct err *e)
     auto_fd state = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (state < 0 || fstat(state, &status) < 0)
         return err_sys(e, "cannot open the state directory %s", path);
-    /* Its owner could swap in a crafted disk, and the kernel would mount it. */
-    if (status.st_uid != 0 || status.st_mode & S_ISVTX)
+    /* Whoever can write there could swap in a crafted disk, and the kernel would mount it. */
+    if (status.st_uid != 0 || status.st_mode & S_IWOTH)
         return err_set(e, EPERM,
                        "the state directory %s must be root's alone; set SANDBOXD_STATE to a new "
                        "directory",
                        path);
     if (io_read_file(state, FORMAT_FILE, 64, &format) < 0 && (errno != ENOENT || !create))
         return err_sys(e, "cannot read %s/" FORMAT_FILE, path);
+    if (!format.size && serves_others(state))
+        return err_set(e, ENOTEMPTY,
+                       "%s holds files that are not sandboxd's; set SANDBOXD_STATE to a new "
+                       "directory",
+                       path);
     if (format.size && strtol(format.data, NULL, 10) != FORMAT)
         return err_set(e, EPROTO,
                        "the state in %s has format %ld, and this sandboxd reads format %d; install "

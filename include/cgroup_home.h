@@ -7,14 +7,24 @@
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 
+enum controller {
+    CONTROLLER_CPU,
+    CONTROLLER_CPUACCT,
+    CONTROLLER_MEMORY,
+    CONTROLLER_PIDS,
+    CONTROLLER_FREEZER,
+    CONTROLLER_IO, /* the only one that a host may lack */
+    CONTROLLER_COUNT,
+};
+
 /* Whether the controllers are on cgroup v2. */
 bool cgroup_is_unified(void);
-/* The directory to make groups in, for a v1 controller or, with "", for v2. The caller frees it. */
-char *cgroup_home(const char *controller, struct err *e);
+/* The writable directory to make groups in, which on v2 is one for all. The caller frees it. */
+char *cgroup_home(enum controller controller, struct err *e);
 /*
  * On v2, a group can hand its controllers down only while it holds no process, so the caller moves
- * into a leaf of it. If the group is shared, as a login shell's is, this starts the whole command
- * again in a scope of its own from systemd, and does not return.
+ * into a leaf of it. If systemd has not delegated the group to the caller alone, as in a login
+ * shell, this starts the whole command again in a scope of its own, and does not return.
  */
 int cgroup_home_claim(struct err *e);
 /* Call it first in main(): it gives a command that was started again its arguments back. */

@@ -1,5 +1,4 @@
-/* Finding and starting sandboxd's own programs, which lie in ../libexec/sandboxd beside the
- * command. */
+/* Finding and starting sandboxd's own programs, in ../libexec/sandboxd beside the command. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,6 +11,9 @@
 #define PROGRAM_RUNNER "sandboxd-runner"
 #define PROGRAM_LAYER "sandboxd-layer"
 #define PROGRAM_CONTROL "sandboxd-control"
+
+/* The one program of the host's that the launcher runs. */
+#define MKFS "/sbin/mkfs.ext4"
 
 /* Opens the directory of the programs. */
 int programs_open(struct err *e);

@@ -7,20 +7,15 @@
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 
-#include "cgroup_home.h"
-
 #define GROUP_PREFIX "sandboxd-"
 #define CPU_PERIOD_US 100000
 #define REMOVE_TIMEOUT_MS 30000
 
-static const char *const v1_names[CONTROLLER_COUNT] = {"cpu",  "cpuacct", "memory",
-                                                       "pids", "freezer", "blkio"};
-
 int cgroup_plan(struct cgroup *cgroup, const char *id, struct err *e)
 {
     *cgroup = (struct cgroup){.unified = cgroup_is_unified()};
-    for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
-        auto_free char *home = cgroup_home(cgroup->unified ? "" : v1_names[i], e);
+    for (enum controller i = 0; i < CONTROLLER_COUNT; i++) {
+        auto_free char *home = cgroup_home(i, e);
 
         if (!home && i == CONTROLLER_IO)
             continue;
@@ -94,10 +89,8 @@ int cgroup_create(const struct cgroup *cgroup, const struct launcher_request *li
 {
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         /* Controllers may share a directory. */
-        if (*cgroup->dirs[i] && mkdir(cgroup->dirs[i], 0755) < 0 && errno != EEXIST) {
-            err_sys(e, "make the cgroup %s", cgroup->dirs[i]);
-            return err_remedy(e, "cgroups must be mounted, writable, under " CGROUP_ROOT);
-        }
+        if (*cgroup->dirs[i] && mkdir(cgroup->dirs[i], 0755) < 0 && errno != EEXIST)
+            return err_sys(e, "make the cgroup %s", cgroup->dirs[i]);
     }
     return set_limits(cgroup, limits, e);
 }

@@ -3,18 +3,9 @@
 
 #include <stdbool.h>
 
+#include "cgroup_home.h"
 #include "io.h"
 #include "launcher_protocol.h"
-
-enum controller {
-    CONTROLLER_CPU,
-    CONTROLLER_CPUACCT,
-    CONTROLLER_MEMORY,
-    CONTROLLER_PIDS,
-    CONTROLLER_FREEZER,
-    CONTROLLER_IO,
-    CONTROLLER_COUNT,
-};
 
 /* Paths are kept, since the next launcher may be started in another group. */
 struct cgroup {

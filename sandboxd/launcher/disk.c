@@ -12,8 +12,8 @@
 
 #include "io.h"
 #include "layer_store.h"
+#include "programs.h"
 
-#define MKFS "/sbin/mkfs.ext4"
 #define SKELETON "skeleton"
 
 static const char *const spares[] = {"spare0", "spare1", "spare2", "spare3", "spare4", "spare5"};
@@ -109,17 +109,24 @@ static int copy_sparse(int from, int to)
     return errno == ENXIO ? 0 : -1;
 }
 
+static int advise(struct err *e)
+{
+    if (e->code == EFBIG)
+        return err_remedy(e, "ask for a smaller disk, or lift `ulimit -f`");
+    return e->code == ENOSPC ? err_remedy(e, "free some space in the state directory") : -1;
+}
+
 int disk_create(int templates, uint64_t size, bool journal, int dir, struct err *e)
 {
-    auto_fd template = open_template(templates, size, journal, e);
+    auto_fd empty = open_template(templates, size, journal, e);
 
-    if (template <0)
-        return -1;
+    if (empty < 0)
+        return advise(e);
     auto_fd disk = openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    if (disk < 0 || ftruncate(disk, (off_t)size) < 0 || copy_sparse(template, disk) < 0 ||
+    if (disk < 0 || ftruncate(disk, (off_t)size) < 0 || copy_sparse(empty, disk) < 0 ||
         linkat(disk, "", dir, LAYER_DISK, AT_EMPTY_PATH) < 0) {
         err_sys(e, "make the sandbox's disk");
-        return e->code == ENOSPC ? err_remedy(e, "free some space in the state directory") : -1;
+        return advise(e);
     }
     return 0;
 }

@@ -15,6 +15,7 @@
 #include "mem.h"
 #include "syscalls.h"
 
+#define NEEDS_SECCOMP "the kernel needs seccomp filters (CONFIG_SECCOMP_FILTER)"
 #define BINARY_TREE 2
 #define SOCKET_TYPE_BITS 0xf /* the rest of the argument is flags */
 
@@ -54,8 +55,11 @@ static int finish(struct builder *b, struct buf *program, struct err *e)
     seccomp_release(b->context);
     errno = -b->status;
     if (b->status < 0 || lseek(file, 0, SEEK_SET) < 0 ||
-        io_read_all(file, BPF_MAXINSNS * sizeof(struct sock_filter), program) < 0)
-        return err_sys(e, "compile the system call filter");
+        io_read_all(file, BPF_MAXINSNS * sizeof(struct sock_filter), program) < 0) {
+        (void)err_sys(e, "compile the system call filter");
+        /* libseccomp asks the kernel which actions it has. */
+        return e->code == EINVAL ? err_remedy(e, NEEDS_SECCOMP) : -1;
+    }
     return 0;
 }
 
@@ -186,8 +190,10 @@ static long load(const struct buf *program)
 int filter_load(const struct filter *filter, struct err *e)
 {
     /* The list comes last, because a policy may have taken seccomp() itself off it. */
-    if (load(&filter->arguments) < 0 || load(&filter->calls) < 0)
-        return err_sys(e, "load the system call filter");
+    if (load(&filter->arguments) < 0 || load(&filter->calls) < 0) {
+        (void)err_sys(e, "seccomp");
+        return err_remedy(e, NEEDS_SECCOMP);
+    }
     return 0;
 }
 

@@ -96,15 +96,26 @@ static int become_sandbox_root(struct jail *jail, struct err *e)
 
 static int leave_session(struct jail *jail, struct err *e)
 {
-    struct rlimit files;
-
     umask(022);
-    if (setsid() < 0 || getrlimit(RLIMIT_NOFILE, &files) < 0)
+    signal(SIGXFSZ, SIG_DFL);
+    if (setsid() < 0)
         return err_sys(e, "setsid");
     if (syscall(SYS_keyctl, KEYCTL_JOIN_SESSION_KEYRING, NULL) < 0 && errno != ENOSYS)
         return err_sys(e, "leave the host's keyring");
+    return 0;
+}
+
+/* Whatever sandboxd itself may do, no sandbox gets a priority: a real-time one has no CPU limit. */
+static int set_process_limits(struct jail *jail, struct err *e)
+{
+    const struct rlimit none = {0};
+    struct rlimit files;
+
+    if (getrlimit(RLIMIT_NOFILE, &files) < 0)
+        return err_sys(e, "getrlimit");
     files.rlim_cur = files.rlim_max = MIN(files.rlim_max, MAX_OPEN_FILES);
-    if (setrlimit(RLIMIT_NOFILE, &files) < 0 || setrlimit(RLIMIT_CORE, &(struct rlimit){0}) < 0)
+    if (setrlimit(RLIMIT_NOFILE, &files) < 0 || setrlimit(RLIMIT_CORE, &none) < 0 ||
+        setrlimit(RLIMIT_RTPRIO, &none) < 0 || setrlimit(RLIMIT_NICE, &none) < 0)
         return err_sys(e, "setrlimit");
     return 0;
 }
@@ -173,6 +184,7 @@ static const struct step {
     {"enter the root", jail_pivot},
     {"attach the mounts", jail_attach_mounts}, /* the image's paths can no longer lead outside */
     {"leave the host's session", leave_session},
+    {"set the process limits", set_process_limits},
     {"await the schedule", await_word},
     {"seal the descriptors", install_descriptors},
     {"load the system call filter", load_filter}, /* with CAP_SYS_ADMIN, so sudo can still work */

@@ -46,13 +46,13 @@ static int start_worker(struct task *task, struct filter_cache *cache, struct er
             return -1;
     }
 
-    pid_t pid = fork();
+    pid_t launcher = getpid(), pid = fork();
     if (pid != 0)
         return pid < 0 ? err_sys(e, "the launcher cannot fork") : 0;
     close(LAUNCHER_FD_REQUESTS);
     signal(SIGCHLD, SIG_DFL);
-    if (task->launcher->private)
-        prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (task->launcher->private && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != launcher))
+        _exit(EXIT_FAILURE);
     task_run(task);
     _exit(EXIT_SUCCESS);
 }
@@ -122,6 +122,8 @@ int main(int argc, char **argv)
     umask(0);
     /* Workers and runners are its children; nothing depends on their exit status. */
     signal(SIGCHLD, SIG_IGN);
+    /* Under `ulimit -f`, making a disk is then an error that can be told. */
+    signal(SIGXFSZ, SIG_IGN);
 
     set_up(&launcher, &scratch, &broken);
     if (!launcher.private)

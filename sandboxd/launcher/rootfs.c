@@ -16,7 +16,7 @@
  * tmpfs that covers the working directory, under short names: the disk as "d", layers by number.
  */
 #define DISK "d"
-#define STAGE_MARK "staged"
+#define EMPTY "empty"
 
 static int make_stage(struct err *e)
 {
@@ -24,16 +24,10 @@ static int make_stage(struct err *e)
 
     if (stage < 0)
         return -1;
-    if (mkdirat(stage, STAGE_MARK, 0755) < 0 || mount_attach(stage, AT_FDCWD, "") < 0 ||
+    if (mkdirat(stage, EMPTY, 0755) < 0 || mount_attach(stage, AT_FDCWD, "") < 0 ||
         fchdir(stage) < 0)
         return err_sys(e, "attach the stage");
     return 0;
-}
-
-void rootfs_unstage(void)
-{
-    if (access(STAGE_MARK, F_OK) == 0)
-        umount2(".", MNT_DETACH);
 }
 
 static int stage_disk(const struct loop *loop, const char *options, const char *name,
@@ -65,7 +59,7 @@ static int stage_layers(const struct task *task, const struct record *record,
         return -1;
     /* An image's first layer still needs something beneath it. */
     if (layers.count == 0)
-        buf_add_text(lower, STAGE_MARK);
+        buf_add_text(lower, EMPTY);
     for (size_t i = layers.count; i-- > 0;) {
         struct loop loop;
         char name[24];
@@ -120,13 +114,13 @@ static int mount_overlay(const struct task *task, const char *lower, bool new_di
     return 0;
 }
 
-int rootfs_make(const struct task *task, const struct record *record, const struct loop *disk,
-                bool new_disk, const struct identity *identity, struct err *e)
+static int assemble(const struct task *task, const struct record *record, const struct loop *disk,
+                    bool new_disk, const struct identity *identity, struct err *e)
 {
     auto_buf struct buf lower = {0};
 
     /* `discard` gives the space of deleted files back to the host. */
-    if (make_stage(e) < 0 || stage_disk(disk, "discard", DISK, identity, e) < 0 ||
+    if (stage_disk(disk, "discard", DISK, identity, e) < 0 ||
         stage_layers(task, record, identity, &lower, e) < 0)
         return -1;
     if (mkdir("root", 0755) < 0 || act_as(identity->root) < 0)
@@ -140,4 +134,17 @@ int rootfs_make(const struct task *task, const struct record *record, const stru
 
     int root = open_tree(AT_FDCWD, "root", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     return root < 0 ? err_sys(e, "detach the overlay") : root;
+}
+
+int rootfs_make(const struct task *task, const struct record *record, const struct loop *disk,
+                bool new_disk, const struct identity *identity, struct err *e)
+{
+    if (make_stage(e) < 0)
+        return -1;
+
+    auto_fd root = assemble(task, record, disk, new_disk, identity, e);
+    /* The staged mounts pin the loop devices, and whoever cleans up will wait for those. */
+    if (umount2(".", MNT_DETACH) < 0 && root >= 0)
+        return err_sys(e, "detach the stage");
+    return fd_take(&root);
 }

@@ -105,6 +105,17 @@ static int leave_host_namespaces(struct launch *launch, struct err *e)
     return 0;
 }
 
+/*
+ * If sandboxd is sheltered from the kernel's killer, a sandbox could shelter its processes too: the
+ * child inherits the lowest score that it may set. EACCES means that this is above 0 already.
+ */
+static int give_up_oom_shelter(struct launch *launch, struct err *e)
+{
+    if (io_set(AT_FDCWD, "/proc/self/oom_score_adj", "0") < 0 && errno != EACCES)
+        return err_sys(e, "write oom_score_adj");
+    return 0;
+}
+
 static int clone_child(struct launch *launch, struct err *e)
 {
     struct clone_args args = {.flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_PIDFD,
@@ -215,6 +226,7 @@ static const struct step {
     {"attach the disk", attach_disk}, /* decides the id range */
     {"open the program", open_program},
     {"leave the host's namespaces", leave_host_namespaces},
+    {"reset the out-of-memory score", give_up_oom_shelter},
     {"create the namespaces", clone_child},
     {"map the ids", map_ids},
     {"build the mounts", hand_over_mounts},
@@ -237,10 +249,9 @@ static int read_child_failure(int channel, int flags, struct err *e)
     return -1;
 }
 
-/* The mounts pin the loop devices, and whoever cleans up next will wait for those. */
+/* Whoever cleans up next waits until the loop device is closed. */
 static void let_go(struct launch *launch)
 {
-    rootfs_unstage();
     fd_drop(&launch->disk.device);
     fd_drop(&launch->channel);
     fd_drop(&launch->process);

@@ -37,9 +37,6 @@ int idmap_for_host_files(const struct identity *identity, uid_t owner, gid_t gro
 int rootfs_make(const struct task *task, const struct record *record, const struct loop *disk,
                 bool new_disk, const struct identity *identity, struct err *e);
 
-/* Drops the mounts that rootfs_make() left in the worker's namespace, if it got that far. */
-void rootfs_unstage(void);
-
 /* host_mounts.c */
 int host_dev_make(const struct identity *identity, struct err *e);
 int host_mount_make(const struct launcher_mount *mount, const struct identity *identity,
