@@ -35,6 +35,7 @@ static int command_version(int argc, char **argv)
 
 static const struct command commands[] = {
     {"run", command_run},
+    {"doctor", command_doctor},
 
     {"image", command_image},     {"policy", command_policy},
 
