@@ -13,7 +13,8 @@ TEST_IMAGES := $(BUILD)/test-images
 TEST_IMAGE := $(TEST_IMAGES)/images/debian.json
 TEST_GUEST := $(BUILD)/test-guest
 E2E_TESTS := $(sort $(wildcard tests/e2e/*.test.mjs))
-GUEST_TESTS := tests/e2e/limits.test.mjs tests/e2e/isolation.test.mjs
+GUEST_TESTS := $(addprefix tests/e2e/,$(addsuffix .test.mjs,limits isolation isolation-calls \
+	isolation-mounts)) $(wildcard tests/vm/*.test.mjs)
 NODE_MODULES := tests/node_modules/.package-lock.json
 TEST_ENV := SANDBOXD_BUILD=$(abspath $(BUILD)) SANDBOXD_TEST_IMAGES=$(abspath $(TEST_IMAGES)) \
 	SANDBOXD_TEST_GUEST=$(abspath $(TEST_GUEST))

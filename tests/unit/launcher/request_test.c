@@ -1,0 +1,322 @@
+/* What a real launcher process makes of bad requests. Its sandboxes run nothing but the runner. */
+#include <fcntl.h>
+#include <ftw.h>
+#include <libgen.h>
+#include <poll.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "cgroup_home.h"
+#include "programs.h"
+#include "state.h"
+#include "tests/unit/common/unit.h"
+
+#define LAYER "0123456789abcdef0123"
+#define SANDBOX "fedcba9876543210fedc"
+#define PATIENCE_MS 60000
+#define NO_REPLY "the launcher ended before it replied"
+
+struct fixture {
+    char path[32];
+    int state;
+    struct private_launcher launcher;
+    size_t descriptors; /* that the launcher holds at rest */
+};
+
+static struct private_launcher start_launcher(int state, const char *argument)
+{
+    auto_free char *self = realpath("/proc/self/exe", NULL);
+    auto_free char *path = mem_printf("%s/../../../libexec/sandboxd", dirname(self));
+    auto_fd programs = open(path, O_PATH | O_CLOEXEC);
+    int pair[2];
+
+    assert_return_code(programs, errno);
+    assert_return_code(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair), errno);
+    auto_fd theirs = pair[1];
+    auto_fd null = open("/dev/null", O_RDWR | O_CLOEXEC);
+    pid_t pid = fork();
+    if (pid == 0) {
+        struct io_fds fds = {{null, null, STDERR_FILENO, theirs, state, programs}, 6};
+
+        if (io_fds_install(&fds, NULL, 0) == 0)
+            execveat(LAUNCHER_FD_PROGRAMS, PROGRAM_LAUNCHER,
+                     (char *[]){PROGRAM_LAUNCHER, (char *)argument, NULL}, (char *[]){NULL}, 0);
+        _exit(EXIT_FAILURE);
+    }
+    assert_return_code(pid, errno);
+    return (struct private_launcher){pair[0], pid};
+}
+
+static struct launcher_request sound(uint32_t verb)
+{
+    return (struct launcher_request){.version = LAUNCHER_VERSION,
+                                     .verb = verb,
+                                     .id = SANDBOX,
+                                     .millicores = 1000,
+                                     .pids = LIMIT_MIN_PIDS,
+                                     .memory = 256 * MiB,
+                                     .disk = LIMIT_MIN_DISK,
+                                     .layer_count = verb != LAUNCHER_MAKE_LAYER,
+                                     .layers = {LAYER},
+                                     .image = "tiny"};
+}
+
+/* Sends any bytes, with a reply socket and `extra` more descriptors. */
+static struct err answer(const struct fixture *f, const void *message, size_t size, size_t extra)
+{
+    struct launcher_reply reply;
+    struct io_fds fds = {0};
+    struct err e = {0};
+    int pair[2];
+
+    assert_return_code(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair), errno);
+    auto_fd ours = pair[0];
+    while (fds.count <= extra)
+        fds.items[fds.count++] = pair[1];
+    assert_int_equal(io_send(f->launcher.socket, message, size, &fds), size);
+    close(pair[1]);
+    assert_int_equal(poll(&(struct pollfd){ours, POLLIN, 0}, 1, PATIENCE_MS), 1);
+    if (launcher_receive(ours, &reply, &fds, &e) == 0)
+        io_fds_close(&fds);
+    return e;
+}
+
+static struct err ask(const struct fixture *f, uint32_t verb)
+{
+    struct launcher_request request = sound(verb);
+
+    return answer(f, &request, sizeof request, 0);
+}
+
+/* An oversized request is answered by closing its socket, so by then the launcher is at rest. */
+static size_t count_descriptors(const struct fixture *f)
+{
+    auto_free char *path = mem_printf("/proc/%d/fd", f->launcher.pid);
+    static const char oversized[sizeof(struct launcher_request) + 1];
+    auto_strings struct strings names = {0};
+
+    assert_string_equal(answer(f, oversized, sizeof oversized, 0).text, NO_REPLY);
+    assert_return_code(io_list_dir(AT_FDCWD, path, &names), errno);
+    return names.count;
+}
+
+static int make_archive(void)
+{
+    int archive = memfd_create("archive", MFD_CLOEXEC), status;
+    pid_t pid = fork();
+
+    if (pid == 0) {
+        dup2(archive, STDOUT_FILENO);
+        execlp("tar", "tar", "-cf-", "--owner=0", "--group=0", "Makefile", NULL);
+        _exit(EXIT_FAILURE);
+    }
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    assert_int_equal(status, 0);
+    assert_int_equal(lseek(archive, 0, SEEK_SET), 0);
+    return archive;
+}
+
+static void make_layer(int state)
+{
+    struct private_launcher launcher = start_launcher(state, LAUNCHER_PRIVATE);
+    struct launcher_request request = sound(LAUNCHER_MAKE_LAYER);
+    auto_fd archive = make_archive();
+    auto_fd report = memfd_create("report", MFD_CLOEXEC);
+    struct err e = {0};
+
+    strcpy(request.id, LAYER);
+    private_launcher_call(&launcher, &request, (int[]){archive, report}, 2, &e);
+    private_launcher_finish(&launcher);
+    assert_string_equal(e.text, "");
+}
+
+static int set_up(void **state)
+{
+    static struct fixture f;
+
+    f = (struct fixture){.path = "/tmp/request-test-XXXXXX"};
+    assert_non_null(mkdtemp(f.path));
+    f.state = open(f.path, O_RDONLY | O_CLOEXEC);
+    make_layer(f.state);
+    f.launcher = start_launcher(f.state, NULL);
+    f.descriptors = count_descriptors(&f);
+    *state = &f;
+    return 0;
+}
+
+static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *walk)
+{
+    return remove(path);
+}
+
+static int tear_down(void **state)
+{
+    struct fixture *f = *state;
+
+    if (!f)
+        return -1;
+    ask(f, LAUNCHER_DELETE);
+    private_launcher_finish(&f->launcher);
+    close(f->state);
+    return nftw(f->path, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+}
+
+/* Nothing was made or kept, and a sound request still works. */
+static void assert_unaffected(const struct fixture *f)
+{
+    auto_strings struct strings sandboxes = {0};
+
+    assert_return_code(io_list_dir(f->state, STATE_SANDBOXES, &sandboxes), errno);
+    assert_int_equal(sandboxes.count, 0);
+    assert_string_equal(ask(f, LAUNCHER_CREATE).text, "");
+    assert_string_equal(ask(f, LAUNCHER_DELETE).text, "");
+    assert_int_equal(count_descriptors(f), f->descriptors);
+}
+
+static void a_message_of_another_size_is_refused(void **state)
+{
+    struct launcher_request two[2] = {sound(LAUNCHER_CREATE)};
+
+    assert_contains(answer(*state, two, 0, 0).text, "bad size");
+    assert_contains(answer(*state, two, 1, 0).text, "bad size");
+    assert_contains(answer(*state, two, sizeof *two - 1, 0).text, "bad size");
+    assert_string_equal(answer(*state, two, sizeof *two + 1, 0).text, NO_REPLY);
+    assert_string_equal(answer(*state, two, sizeof two, 3).text, NO_REPLY);
+    assert_unaffected(*state);
+}
+
+static void the_wrong_number_of_descriptors_is_refused(void **state)
+{
+    struct launcher_request create = sound(LAUNCHER_CREATE), layer = sound(LAUNCHER_MAKE_LAYER);
+    const struct fixture *f = *state;
+
+    assert_int_equal(io_send(f->launcher.socket, &create, sizeof create, NULL), sizeof create);
+    assert_int_equal(io_send(f->launcher.socket, "", 0, NULL), 0);
+    for (size_t extra = 1; extra < IO_MAX_FDS; extra++)
+        assert_contains(answer(f, &create, sizeof create, extra).text, "number of descriptors");
+    assert_contains(answer(f, &layer, sizeof layer, 0).text, "number of descriptors");
+    assert_unaffected(f);
+}
+
+static void a_descriptor_that_takes_no_reply_holds_nothing_up(void **state)
+{
+    const struct fixture *f = *state;
+    int pair[2];
+
+    assert_return_code(socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair), errno);
+    auto_fd full = pair[0];
+    auto_fd unread = pair[1];
+    while (send(full, "", 1, MSG_DONTWAIT) > 0)
+        continue;
+    assert_int_equal(io_send(f->launcher.socket, "", 1, &(struct io_fds){{full}, 1}), 1);
+    assert_int_equal(io_send(f->launcher.socket, "", 1, &(struct io_fds){{f->state}, 1}), 1);
+    assert_unaffected(f);
+    fd_drop(&unread);
+}
+
+/* Gives the sound request back for the next change. */
+static void assert_refused(const struct fixture *f, struct launcher_request *r, const char *fault)
+{
+    assert_contains(answer(f, r, sizeof *r, 0).text, fault);
+    *r = sound(LAUNCHER_CREATE);
+}
+
+#define REFUSED(change, fault) ((change), assert_refused(*state, &r, fault))
+#define UNTERMINATE(field) memset(field, '/', sizeof(field))
+
+static void a_bad_field_is_refused(void **state)
+{
+    struct launcher_request r = sound(LAUNCHER_CREATE);
+
+    REFUSED(r.version++, "bad size or version");
+    REFUSED(r.verb = 0, "bad verb");
+    REFUSED(r.verb = LAUNCHER_MAKE_LAYER + 1, "bad verb");
+    REFUSED(r.id[0] = '\0', "bad id");
+    REFUSED(r.id[ID_LENGTH] = 'a', "bad id");
+    REFUSED(memcpy(r.id, "../", 3), "bad id");
+    REFUSED(r.millicores = LIMIT_MIN_MILLICORES - 1, "bad limit");
+    REFUSED(r.millicores = LIMIT_MAX_MILLICORES + 1, "bad limit");
+    REFUSED(r.memory = LIMIT_MIN_MEMORY - 1, "bad limit");
+    REFUSED(r.memory = UINT64_MAX, "bad limit");
+    REFUSED(r.pids = 0, "bad limit");
+    REFUSED(r.pids = LIMIT_MAX_PIDS + 1, "bad limit");
+    REFUSED(r.disk = LIMIT_MIN_DISK - 1, "bad disk");
+    REFUSED(r.disk = UINT64_MAX, "bad disk");
+    REFUSED(r.layer_count = 0, "or layer");
+    REFUSED(r.layer_count = 2, "or layer");
+    REFUSED(r.layer_count = UINT32_MAX, "or layer");
+    REFUSED(memcpy(r.layers[0], "../", 3), "or layer");
+    REFUSED(r.layers[0][0] = 'f', "is gone");
+    REFUSED(r.syscalls.allow_count = LAUNCHER_MAX_SYSCALLS + 1, "bad system call list");
+    REFUSED(r.syscalls.deny_count = UINT32_MAX, "bad system call list");
+    REFUSED(UNTERMINATE(r.syscalls.deny[0]), "bad system call list");
+    REFUSED(r.syscalls = ((struct launcher_syscalls){.allow_count = 1, .allow = {"setns"}}),
+            "setns");
+    assert_unaffected(*state);
+}
+
+static void a_bad_mount_is_refused(void **state)
+{
+    struct launcher_mount mounts[] = {{"relative", "/data", 0}, {"/tmp", "relative", 0},
+                                      {"/tmp", "/", 0},         {"", "", 0},
+                                      {"/tmp", "/data", 0},     {"/tmp", "/data", 0}};
+    struct launcher_request r = sound(LAUNCHER_CREATE);
+
+    UNTERMINATE(mounts[4].source);
+    UNTERMINATE(mounts[5].target);
+    for (size_t i = 0; i < COUNT(mounts); i++) {
+        r.mount_count = 1;
+        REFUSED(r.mounts[0] = mounts[i], "bad mount");
+    }
+    REFUSED(r.mount_count = UINT32_MAX, "bad mount");
+    assert_unaffected(*state);
+}
+
+static void a_request_out_of_order_is_refused(void **state)
+{
+    struct launcher_request layer = sound(LAUNCHER_MAKE_LAYER);
+
+    assert_int_equal(answer(*state, &layer, sizeof layer, 2).code, EPERM);
+    assert_int_equal(ask(*state, LAUNCHER_WAKE).code, ENOENT);
+    assert_int_equal(ask(*state, LAUNCHER_ATTACH).code, ESRCH);
+    assert_string_equal(ask(*state, LAUNCHER_CREATE).text, "");
+    assert_string_equal(ask(*state, LAUNCHER_ATTACH).text, "");
+    assert_string_equal(ask(*state, LAUNCHER_STOP).text, "");
+    assert_int_equal(ask(*state, LAUNCHER_ATTACH).code, ESRCH);
+    assert_string_equal(ask(*state, LAUNCHER_WAKE).text, "");
+    assert_string_equal(ask(*state, LAUNCHER_DELETE).text, "");
+    assert_int_equal(ask(*state, LAUNCHER_WAKE).code, ENOENT);
+    assert_unaffected(*state);
+}
+
+static void every_request_is_safe_to_repeat(void **state)
+{
+    static const uint32_t verbs[] = {LAUNCHER_CREATE, LAUNCHER_STOP, LAUNCHER_WAKE,
+                                     LAUNCHER_DELETE};
+
+    for (size_t i = 0; i < 2 * COUNT(verbs); i++)
+        assert_string_equal(ask(*state, verbs[i / 2]).text, "");
+    assert_unaffected(*state);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_message_of_another_size_is_refused),
+        cmocka_unit_test(the_wrong_number_of_descriptors_is_refused),
+        cmocka_unit_test(a_descriptor_that_takes_no_reply_holds_nothing_up),
+        cmocka_unit_test(a_bad_field_is_refused),
+        cmocka_unit_test(a_bad_mount_is_refused),
+        cmocka_unit_test(a_request_out_of_order_is_refused),
+        cmocka_unit_test(every_request_is_safe_to_repeat),
+    };
+    struct err e = {0};
+
+    if (cgroup_home_claim(&e) < 0) {
+        fprintf(stderr, "%s\n", e.text);
+        return EXIT_FAILURE;
+    }
+    return cmocka_run_group_tests(tests, set_up, tear_down);
+}
