@@ -22,6 +22,9 @@ int image_find(int state, const char *name, struct image *image, struct err *e);
 /* What image_load() says of a missing image, for callers that find no state directory at all. */
 int image_missing(const char *name, struct err *e);
 void image_free(struct image *image);
+/* The manifest, which is also how a sandbox remembers the image that it began on. */
+cJSON *image_to_json(const struct image *image);
+bool image_from_json(const cJSON *manifest, struct image *image);
 /* Adds the names of all images to `names`, in order. */
 int image_list(int images, struct strings *names, struct err *e);
 

@@ -37,6 +37,7 @@ struct job {
 
     /* The rest is the module's own. */
     char *id;
+    bool wants_kill;
     struct sandbox_user user;
     struct buf request;
     struct channel *channel;
@@ -61,6 +62,8 @@ void job_run_command(struct job *job, struct sandbox *sandbox, const char *id,
 /* `input` is from tool_input_put(). */
 void job_call_tool(struct job *job, struct sandbox *sandbox, const char *id, const char *thread,
                    struct span input);
+/* Takes up a job that an earlier daemon started. One that never began is FAILED_UNKNOWN_JOB. */
+void job_attach(struct job *job, struct sandbox *sandbox, const char *id);
 
 /* For a command that has started. Wait for `input_taken` before sending more. */
 void job_send_input(struct job *job, struct span bytes);

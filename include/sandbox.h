@@ -85,6 +85,7 @@ struct sandbox {
     bool wants_stop, wants_delete, recovering, unreported;
     struct timer timer;
     uint64_t not_before; /* after a failure, when to ask the launcher again */
+    uint64_t grace_ends_ms;
     struct launch launch;
     struct channel *preparing;
     int handles[HANDLE_COUNT];
@@ -96,9 +97,12 @@ void sandbox_host_init(struct sandbox_host *host, int launcher);
 
 /* A stopped sandbox with no disk yet. It takes the policy and the image over. */
 struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, struct image *image);
-/* Makes a new one into the one that an earlier daemon left in `state`, and finds its processes. */
+/*
+ * Makes a new one into the one that an earlier daemon left in `state`, and finds its processes. If
+ * it was in use then, `grace_ms` is how long its user has to come back before it counts as idle.
+ */
 void sandbox_recover(struct sandbox *sandbox, const char *id, enum sandbox_state state,
-                     const struct sandbox_facts *facts);
+                     const struct sandbox_facts *facts, uint64_t grace_ms);
 /* Forgets it, and leaves its processes and files as they are. It must have no users. */
 void sandbox_free(struct sandbox *sandbox);
 
@@ -110,6 +114,9 @@ void sandbox_stop(struct sandbox *sandbox, const char *why);
 void sandbox_delete(struct sandbox *sandbox, const char *why);
 void sandbox_reconsider(struct sandbox *sandbox);
 
+/* Whether a stop or a deletion has been asked for; the second, a deletion alone. */
+bool sandbox_is_ending(const struct sandbox *sandbox);
+bool sandbox_is_doomed(const struct sandbox *sandbox);
 bool sandbox_in_use(const struct sandbox *sandbox);
 /* Totals over all runs, this one included. */
 uint64_t sandbox_cpu_ms(const struct sandbox *sandbox);

@@ -200,15 +200,32 @@ static void add_block(struct buf *out, enum tool_media media, struct span body)
     buf_add_text(out, "\"}}");
 }
 
-void tool_result_encode(struct buf *out, const char *call_id, bool custom, bool is_error,
-                        enum tool_media media, struct span body)
+/* A notice goes ahead of the text, or in a block of its own ahead of media. */
+static void add_content(struct buf *out, const struct tool_answer *answer)
 {
-    const char *prefix = custom ? "custom_" : "";
+    auto_buf struct buf text = {0};
+
+    if (!answer->notice) {
+        add_block(out, answer->media, answer->body);
+    } else if (answer->media == MEDIA_TEXT) {
+        buf_printf(&text, "%s\n\n%s", answer->notice, answer->body.size ? "" : "(no output)");
+        buf_add(&text, answer->body.data, answer->body.size);
+        add_block(out, MEDIA_TEXT, buf_span(&text));
+    } else {
+        add_block(out, MEDIA_TEXT, span_of(answer->notice));
+        buf_add_text(out, ",");
+        add_block(out, answer->media, answer->body);
+    }
+}
+
+void tool_result_encode(struct buf *out, const struct tool_answer *answer)
+{
+    const char *prefix = answer->custom ? "custom_" : "";
 
     buf_printf(out, "{\"events\":[{\"type\":\"user.%stool_result\",\"%stool_use_id\":", prefix,
                prefix);
-    add_string(out, span_of(call_id));
-    buf_printf(out, ",\"is_error\":%s,\"content\":[", is_error ? "true" : "false");
-    add_block(out, media, body);
+    add_string(out, span_of(answer->call_id));
+    buf_printf(out, ",\"is_error\":%s,\"content\":[", answer->is_error ? "true" : "false");
+    add_content(out, answer);
     buf_add_text(out, "]}]}");
 }

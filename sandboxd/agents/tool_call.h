@@ -12,9 +12,17 @@ bool tool_kind_named(const char *name, enum tool_kind *kind);
  */
 int tool_call_encode(enum tool_kind kind, const cJSON *input, struct buf *out, struct err *e);
 
+struct tool_answer {
+    const char *call_id;
+    bool custom;
+    bool is_error;
+    enum tool_media media;
+    struct span body;
+    const char *notice; /* news for the agent that has nothing to do with the call, or NULL */
+};
+
 /*
  * Appends the body of the request that posts a result. Nothing that came from the runner needs
  * checking first. May run on any thread.
  */
-void tool_result_encode(struct buf *out, const char *call_id, bool custom, bool is_error,
-                        enum tool_media media, struct span body);
+void tool_result_encode(struct buf *out, const struct tool_answer *answer);

@@ -56,3 +56,17 @@ int cli_need_root(const char *command, struct err *e);
 void cli_print_json(const cJSON *value);
 /* Prints `cells`, headings first, in aligned rows of `columns`, and frees them. */
 void cli_print_table(struct strings *cells, size_t columns);
+
+struct column {
+    const char *heading;
+    const char *key;
+    enum {
+        CELL_TEXT,
+        CELL_COUNT,
+        CELL_SIZE,
+        CELL_DURATION
+    } kind;
+};
+
+/* Prints an array of objects as a table. */
+void cli_print_rows(const cJSON *rows, const struct column *columns, size_t count);

@@ -35,11 +35,15 @@ static int command_version(int argc, char **argv)
 
 static const struct command commands[] = {
     {"run", command_run},
+    {"serve", command_serve},
+    {"ls", command_ls},
+    {"rm", command_rm},
+    {"sessions", command_sessions},
+    {"image", command_image},
+    {"policy", command_policy},
     {"doctor", command_doctor},
-
-    {"image", command_image},     {"policy", command_policy},
-
-    {"version", command_version}, {"--version", command_version},
+    {"version", command_version},
+    {"--version", command_version},
 };
 
 int main(int argc, char **argv)

@@ -1,4 +1,5 @@
 /* What the commands print. Any of it may hold a tenant's text, so none reaches a terminal raw. */
+#include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -6,6 +7,7 @@
 
 #include "cli.h"
 #include "text.h"
+#include "units.h"
 
 void cli_say(const char *fmt, ...)
 {
@@ -71,4 +73,35 @@ void cli_print_table(struct strings *cells, size_t columns)
             printf("%s%*s", cell, (int)(widths[i % columns] - width_of(cell) + 3), "");
     }
     strings_free(cells);
+}
+
+static void add_cell(struct strings *cells, const cJSON *row, const struct column *column)
+{
+    const char *text = json_get_text(row, column->key);
+    uint64_t number = json_get_count(row, column->key, UINT64_MAX);
+    struct unit_text shown;
+
+    if (column->kind == CELL_TEXT || number == UINT64_MAX) {
+        strings_add(cells, text ? text : "");
+        return;
+    }
+    if (column->kind == CELL_COUNT)
+        snprintf(shown.text, sizeof shown.text, "%" PRIu64, number);
+    else
+        shown = column->kind == CELL_SIZE ? size_format_roughly(number)
+                                          : duration_format_roughly(number);
+    strings_add(cells, shown.text);
+}
+
+void cli_print_rows(const cJSON *rows, const struct column *columns, size_t count)
+{
+    struct strings cells = {0};
+    const cJSON *row;
+
+    for (size_t i = 0; i < count; i++)
+        strings_add(&cells, columns[i].heading);
+    cJSON_ArrayForEach (row, rows)
+        for (size_t i = 0; i < count; i++)
+            add_cell(&cells, row, &columns[i]);
+    cli_print_table(&cells, count);
 }

@@ -6,8 +6,8 @@
 
 #include "catalog.h"
 #include "io.h"
-#include "state.h"
 #include "launcher_protocol.h"
+#include "state.h"
 
 #define FORMAT 1
 #define MAX_MANIFEST (64 * KiB)
@@ -32,14 +32,16 @@ int image_missing(const char *name, struct err *e)
                    name, name);
 }
 
-static bool read_fields(const cJSON *manifest, struct image *image)
+bool image_from_json(const cJSON *manifest, struct image *image)
 {
     const cJSON *layers = json_get(manifest, "layers"), *layer;
-    const char *id = json_get_text(manifest, "id");
+    const char *id = json_get_text(manifest, "id"), *name = json_get_text(manifest, "name");
 
     if (!id || !id_valid(id) || !cJSON_IsArray(layers))
         return false;
     memcpy(image->id, id, sizeof image->id);
+    if (name)
+        snprintf(image->name, sizeof image->name, "%s", name);
     image->size = json_get_count(manifest, "size", 0);
     image->created_ms = json_get_count(manifest, "created_ms", 0);
     cJSON_ArrayForEach (layer, layers) {
@@ -69,7 +71,7 @@ int image_load(int images, const char *name, struct image *image, struct err *e)
                        "image \"%s\" has format %" PRIu64 ", and this sandboxd knows only format "
                        "%d; upgrade sandboxd",
                        name, format, FORMAT);
-    if (format != FORMAT || !read_fields(manifest, image)) {
+    if (format != FORMAT || !image_from_json(manifest, image)) {
         image_free(image);
         return err_set(e, EBADMSG, "the manifest of image \"%s\" is damaged; import it again",
                        name);
@@ -115,18 +117,26 @@ int image_list(int images, struct strings *names, struct err *e)
     return 0;
 }
 
-int manifest_write(int images, const struct image *image, struct err *e)
+cJSON *image_to_json(const struct image *image)
 {
-    auto_json cJSON *manifest = cJSON_CreateObject();
-    auto_buf struct buf text = {0};
+    cJSON *manifest = cJSON_CreateObject();
 
     cJSON_AddNumberToObject(manifest, "format", FORMAT);
+    json_set_text(manifest, "name", image->name);
     json_set_text(manifest, "id", image->id);
     cJSON_AddItemToObject(manifest, "layers",
                           cJSON_CreateStringArray((const char *const *)image->layers.items,
                                                   (int)image->layers.count));
     cJSON_AddNumberToObject(manifest, "size", (double)image->size);
     cJSON_AddNumberToObject(manifest, "created_ms", (double)image->created_ms);
+    return manifest;
+}
+
+int manifest_write(int images, const struct image *image, struct err *e)
+{
+    auto_json cJSON *manifest = image_to_json(image);
+    auto_buf struct buf text = {0};
+
     json_print(&text, manifest, true);
     buf_add_text(&text, "\n");
 

@@ -108,6 +108,8 @@ static void on_ready(struct sandbox_user *user)
 
     job->sent = true;
     job->channel = channel_open(user->sandbox, &job->request, &handlers, job);
+    if (job->wants_kill)
+        job_kill(job);
 }
 
 static size_t begin_about(struct buf *request, enum runner_frame type, const char *subject)
@@ -149,7 +151,7 @@ static void start(struct job *job, struct sandbox *sandbox, const char *id, size
 {
     wire_end(&job->request, begun);
     job->id = mem_strdup(id);
-    job->sent = false;
+    job->sent = job->wants_kill = false;
     job->user = (struct sandbox_user){.ready = on_ready, .lost = on_lost};
     /* The runner holds a request whole, and must not be the one that runs out of memory. */
     if (job->request.size > MIN(RUNNER_MAX_REQUEST, sandbox->policy->resources.memory / 4))
@@ -181,6 +183,16 @@ void job_call_tool(struct job *job, struct sandbox *sandbox, const char *id, con
     wire_put_text(&job->request, thread);
     buf_add(&job->request, input.data, input.size);
     start(job, sandbox, id, begun);
+}
+
+void job_attach(struct job *job, struct sandbox *sandbox, const char *id)
+{
+    size_t begun = begin_about(&job->request, RUNNER_ATTACH, id);
+
+    wire_put_u64(&job->request, 0);
+    wire_put_u64(&job->request, 0);
+    start(job, sandbox, id, begun);
+    job->sent = true;
 }
 
 void job_send_input(struct job *job, struct span bytes)
@@ -274,6 +286,7 @@ void job_kill(struct job *job)
     static const struct channel_handlers handlers = {.frame = on_kill_answered};
     struct buf request = {0};
 
+    job->wants_kill = true;
     if (job->id && !job->sent) {
         sandbox_leave(&job->user);
         timer_start(&job->timer, 0, on_killed_unsent);

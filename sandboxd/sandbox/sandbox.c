@@ -136,6 +136,8 @@ static void on_started(struct sandbox *sandbox, const struct launcher_reply *rep
     watch_start(&sandbox->process, sandbox->handles[HANDLE_PROCESS], UV_READABLE, on_runner_gone);
     if (!sandbox->facts.run_started_ms)
         sandbox->facts.run_started_ms = clock_wall_ms();
+    if (sandbox->grace_ends_ms)
+        sandbox->facts.idle_since_ms = clock_wall_ms();
     if (sandbox->facts.has_disk)
         set_state(sandbox, SANDBOX_RUNNING);
     else
@@ -206,7 +208,8 @@ static void begin_ending(struct sandbox *sandbox, enum sandbox_state state)
 
 static uint64_t idle_time_left(const struct sandbox *sandbox, uint64_t limit_ms)
 {
-    uint64_t due = sandbox->facts.idle_since_ms + limit_ms, now = clock_wall_ms();
+    uint64_t due = MAX(sandbox->facts.idle_since_ms + limit_ms, sandbox->grace_ends_ms);
+    uint64_t now = clock_wall_ms();
 
     if (!limit_ms || sandbox_in_use(sandbox))
         return UINT64_MAX;
@@ -328,10 +331,11 @@ struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, st
 }
 
 void sandbox_recover(struct sandbox *sandbox, const char *id, enum sandbox_state state,
-                     const struct sandbox_facts *facts)
+                     const struct sandbox_facts *facts, uint64_t grace_ms)
 {
     snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
     sandbox->facts = *facts;
+    sandbox->grace_ends_ms = grace_ms ? clock_wall_ms() + grace_ms : 0;
     if (state == SANDBOX_DELETING) {
         sandbox_delete(sandbox, "before sandboxd was restarted");
     } else if (state == SANDBOX_STOPPING) {
@@ -357,6 +361,8 @@ void sandbox_enter(struct sandbox *sandbox, struct sandbox_user *user)
 {
     user->sandbox = sandbox;
     user->told_ready = false;
+    sandbox->unreported |= !sandbox_in_use(sandbox);
+    sandbox->grace_ends_ms = 0;
     TAILQ_INSERT_TAIL(&sandbox->users, user, link);
     sandbox_reconsider(sandbox);
 }
@@ -394,6 +400,16 @@ void sandbox_delete(struct sandbox *sandbox, const char *why)
     set_reason(sandbox, &e);
     sandbox->wants_delete = true;
     sandbox_reconsider(sandbox);
+}
+
+bool sandbox_is_ending(const struct sandbox *sandbox)
+{
+    return sandbox->wants_stop || sandbox->wants_delete || sandbox->state == SANDBOX_STOPPING;
+}
+
+bool sandbox_is_doomed(const struct sandbox *sandbox)
+{
+    return sandbox->wants_delete;
 }
 
 bool sandbox_in_use(const struct sandbox *sandbox)

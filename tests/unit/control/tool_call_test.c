@@ -134,7 +134,7 @@ static void check_block(enum tool_media media, struct span body, const char *blo
                                           "\"content\":[%s]}]}",
                                           block);
 
-    tool_result_encode(&out, "id", false, false, media, body);
+    tool_result_encode(&out, &(struct tool_answer){.call_id = "id", .media = media, .body = body});
     assert_string_equal(out.data, expected);
 }
 
@@ -167,7 +167,9 @@ static void answers_a_custom_call(void **state)
 {
     auto_buf struct buf out = {0};
 
-    tool_result_encode(&out, "a\"b", true, true, MEDIA_TEXT, span_of("no"));
+    tool_result_encode(
+        &out, &(struct tool_answer){
+                  .call_id = "a\"b", .custom = true, .is_error = true, .body = span_of("no")});
     assert_string_equal(out.data, "{\"events\":[{\"type\":\"user.custom_tool_result\","
                                   "\"custom_tool_use_id\":\"a\\\"b\",\"is_error\":true,"
                                   "\"content\":[{\"type\":\"text\",\"text\":\"no\"}]}]}");

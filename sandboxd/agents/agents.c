@@ -1,0 +1,114 @@
+/* Shares the host's slots out between the queues, and tells sessions what befalls their sandboxes.
+ */
+#include "lease.h"
+#include "session.h"
+
+#define HOUSEKEEPING_MS (24 * 3600 * 1000ULL)
+
+uint32_t agents_free_slots(const struct agents *agents)
+{
+    const struct session *session;
+    const struct queue *queue;
+    const struct lease *lease;
+    uint32_t taken = 0;
+
+    TAILQ_FOREACH (session, &agents->sessions, link)
+        taken += session_needs_slot(session);
+    TAILQ_FOREACH (queue, &agents->queues, link) {
+        taken += api_is_busy(&queue->polling);
+        TAILQ_FOREACH (lease, &queue->leases, link)
+            taken += lease->session_id && !lease->session && lease->state != LEASE_STOPPING;
+    }
+    return taken < agents->settings->max_sandboxes ? agents->settings->max_sandboxes - taken : 0;
+}
+
+/* An item cannot be handed back, so a poll goes out only with a slot to answer for it. */
+static void poll_queues(struct timer *timer)
+{
+    struct agents *agents = CONTAINER_OF(timer, struct agents, reconsidering);
+    uint32_t free_slots = agents_free_slots(agents);
+
+    for (struct queue *queue = TAILQ_FIRST(&agents->queues), *next; queue; queue = next) {
+        next = TAILQ_NEXT(queue, link);
+        if (!queue_can_poll(queue))
+            continue;
+        if (free_slots == 0) {
+            queue_watch_depth(queue);
+            continue;
+        }
+        free_slots--;
+        queue_poll(queue);
+        TAILQ_REMOVE(&agents->queues, queue, link);
+        TAILQ_INSERT_TAIL(&agents->queues, queue, link);
+    }
+}
+
+void agents_reconsider(struct agents *agents)
+{
+    timer_start(&agents->reconsidering, 0, poll_queues);
+}
+
+static char *news_of(const struct sandbox *sandbox)
+{
+    if (!sandbox->facts.has_disk || !sandbox->reason)
+        return NULL;
+    if (sandbox->state == SANDBOX_DELETING)
+        return mem_printf("[This session's earlier workspace is gone: %s. This one is new and "
+                          "holds none of the earlier files.]",
+                          sandbox->reason->text);
+    if (sandbox->state == SANDBOX_STOPPING && sandbox->reason->code == ESRCH)
+        return mem_strdup(
+            "[The sandbox ended unexpectedly, as when its host restarts. Its "
+            "processes are gone, and files written just before that may be missing.]");
+    return NULL;
+}
+
+static void on_sandbox_changed(struct registry_watch *watch, struct entry *entry)
+{
+    struct agents *agents = CONTAINER_OF(watch, struct agents, watch);
+    struct session *session = map_get(&agents->sessions_by_id, entry->name);
+    auto_free char *news = entry->session_deleted ? NULL : news_of(entry->sandbox);
+
+    if (news)
+        journal_leave_notice(agents->db, session ? &session->journal : NULL, entry->name, news);
+    agents_reconsider(agents);
+}
+
+static void keep_house(struct timer *timer)
+{
+    struct agents *agents = CONTAINER_OF(timer, struct agents, housekeeping);
+
+    journal_expire(agents->db);
+    timer_start(timer, HOUSEKEEPING_MS, keep_house);
+}
+
+struct agents *agents_start(struct registry *registry, const struct settings *settings,
+                            void (*refused)(const struct err *why), struct err *e)
+{
+    auto_json cJSON *leases = lease_load_all(registry->db, e);
+    const cJSON *row;
+
+    if (!leases)
+        return NULL;
+
+    struct agents *agents = mem_new(struct agents);
+    *agents = (struct agents){.registry = registry,
+                              .db = registry->db,
+                              .settings = settings,
+                              .refused = refused,
+                              .watch.changed = on_sandbox_changed};
+    http_client_init(&agents->http);
+    TAILQ_INIT(&agents->queues);
+    TAILQ_INIT(&agents->sessions);
+    registry_watch(registry, &agents->watch);
+    for (size_t i = 0; i < settings->environment_count; i++) {
+        struct queue *queue = queue_new(agents, &settings->environments[i]);
+
+        cJSON_ArrayForEach (row, leases)
+            if (json_text_is(row, "environment", queue->account.environment))
+                lease_resume(queue, row);
+    }
+    keep_house(&agents->housekeeping);
+    agents_reconsider(agents);
+    return agents;
+}

@@ -1,0 +1,20 @@
+#include "base64.h"
+
+#include <mbedtls/base64.h>
+
+int base64_decode(const char *text, struct buf *out)
+{
+    auto_buf struct buf standard = {0};
+    size_t size;
+
+    for (; *text; text++)
+        buf_add(&standard, *text == '-' ? "+" : *text == '_' ? "/" : text, 1);
+    while (standard.size % 4)
+        buf_add_text(&standard, "=");
+    if (mbedtls_base64_decode((unsigned char *)buf_reserve(out, standard.size), standard.size,
+                              &size, (const unsigned char *)buf_text(&standard),
+                              standard.size) != 0)
+        return -1;
+    buf_resize(out, out->size + size);
+    return 0;
+}

@@ -1,0 +1,6 @@
+#pragma once
+
+#include "buf.h"
+
+/* Takes the standard alphabet and the one for URLs, with or without padding. */
+int base64_decode(const char *text, struct buf *out);

@@ -1,0 +1,176 @@
+#include "journal.h"
+
+#include "io.h"
+
+#define DAY_MS (24 * 3600 * 1000ULL)
+#define CALLS_KEPT_MS (90 * DAY_MS)
+#define NOTICES_KEPT_MS (400 * DAY_MS)
+
+static char *copy_or_null(const char *text)
+{
+    return text ? mem_strdup(text) : NULL;
+}
+
+static void free_entry(void *value)
+{
+    struct journal_entry *entry = value;
+
+    if (entry) {
+        free(entry->run);
+        free(entry->result);
+    }
+    free(entry);
+}
+
+static struct journal_entry *entry_for(struct journal *journal, const char *call, const char *run)
+{
+    struct journal_entry *entry = journal_find(journal, call);
+
+    if (!entry) {
+        entry = mem_new(struct journal_entry);
+        entry->run = mem_strdup(run);
+        map_put(&journal->entries, call, entry);
+    }
+    return entry;
+}
+
+static void on_loaded(struct db_wait *wait, const cJSON *rows, const struct err *failure)
+{
+    struct journal *journal = CONTAINER_OF(wait, struct journal, loading);
+    const cJSON *row;
+
+    journal->is_open = !failure;
+    for (row = failure ? NULL : rows->child; row; row = row->next) {
+        const char *call = json_get_text(row, "id");
+        char *text = copy_or_null(json_get_text(row, "result"));
+
+        if (call) {
+            struct journal_entry *entry = entry_for(journal, call, json_get_text(row, "run"));
+
+            entry->result = text;
+            entry->delivered = json_get_count(row, "delivered", 0);
+        } else if (!journal->notice) {
+            journal->notice = text;
+        } else {
+            free(text);
+        }
+    }
+    journal->opened(journal, failure);
+}
+
+void journal_open(struct journal *journal, struct db *db, const char *session)
+{
+    journal->db = db;
+    journal->session = session;
+    journal->loading.done = on_loaded;
+    db_run(db, &journal->loading, DB_PROCESS_SAFE,
+           "SELECT id, run, delivered, result FROM calls WHERE session = ?1"
+           " UNION ALL SELECT NULL, NULL, NULL, text FROM notices WHERE session = ?1",
+           "t", session);
+}
+
+static void delete_row(const struct journal *journal, const char *call)
+{
+    db_run(journal->db, NULL, DB_PROCESS_SAFE, "DELETE FROM calls WHERE session = ? AND id = ?",
+           "tt", journal->session, call);
+}
+
+struct pruning {
+    const struct journal *journal;
+    const struct calls *calls;
+};
+
+static void prune(const char *call, void *entry, void *context)
+{
+    const struct pruning *pruning = context;
+
+    if (calls_has_result(pruning->calls, call))
+        delete_row(pruning->journal, call);
+}
+
+void journal_close(struct journal *journal, const struct calls *calls)
+{
+    db_abandon(&journal->loading);
+    if (calls->fate == SESSION_LIVE) {
+        map_each(&journal->entries, prune, &(struct pruning){journal, calls});
+    } else {
+        db_run(journal->db, NULL, DB_PROCESS_SAFE, "DELETE FROM calls WHERE session = ?", "t",
+               journal->session);
+        journal_clear_notice(journal);
+    }
+    map_clear(&journal->entries, free_entry);
+    free(journal->notice);
+}
+
+struct journal_entry *journal_find(const struct journal *journal, const char *call)
+{
+    return map_get(&journal->entries, call);
+}
+
+void journal_note_start(struct journal *journal, const char *call, const char *run,
+                        struct db_wait *wait)
+{
+    entry_for(journal, call, run);
+    db_run(journal->db, wait, DB_POWER_SAFE,
+           "INSERT OR REPLACE INTO calls (session, id, run, started_ms) VALUES (?, ?, ?, ?)",
+           "tttn", journal->session, call, run, clock_wall_ms());
+}
+
+void journal_forget(struct journal *journal, const char *call)
+{
+    free_entry(map_remove(&journal->entries, call));
+    delete_row(journal, call);
+}
+
+/* A power cut may lose this, and the call's writes too; "its outcome is unknown" is then true. */
+void journal_note_result(struct journal *journal, const char *call, char *result,
+                         struct db_wait *wait)
+{
+    struct journal_entry *entry = entry_for(journal, call, "");
+
+    entry->result = result;
+    db_run(journal->db, wait, DB_PROCESS_SAFE,
+           "INSERT OR REPLACE INTO calls (session, id, run, started_ms, result) VALUES (?, ?, ?, "
+           "?, ?)",
+           "tttnt", journal->session, call, entry->run, clock_wall_ms(), result);
+}
+
+void journal_note_delivery(struct journal *journal, const char *call)
+{
+    struct journal_entry *entry = journal_find(journal, call);
+
+    free(entry->result);
+    *entry = (struct journal_entry){.run = entry->run, .delivered = true};
+    db_run(journal->db, NULL, DB_PROCESS_SAFE,
+           "UPDATE calls SET delivered = 1, result = NULL WHERE session = ? AND id = ?", "tt",
+           journal->session, call);
+}
+
+void journal_leave_notice(struct db *db, struct journal *journal, const char *session,
+                          const char *text)
+{
+    if (journal) {
+        free(journal->notice);
+        journal->notice = mem_strdup(text);
+    }
+    db_run(db, NULL, DB_PROCESS_SAFE, "INSERT OR REPLACE INTO notices VALUES (?, ?, ?)", "ttn",
+           session, text, clock_wall_ms());
+}
+
+void journal_clear_notice(struct journal *journal)
+{
+    free(journal->notice);
+    journal->notice = NULL;
+    db_run(journal->db, NULL, DB_PROCESS_SAFE, "DELETE FROM notices WHERE session = ?", "t",
+           journal->session);
+}
+
+void journal_expire(struct db *db)
+{
+    uint64_t now = clock_wall_ms();
+
+    db_run(db, NULL, DB_PROCESS_SAFE, "DELETE FROM calls WHERE started_ms + ? < ?", "nn",
+           (uint64_t)CALLS_KEPT_MS, now);
+    db_run(db, NULL, DB_PROCESS_SAFE, "DELETE FROM notices WHERE made_ms + ? < ?", "nn",
+           (uint64_t)NOTICES_KEPT_MS, now);
+}

@@ -1,0 +1,47 @@
+/*
+ * What this host has done for a session, in the database: which calls it has started, and their
+ * results until the API has them. That is what keeps a call from running twice.
+ */
+#pragma once
+
+#include "calls.h"
+#include "db.h"
+
+struct journal_entry {
+    char *run;    /* the sandbox, and the run of it, that the call went to */
+    char *result; /* the request that delivers it; NULL before it is there, and once delivered */
+    bool delivered;
+};
+
+/* Embed it, and start it as {0} but for the callback. */
+struct journal {
+    void (*opened)(struct journal *journal, const struct err *failure);
+    bool is_open;
+    struct map entries;
+    char *notice; /* for the session's next result, or NULL */
+
+    struct db *db;
+    const char *session;
+    struct db_wait loading;
+};
+
+void journal_open(struct journal *journal, struct db *db, const char *session);
+/* Drops the entries that `calls` shows to be of no further use. */
+void journal_close(struct journal *journal, const struct calls *calls);
+
+struct journal_entry *journal_find(const struct journal *journal, const char *call);
+void journal_note_start(struct journal *journal, const char *call, const char *run,
+                        struct db_wait *wait);
+/* For a call that turns out never to have reached its sandbox. */
+void journal_forget(struct journal *journal, const char *call);
+/* Takes the result over. */
+void journal_note_result(struct journal *journal, const char *call, char *result,
+                         struct db_wait *wait);
+void journal_note_delivery(struct journal *journal, const char *call);
+
+/* `journal` is the session's if it is being served, and else NULL. */
+void journal_leave_notice(struct db *db, struct journal *journal, const char *session,
+                          const char *text);
+void journal_clear_notice(struct journal *journal);
+/* Removes what sessions that never came back have left. */
+void journal_expire(struct db *db);

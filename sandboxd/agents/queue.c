@@ -1,0 +1,143 @@
+/* Polling one environment's work queue. */
+#include "lease.h"
+
+#define POLL_TIMEOUT_MS 30000
+/* A poll waits about a second for work. Against a server that does not wait, this sets the pace. */
+#define LEAST_EMPTY_POLL_MS 250
+#define REFUSED_REST_MS 30000
+/* A 404 can be a stale entry in the queue; several in a row mean a wrong environment id. */
+#define TOLERATED_NOT_FOUND 5
+#define DEPTH_INTERVAL_MS 3000
+
+static void on_rested(struct timer *timer)
+{
+    agents_reconsider(CONTAINER_OF(timer, struct queue, resting)->agents);
+}
+
+/* Once a key has worked, a refusal may be a passing fault, and sessions may be under way. */
+static void give_up_if_all_refused(const struct queue *refused)
+{
+    const struct queue *queue;
+    struct err e = {0};
+
+    TAILQ_FOREACH (queue, &refused->agents->queues, link)
+        if (queue->has_worked || !queue->refusal)
+            return;
+    err_set(
+        &e, EACCES,
+        "the API refused to hand out work for environment %s: %s; check "
+        "ANTHROPIC_ENVIRONMENT_KEY and ANTHROPIC_ENVIRONMENT_ID, or the settings' key_file and id",
+        refused->account.environment, refused->refusal);
+    refused->agents->refused(&e);
+}
+
+static uint64_t rest_after_failure(struct queue *queue, const struct api_reply *reply)
+{
+    if (reply->verdict == API_TRANSIENT)
+        return backoff_next(&queue->backoff, reply);
+    if (reply->status == 404 && queue->backoff.failures++ < TOLERATED_NOT_FOUND)
+        return LEAST_EMPTY_POLL_MS;
+    queue->refusal = mem_printf("%s (status %ld)", reply->message, reply->status);
+    give_up_if_all_refused(queue);
+    return REFUSED_REST_MS;
+}
+
+static void on_polled(struct api_call *call, const struct api_reply *reply)
+{
+    struct queue *queue = CONTAINER_OF(call, struct queue, polling);
+    uint64_t took_ms = loop_now() - queue->poll_began;
+
+    agents_reconsider(queue->agents);
+    free(queue->refusal);
+    queue->refusal = NULL;
+    if (reply->verdict != API_OK) {
+        timer_start(&queue->resting, rest_after_failure(queue, reply), on_rested);
+        return;
+    }
+    if (!queue->has_worked)
+        sweep_start(queue);
+    queue->has_worked = true;
+
+    if (cJSON_IsNull(reply->json) || !reply->json->child) {
+        queue->depth = 0;
+        if (took_ms < LEAST_EMPTY_POLL_MS)
+            timer_start(&queue->resting, LEAST_EMPTY_POLL_MS - took_ms, on_rested);
+    } else if (!lease_claim(queue, reply->json, reply->request_id)) {
+        api_scope_fail(&queue->scope, "a work item is malformed", "it has no usable id");
+        timer_start(&queue->resting, backoff_next(&queue->backoff, NULL), on_rested);
+        return;
+    }
+    queue->backoff.failures = 0;
+}
+
+bool queue_can_poll(const struct queue *queue)
+{
+    return !api_is_busy(&queue->polling) && !timer_is_set(&queue->resting);
+}
+
+void queue_poll(struct queue *queue)
+{
+    auto_free char *header =
+        mem_printf("Anthropic-Worker-ID: %s", queue->agents->settings->worker_id);
+
+    timer_stop(&queue->count_timer);
+    api_close(&queue->counting);
+    queue->poll_began = loop_now();
+    api_start(&queue->polling, &queue->scope,
+              &(struct api_request){.name = "poll",
+                                    .method = "GET",
+                                    .header = header,
+                                    .timeout_ms = POLL_TIMEOUT_MS,
+                                    .may_be_empty = true},
+              "%s/poll?block_ms=999", queue->path);
+}
+
+static void count(struct timer *timer)
+{
+    struct queue *queue = CONTAINER_OF(timer, struct queue, count_timer);
+
+    api_start(
+        &queue->counting, &queue->scope,
+        &(struct api_request){.name = "stats", .method = "GET", .timeout_ms = POLL_TIMEOUT_MS},
+        "%s/stats", queue->path);
+}
+
+static void on_counted(struct api_call *call, const struct api_reply *reply)
+{
+    struct queue *queue = CONTAINER_OF(call, struct queue, counting);
+
+    queue->depth = (int64_t)json_get_count(reply->json, "depth", UINT64_MAX);
+    timer_start(&queue->count_timer, reply->verdict == API_OK ? DEPTH_INTERVAL_MS : REFUSED_REST_MS,
+                count);
+}
+
+void queue_watch_depth(struct queue *queue)
+{
+    if (!api_is_busy(&queue->counting) && !timer_is_set(&queue->count_timer))
+        timer_start(&queue->count_timer, DEPTH_INTERVAL_MS / 3, count);
+}
+
+struct queue *queue_new(struct agents *agents, const struct environment *environment)
+{
+    auto_free char *escaped = http_escape(environment->id);
+    struct queue *queue = mem_new(struct queue);
+
+    *queue = (struct queue){
+        .agents = agents,
+        .account = {.http = &agents->http,
+                    .base_url = mem_strdup(agents->settings->base_url),
+                    .environment = mem_strdup(environment->id),
+                    .key = mem_strdup(environment->key)},
+        .path = mem_printf("/v1/environments/%s/work", escaped),
+        .policy = mem_strdup(environment->policy),
+        .polling.done = on_polled,
+        .backoff = {.first_ms = 1000, .longest_ms = 60000},
+        .counting.done = on_counted,
+        .depth = -1,
+    };
+    queue->scope = (struct api_scope){.account = &queue->account,
+                                      .about.environment = queue->account.environment};
+    TAILQ_INIT(&queue->leases);
+    TAILQ_INSERT_TAIL(&agents->queues, queue, link);
+    return queue;
+}

@@ -1,0 +1,391 @@
+/* Like a sandbox, a session acts in one place: review(), which runs from a timer after any news. */
+#include "session.h"
+
+#include "execution.h"
+#include "lease.h"
+#include "tool_call.h"
+
+#define MAX_CALLS_AT_ONCE 16
+/* How long a session that is ending may try to deliver its last results. */
+#define WIND_UP_MS 30000
+
+static void review(struct timer *timer);
+
+void session_reconsider(struct session *session)
+{
+    timer_start(&session->reviewing, 0, review);
+}
+
+struct entry *session_entry(const struct session *session)
+{
+    return registry_find_name(session->agents->registry, session->id);
+}
+
+struct sandbox *session_sandbox(struct session *session, struct err *e)
+{
+    struct entry *entry = session_entry(session);
+    const char *policy = session->queue->policy;
+
+    if (!entry)
+        entry = registry_create(session->agents->registry, session->id, policy,
+                                settings_policy(session->agents->settings, policy), e);
+    if (!entry) {
+        err_wrap(e, "cannot start the sandbox");
+        return NULL;
+    }
+    entry->claimed = true;
+    return entry->sandbox;
+}
+
+bool session_needs_slot(const struct session *session)
+{
+    const struct entry *entry = session_entry(session);
+
+    return !session->was_read || !TAILQ_EMPTY(&session->executions) ||
+           (entry && (entry->sandbox->state != SANDBOX_STOPPED || sandbox_in_use(entry->sandbox)));
+}
+
+bool session_may_deliver(const struct session *session)
+{
+    return !TAILQ_EMPTY(&session->leases) && session->feed.calls->fate == SESSION_LIVE &&
+           !session->feed.refusal && !session->out_of_time;
+}
+
+bool session_owns_call(const void *session, const struct call *call)
+{
+    enum tool_kind kind;
+
+    return tool_kind_named(call->name, &kind);
+}
+
+static void on_out_of_time(struct timer *timer)
+{
+    struct session *session = CONTAINER_OF(timer, struct session, deadline);
+
+    session->out_of_time = true;
+    session_reconsider(session);
+}
+
+void session_end(struct session *session, const char *reason)
+{
+    if (session->ending)
+        return;
+    session->ending = reason;
+    timer_start(&session->deadline, WIND_UP_MS, on_out_of_time);
+    session_reconsider(session);
+}
+
+static void stop_lease(struct lease *lease, const char *reason)
+{
+    session_drop_lease(lease);
+    lease_stop(lease, reason);
+}
+
+static void settle_sandbox(const struct session *session)
+{
+    struct entry *entry = session_entry(session);
+
+    if (!entry)
+        return;
+    entry->claimed = false;
+    entry->session_deleted = session->feed.calls->fate == SESSION_DELETED;
+    if (entry->session_deleted)
+        sandbox_delete(entry->sandbox, "with its session");
+    else if (session->feed.calls->fate == SESSION_TERMINATED)
+        sandbox_stop(entry->sandbox, "because its session has ended");
+}
+
+static void close_session(struct session *session)
+{
+    struct agents *agents = session->agents;
+
+    sandbox_leave(&session->hold);
+    settle_sandbox(session);
+    while (!TAILQ_EMPTY(&session->leases))
+        stop_lease(TAILQ_FIRST(&session->leases), session->ending);
+    journal_close(&session->journal, session->feed.calls);
+    feed_close(&session->feed);
+    timer_stop(&session->reviewing);
+    timer_stop(&session->deadline);
+    api_scope_free(&session->scope);
+    map_remove(&agents->sessions_by_id, session->id);
+    TAILQ_REMOVE(&agents->sessions, session, link);
+    free(session->quiet_since);
+    free(session->id);
+    free(session);
+    agents_reconsider(agents);
+}
+
+static const char *reason_to_end(const struct session *session)
+{
+    const struct lease *lease;
+
+    if (session->feed.calls->fate != SESSION_LIVE)
+        return session->feed.calls->fate == SESSION_DELETED
+                   ? "the session was deleted"
+                   : "the session is terminated or archived";
+    if (session->feed.refusal)
+        return "the API refuses to show the session";
+    TAILQ_FOREACH (lease, &session->leases, session_link)
+        if (lease->state != LEASE_RECALLED)
+            return NULL;
+    return TAILQ_EMPTY(&session->leases) ? "its lease was lost" : "the API asked for it to stop";
+}
+
+/* Only while another lease carries the session on. */
+static void stop_recalled_leases(struct session *session)
+{
+    for (struct lease *lease = TAILQ_FIRST(&session->leases), *next; lease; lease = next) {
+        next = TAILQ_NEXT(lease, session_link);
+        if (lease->state == LEASE_RECALLED)
+            stop_lease(lease, "the API asked for it to stop");
+    }
+}
+
+/* A call that an earlier daemon started is seen through, even if nobody wants its result now. */
+static void resume_call(const char *id, void *value, void *context)
+{
+    const struct journal_entry *entry = value;
+
+    if (!entry->result && !entry->delivered)
+        execution_start(context, id);
+}
+
+static bool has_room_for(const struct session *session, const struct call *call)
+{
+    auto_free char *lane = calls_lane(session->feed.calls, call);
+    const struct execution *execution;
+    size_t count = 0;
+
+    TAILQ_FOREACH (execution, &session->executions, link)
+        if (++count == MAX_CALLS_AT_ONCE || strcmp(execution->lane, lane) == 0 ||
+            strcmp(execution->id, call->id) == 0)
+            return false;
+    return true;
+}
+
+static void start_due_calls(struct session *session)
+{
+    const struct calls *calls = session->feed.calls;
+    const struct call *call;
+
+    if (!session->has_resumed)
+        map_each(&session->journal.entries, resume_call, session);
+    session->has_resumed = true;
+    TAILQ_FOREACH (call, &calls->open, link) {
+        const struct journal_entry *entry = journal_find(&session->journal, call->id);
+
+        if (!(entry && entry->delivered) && call->name && has_room_for(session, call) &&
+            calls_is_due(calls, call, session_owns_call, session))
+            execution_start(session, call->id);
+    }
+}
+
+static void close_ended_threads(struct session *session)
+{
+    struct calls *calls = session->feed.calls;
+    const struct entry *entry = session_entry(session);
+
+    for (size_t i = 0; entry && i < calls->ended_threads.count; i++)
+        if (calls_thread_ended(calls, calls->ended_threads.items[i]))
+            job_close_shell(entry->sandbox, calls->ended_threads.items[i]);
+    strings_free(&calls->ended_threads);
+}
+
+/* A session that has never had a turn is as idle as one whose turn is over. */
+bool session_turn_is_over(const struct session *session)
+{
+    const struct calls *calls = session->feed.calls;
+
+    return calls->turn == TURN_OVER ||
+           (calls->turn == TURN_UNKNOWN && session->reads_idle && TAILQ_EMPTY(&calls->open));
+}
+
+static void on_hold_lost(struct sandbox_user *user, const struct err *why)
+{
+    struct session *session = CONTAINER_OF(user, struct session, hold);
+
+    /* The next call tries again, and tells the agent. */
+    session->hold_failed = true;
+    if (why->code != ESHUTDOWN)
+        api_scope_fail(&session->scope, "the sandbox is not available", why->text);
+}
+
+/* While the session waits for a person or for its next turn, the sandbox's idle time runs. */
+static void adjust_hold(struct session *session)
+{
+    const struct entry *entry = session_entry(session);
+
+    if (session_turn_is_over(session) || session->feed.calls->turn == TURN_WAITING) {
+        sandbox_leave(&session->hold);
+        session->hold_failed = false;
+    } else if (entry && !session->hold.sandbox && !session->hold_failed) {
+        sandbox_enter(entry->sandbox, &session->hold);
+    }
+}
+
+/* Only reads that began after the time was up can confirm that the session is still idle. */
+static void watch_idle_clock(struct session *session)
+{
+    const char *quiet_since = session->feed.calls->quiet_since;
+    uint64_t max_idle_ms = session->agents->settings->max_idle_ms;
+
+    if (!session_turn_is_over(session) || !TAILQ_EMPTY(&session->executions) || !max_idle_ms) {
+        session->active_at = loop_now();
+        return;
+    }
+    if (quiet_since && (!session->quiet_since || strcmp(quiet_since, session->quiet_since) != 0)) {
+        free(session->quiet_since);
+        session->quiet_since = mem_strdup(quiet_since);
+        session->active_at = loop_now();
+    }
+
+    uint64_t due = session->active_at + max_idle_ms;
+    if (loop_now() < due && !timer_is_set(&session->reviewing))
+        timer_start(&session->reviewing, due - loop_now(), review);
+    else if (loop_now() >= due && session->feed.read_at < due)
+        feed_refresh(&session->feed, due);
+    else if (loop_now() >= due)
+        session_end(session, "the session is idle");
+}
+
+static void review(struct timer *timer)
+{
+    struct session *session = CONTAINER_OF(timer, struct session, reviewing);
+    const char *reason = reason_to_end(session);
+
+    if (reason)
+        session_end(session, reason);
+    else
+        stop_recalled_leases(session);
+    for (struct execution *execution = TAILQ_FIRST(&session->executions), *next; execution;
+         execution = next) {
+        next = TAILQ_NEXT(execution, link);
+        execution_review(execution);
+    }
+
+    if (session->ending && TAILQ_EMPTY(&session->executions)) {
+        close_session(session);
+    } else if (!session->ending && session->feed.is_current && session->journal.is_open) {
+        start_due_calls(session);
+        close_ended_threads(session);
+        adjust_hold(session);
+        watch_idle_clock(session);
+    }
+}
+
+/* The sandbox starts while the history is being read. */
+static void on_session_read(struct feed *feed, const cJSON *description)
+{
+    struct session *session = CONTAINER_OF(feed, struct session, feed);
+    struct err e = {0};
+
+    session->reads_idle = json_text_is(description, "status", "idle");
+    if (!session->reads_idle)
+        session->active_at = loop_now();
+    if (session->was_read)
+        return;
+    session->was_read = true;
+
+    struct sandbox *sandbox = session_sandbox(session, &e);
+    if (!sandbox)
+        on_hold_lost(&session->hold, &e);
+    else if (!session->hold.sandbox)
+        sandbox_enter(sandbox, &session->hold);
+}
+
+static void on_feed_changed(struct feed *feed)
+{
+    session_reconsider(CONTAINER_OF(feed, struct session, feed));
+}
+
+static void reopen_journal(struct timer *timer)
+{
+    struct session *session = CONTAINER_OF(timer, struct session, deadline);
+
+    journal_open(&session->journal, session->agents->db, session->id);
+}
+
+static void on_journal_opened(struct journal *journal, const struct err *failure)
+{
+    struct session *session = CONTAINER_OF(journal, struct session, journal);
+
+    if (failure && !session->ending) {
+        api_scope_fail(&session->scope, "cannot read the session's journal", failure->text);
+        timer_start(&session->deadline, 1000, reopen_journal);
+    }
+    session_reconsider(session);
+}
+
+static struct session *open_session(const struct lease *lease)
+{
+    struct agents *agents = lease->queue->agents;
+    struct session *session = mem_new(struct session);
+
+    session->agents = agents;
+    session->queue = lease->queue;
+    session->id = mem_strdup(lease->session_id);
+    session->began_ms = clock_wall_ms();
+    session->scope =
+        (struct api_scope){.account = &lease->queue->account, .about = lease->queue->scope.about};
+    session->scope.about.session = session->id;
+    session_take_token(session, lease);
+    session->hold.lost = on_hold_lost;
+    TAILQ_INIT(&session->leases);
+    TAILQ_INIT(&session->executions);
+    TAILQ_INSERT_TAIL(&agents->sessions, session, link);
+    map_put(&agents->sessions_by_id, session->id, session);
+
+    session->journal.opened = on_journal_opened;
+    journal_open(&session->journal, agents->db, session->id);
+    session->feed = (struct feed){.session_read = on_session_read, .changed = on_feed_changed};
+    feed_open(&session->feed, &session->scope, session->id);
+
+    /* It may be running a call from before, and must not be stopped under it. */
+    const struct entry *entry = session_entry(session);
+    if (entry && entry->sandbox->state != SANDBOX_STOPPED)
+        sandbox_enter(entry->sandbox, &session->hold);
+    return session;
+}
+
+void session_take_token(struct session *session, const struct lease *lease)
+{
+    free(session->scope.token);
+    session->scope.token = lease->scope.token ? mem_strdup(lease->scope.token) : NULL;
+}
+
+/*
+ * A second item for a live session joins the first. Stopping it would be wrong if the first turns
+ * out to have expired: the session would be left with none.
+ */
+void session_add_lease(struct lease *lease)
+{
+    struct session *session = map_get(&lease->queue->agents->sessions_by_id, lease->session_id);
+
+    if (session)
+        session_take_token(session, lease);
+    else
+        session = open_session(lease);
+    lease->session = session;
+    TAILQ_INSERT_TAIL(&session->leases, lease, session_link);
+    session->active_at = loop_now();
+    if (session->ending) {
+        session->ending = NULL;
+        session->out_of_time = false;
+        timer_stop(&session->deadline);
+        feed_refresh(&session->feed, loop_now());
+    }
+    session_reconsider(session);
+    agents_reconsider(session->agents);
+}
+
+void session_drop_lease(struct lease *lease)
+{
+    struct session *session = lease->session;
+
+    TAILQ_REMOVE(&session->leases, lease, session_link);
+    lease->session = NULL;
+    if (!TAILQ_EMPTY(&session->leases))
+        session_take_token(session, TAILQ_FIRST(&session->leases));
+    session_reconsider(session);
+}

@@ -1,0 +1,45 @@
+/* A session while this host serves it: from its first lease until its last is stopped or lost. */
+#pragma once
+
+#include "feed.h"
+#include "journal.h"
+#include "worker.h"
+
+struct session {
+    struct agents *agents;
+    struct queue *queue;
+    char *id;
+    struct api_scope scope;
+    TAILQ_HEAD(, lease) leases;
+    struct feed feed;
+    struct journal journal;
+    TAILQ_HEAD(, execution) executions;
+    uint64_t began_ms;  /* by the wall clock */
+    uint64_t active_at; /* by loop_now(); the idle clock runs from here */
+    const char *ending; /* why, once it is winding up */
+    TAILQ_ENTRY(session) link;
+
+    /* The rest is the module's own. */
+    struct sandbox_user hold; /* while the agent is at work, between its calls too */
+    bool was_read, reads_idle, has_resumed, hold_failed, out_of_time;
+    char *quiet_since;
+    struct timer reviewing, deadline;
+};
+
+/* Starts serving the lease's session, unless that is being served already. */
+void session_add_lease(struct lease *lease);
+void session_drop_lease(struct lease *lease);
+void session_take_token(struct session *session, const struct lease *lease);
+/* Call it after anything that may change what the session should be doing. */
+void session_reconsider(struct session *session);
+/* Stops its calls, delivers their results, and stops its items. `reason` is a constant. */
+void session_end(struct session *session, const char *reason);
+
+/* NULL if it has no sandbox. */
+struct entry *session_entry(const struct session *session);
+/* Makes one if it has none. */
+struct sandbox *session_sandbox(struct session *session, struct err *e);
+bool session_needs_slot(const struct session *session);
+bool session_turn_is_over(const struct session *session);
+bool session_may_deliver(const struct session *session);
+bool session_owns_call(const void *session, const struct call *call);

@@ -1,0 +1,84 @@
+/* The routes under /v1/sandboxes. */
+#include <microhttpd.h>
+
+#include "exchange.h"
+#include "units.h"
+
+struct deletion {
+    struct registry_watch watch;
+    struct exchange *exchange;
+    const struct entry *entry;
+};
+
+static cJSON *describe(const struct entry *entry)
+{
+    const struct sandbox *sandbox = entry->sandbox;
+    cJSON *json = cJSON_CreateObject();
+
+    json_set_text(json, "id", sandbox->id);
+    json_set_text(json, "name", entry->name);
+    json_set_text(json, "state", sandbox_state_name(sandbox->state));
+    json_set_text(json, "reason", sandbox->reason ? sandbox->reason->text : NULL);
+    json_set_text(json, "image", sandbox->image.name);
+    json_set_text(json, "policy", entry->policy_name);
+    json_set_text(json, "created_at", time_format(entry->created_ms).text);
+    json_set_text(json, "idle_since",
+                  sandbox_in_use(sandbox) ? NULL : time_format(sandbox->facts.idle_since_ms).text);
+    cJSON_AddNumberToObject(json, "cpu_ms", (double)sandbox_cpu_ms(sandbox));
+    cJSON_AddNumberToObject(json, "running_ms", (double)sandbox_running_ms(sandbox));
+    return json;
+}
+
+static struct entry *find_subject(struct exchange *exchange)
+{
+    struct entry *entry = registry_find(exchange->services->registry, exchange->subject);
+
+    if (!entry)
+        exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "not_found",
+                      "there is no sandbox \"%s\"; `sandboxd ls` lists them", exchange->subject);
+    return entry;
+}
+
+void list_sandboxes(struct exchange *exchange)
+{
+    cJSON *json = cJSON_CreateObject(), *list = cJSON_AddArrayToObject(json, "sandboxes");
+    const struct entry *entry;
+
+    TAILQ_FOREACH (entry, &exchange->services->registry->entries, link)
+        cJSON_AddItemToArray(list, describe(entry));
+    exchange_reply(exchange, MHD_HTTP_OK, json);
+}
+
+void show_sandbox(struct exchange *exchange)
+{
+    const struct entry *entry = find_subject(exchange);
+
+    if (entry)
+        exchange_reply(exchange, MHD_HTTP_OK, describe(entry));
+}
+
+static void on_changed(struct registry_watch *watch, struct entry *entry)
+{
+    struct deletion *deletion = CONTAINER_OF(watch, struct deletion, watch);
+
+    if (entry != deletion->entry || entry->sandbox->state != SANDBOX_DELETED)
+        return;
+    registry_unwatch(entry->registry, watch);
+    exchange_reply(deletion->exchange, MHD_HTTP_NO_CONTENT, NULL);
+    free(deletion);
+}
+
+/* The reply comes once its processes and files are gone. */
+void delete_sandbox(struct exchange *exchange)
+{
+    struct entry *entry = find_subject(exchange);
+
+    if (!entry)
+        return;
+
+    struct deletion *deletion = mem_new(struct deletion);
+    *deletion =
+        (struct deletion){.watch.changed = on_changed, .exchange = exchange, .entry = entry};
+    registry_watch(entry->registry, &deletion->watch);
+    sandbox_delete(entry->sandbox, "by the host's operator");
+}

@@ -1,0 +1,88 @@
+/* `sandboxd serve`: finds out at once whatever would make every session fail, then supervises. */
+#include "cgroup_home.h"
+#include "cli.h"
+#include "log.h"
+#include "sandbox.h"
+#include "state.h"
+#include "supervisor.h"
+#include "units.h"
+
+static const struct option options[] = {
+    {"policy", required_argument, NULL, 'p'},
+    {"max-idle", required_argument, NULL, 'm'},
+    {"log-format", required_argument, NULL, 'f'},
+    {0},
+};
+
+static const struct usage usage = {
+    .command = "serve",
+    .help =
+        "Usage: sandboxd serve [FLAGS]\n"
+        "\n"
+        "Serves Managed Agents sessions, each in its own sandbox, and the local API. It stays in\n"
+        "the foreground. Stopping it leaves sandboxes running for the next daemon.\n"
+        "\n"
+        "The environments come from sandboxd.json, or else from ANTHROPIC_ENVIRONMENT_ID and\n"
+        "ANTHROPIC_ENVIRONMENT_KEY. With neither, it serves the API alone.\n"
+        "\n"
+        "  --policy NAME|FILE       for environments that name none (default: default)\n"
+        "  --max-idle DURATION      how long to keep an idle session's work item; 0 keeps it\n"
+        "                           for good (default: 60s)\n"
+        "  --log-format text|json   of the log on standard error (default: text)\n"
+        "\n"
+        "  sudo -E sandboxd serve --policy small\n",
+    .options = options,
+};
+
+static bool read_flags(int argc, char **argv, struct settings_flags *flags)
+{
+    struct err e = {0};
+    bool log_json = false;
+
+    for (int flag; (flag = cli_next_flag(argc, argv, &usage)) != -1;) {
+        if (flag == 'p')
+            flags->policy = optarg;
+        if (flag == 'm' && duration_parse(optarg, &flags->max_idle_ms, &e) < 0)
+            cli_misuse(&usage, "--max-idle: %s", e.text);
+        if (flag == 'f' && strcmp(optarg, "json") != 0 && strcmp(optarg, "text") != 0)
+            cli_misuse(&usage, "--log-format is text or json, not \"%s\"", optarg);
+        if (flag == 'f')
+            log_json = strcmp(optarg, "json") == 0;
+    }
+    cli_expect_operands(argc, argv, 0, 0, &usage);
+    return log_json;
+}
+
+static int try_policies(int state, const struct settings *settings, struct err *e)
+{
+    for (size_t i = 0; i < settings->environment_count; i++) {
+        const char *name = settings->environments[i].policy;
+
+        if (sandbox_try(state, settings_policy(settings, name), e) < 0)
+            return err_wrap(e, "policy %s", name);
+    }
+    return 0;
+}
+
+int command_serve(int argc, char **argv)
+{
+    struct settings_flags flags = {.max_idle_ms = SETTINGS_DEFAULT_MAX_IDLE_MS};
+    bool log_json = read_flags(argc, argv, &flags);
+    struct settings *settings = NULL;
+    struct err e = {0};
+    int status = -1;
+
+    log_use_json(log_json);
+    if (cli_need_root("serve", &e) == 0 && cgroup_home_claim(&e) == 0)
+        settings = settings_load(config_path(), &flags, &e);
+
+    auto_fd state = settings ? state_open(true, &e) : -1;
+    if (state >= 0 && try_policies(state, settings, &e) == 0)
+        status = supervise(state, settings, log_json, &e);
+    settings_free(settings);
+    if (status < 0 && log_json)
+        log_error(NULL, "cannot serve", .error = e.text);
+    else if (status < 0)
+        cli_fail(&e);
+    return status < 0 ? EXIT_FAILURE : status;
+}

@@ -1,0 +1,247 @@
+#include "db.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <sys/queue.h>
+
+#include "log.h"
+#include "loop.h"
+#include "mem.h"
+#include "schema.h"
+
+#define FILE_NAME "sandboxd.db"
+#define MAX_PARAMETERS 12
+
+struct db_statement {
+    const char *sql;
+    const char *types;
+    struct {
+        char *text;
+        uint64_t number;
+    } parameters[MAX_PARAMETERS];
+    struct db_wait *wait;
+    cJSON *rows;
+    STAILQ_ENTRY(db_statement) link;
+};
+
+struct batch {
+    sqlite3 *connection;
+    STAILQ_HEAD(, db_statement) statements;
+    enum db_safety safety;
+    struct err failure;
+};
+
+struct db {
+    sqlite3 *connection;
+    struct batch *next;
+    struct timer gathering;
+    struct chore running;
+};
+
+static cJSON *read_row(sqlite3_stmt *prepared)
+{
+    cJSON *row = cJSON_CreateObject();
+
+    for (int i = 0; i < sqlite3_column_count(prepared); i++) {
+        const char *name = sqlite3_column_name(prepared, i);
+
+        if (sqlite3_column_type(prepared, i) == SQLITE_INTEGER)
+            cJSON_AddNumberToObject(row, name, sqlite3_column_double(prepared, i));
+        else if (sqlite3_column_type(prepared, i) != SQLITE_NULL)
+            cJSON_AddStringToObject(row, name, (const char *)sqlite3_column_text(prepared, i));
+    }
+    return row;
+}
+
+static int fail(sqlite3 *connection, struct err *e)
+{
+    bool full = sqlite3_errcode(connection) == SQLITE_FULL;
+
+    return err_set(e, full ? ENOSPC : EIO, "sandboxd's database failed: %s%s",
+                   sqlite3_errmsg(connection),
+                   full ? "; free some space in the state directory" : "");
+}
+
+static int execute(sqlite3 *connection, struct db_statement *statement, struct err *e)
+{
+    sqlite3_stmt *prepared = NULL;
+    int status = sqlite3_prepare_v2(connection, statement->sql, -1, &prepared, NULL);
+
+    for (int i = 0; status == SQLITE_OK && statement->types[i]; i++)
+        status = statement->types[i] == 't'
+                     ? sqlite3_bind_text(prepared, i + 1, statement->parameters[i].text, -1,
+                                         SQLITE_STATIC)
+                     : sqlite3_bind_int64(prepared, i + 1,
+                                          (sqlite3_int64)statement->parameters[i].number);
+    statement->rows = cJSON_CreateArray();
+    while (status == SQLITE_OK || status == SQLITE_ROW) {
+        status = sqlite3_step(prepared);
+        if (status == SQLITE_ROW)
+            cJSON_AddItemToArray(statement->rows, read_row(prepared));
+    }
+
+    int result = status == SQLITE_DONE ? 0 : fail(connection, e);
+    sqlite3_finalize(prepared);
+    return result;
+}
+
+static int execute_plain(sqlite3 *connection, const char *sql, struct err *e)
+{
+    return sqlite3_exec(connection, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : fail(connection, e);
+}
+
+static void run_batch(void *data)
+{
+    struct batch *batch = data;
+    struct db_statement *statement;
+    int result =
+        execute_plain(batch->connection,
+                      batch->safety == DB_POWER_SAFE ? "PRAGMA synchronous = FULL; BEGIN"
+                                                     : "PRAGMA synchronous = NORMAL; BEGIN",
+                      &batch->failure);
+
+    STAILQ_FOREACH (statement, &batch->statements, link)
+        if (result == 0)
+            result = execute(batch->connection, statement, &batch->failure);
+    if (result < 0 || execute_plain(batch->connection, "COMMIT", &batch->failure) < 0)
+        sqlite3_exec(batch->connection, "ROLLBACK", NULL, NULL, NULL);
+}
+
+static void free_batch(void *data)
+{
+    struct batch *batch = data;
+
+    for (struct db_statement *statement; (statement = STAILQ_FIRST(&batch->statements));) {
+        STAILQ_REMOVE_HEAD(&batch->statements, link);
+        for (size_t i = 0; i < MAX_PARAMETERS; i++)
+            free(statement->parameters[i].text);
+        cJSON_Delete(statement->rows);
+        free(statement);
+    }
+    free(batch);
+}
+
+static void start_next(struct timer *timer);
+
+static void on_batch_done(struct chore *chore, void *data)
+{
+    struct db *db = CONTAINER_OF(chore, struct db, running);
+    struct batch *batch = data;
+    const struct err *failure = batch->failure.code ? &batch->failure : NULL;
+    struct db_statement *statement;
+
+    if (failure)
+        log_error(NULL, "cannot save the state", .error = failure->text);
+    STAILQ_FOREACH (statement, &batch->statements, link) {
+        struct db_wait *wait = statement->wait;
+
+        if (wait) {
+            wait->pending = NULL;
+            wait->done(wait, statement->rows, failure);
+        }
+    }
+    if (db->next)
+        timer_start(&db->gathering, 0, start_next);
+}
+
+static void start_next(struct timer *timer)
+{
+    static const struct chore_steps steps = {run_batch, on_batch_done, free_batch};
+    struct db *db = CONTAINER_OF(timer, struct db, gathering);
+
+    if (db->running.run)
+        return;
+    chore_start(&db->running, &steps, db->next);
+    db->next = NULL;
+}
+
+void db_run(struct db *db, struct db_wait *wait, enum db_safety safety, const char *sql,
+            const char *types, ...)
+{
+    struct db_statement *statement = mem_new(struct db_statement);
+    va_list args;
+
+    *statement = (struct db_statement){.sql = sql, .types = types, .wait = wait};
+    va_start(args, types);
+    for (size_t i = 0; types[i]; i++) {
+        const char *text = types[i] == 't' ? va_arg(args, const char *) : NULL;
+
+        statement->parameters[i].text = text ? mem_strdup(text) : NULL;
+        statement->parameters[i].number = types[i] == 'n' ? va_arg(args, uint64_t) : 0;
+    }
+    va_end(args);
+    if (wait) {
+        db_abandon(wait);
+        wait->pending = statement;
+    }
+
+    if (!db->next) {
+        db->next = mem_new(struct batch);
+        db->next->connection = db->connection;
+        STAILQ_INIT(&db->next->statements);
+        timer_start(&db->gathering, 0, start_next);
+    }
+    if (safety == DB_POWER_SAFE)
+        db->next->safety = safety;
+    STAILQ_INSERT_TAIL(&db->next->statements, statement, link);
+}
+
+void db_abandon(struct db_wait *wait)
+{
+    if (wait->pending)
+        wait->pending->wait = NULL;
+    wait->pending = NULL;
+}
+
+cJSON *db_load(struct db *db, const char *sql, struct err *e)
+{
+    struct db_statement statement = {.sql = sql, .types = ""};
+
+    if (execute(db->connection, &statement, e) == 0)
+        return statement.rows;
+    cJSON_Delete(statement.rows);
+    return NULL;
+}
+
+static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *full)
+{
+    snprintf(full, (size_t)size, "%s", path);
+    return SQLITE_OK;
+}
+
+/* The control plane may not pass through the state directory, so its paths have to stay relative.
+ */
+static const char *relative_vfs(void)
+{
+    static sqlite3_vfs vfs;
+
+    vfs = *sqlite3_vfs_find("unix");
+    vfs.zName = "relative";
+    vfs.xFullPathname = keep_path;
+    sqlite3_vfs_register(&vfs, false);
+    return vfs.zName;
+}
+
+static int connect_to_file(sqlite3 **connection, struct err *e)
+{
+    /* Deleted rows held tokens and results, so they are overwritten where that costs no I/O. */
+    static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608;"
+                                   "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST";
+
+    if (sqlite3_open_v2(FILE_NAME, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
+                        relative_vfs()) != SQLITE_OK)
+        return fail(*connection, e);
+    return execute_plain(*connection, settings, e) < 0 ? -1 : schema_apply(*connection, e);
+}
+
+struct db *db_open(struct err *e)
+{
+    struct db *db = mem_new(struct db);
+
+    if (connect_to_file(&db->connection, e) == 0)
+        return db;
+    err_wrap(e, "cannot open control/" FILE_NAME " in the state directory");
+    sqlite3_close(db->connection);
+    free(db);
+    return NULL;
+}
