@@ -18,3 +18,4 @@
 
 #define SANDBOX_HOSTNAME "sandbox"
 #define SANDBOX_WORKSPACE "/workspace"
+#define SANDBOX_USER "user"

@@ -9,7 +9,7 @@
 
 #include "spawn.h"
 
-#define SANDBOX_USER 1000U
+#define USER_ID 1000U
 
 int idmap_apply(pid_t pid, const char *users, const char *groups, struct err *e)
 {
@@ -37,7 +37,7 @@ static void add_range(struct buf *map, unsigned on_disk, unsigned seen_as, unsig
  */
 static void describe(struct buf *map, unsigned root, unsigned owner)
 {
-    const unsigned shared = IDS_OF_SHARED_FILES, after_user = SANDBOX_USER + 1;
+    const unsigned shared = IDS_OF_SHARED_FILES, after_user = USER_ID + 1;
 
     if (owner == 0 || owner >= shared) {
         add_range(map, 0, 0, shared);
@@ -45,9 +45,9 @@ static void describe(struct buf *map, unsigned root, unsigned owner)
         return;
     }
     add_range(map, 0, 0, owner);
-    add_range(map, owner, root + SANDBOX_USER, 1);
+    add_range(map, owner, root + USER_ID, 1);
     add_range(map, owner + 1, owner + 1, shared - owner - 1);
-    add_range(map, shared, root, SANDBOX_USER);
+    add_range(map, shared, root, USER_ID);
     add_range(map, shared + after_user, root + after_user, IDS_PER_SANDBOX - after_user);
 }
 

@@ -24,8 +24,8 @@ struct launcher {
 struct task {
     const struct launcher *launcher;
     const struct launcher_request *request;
-    const struct filter *filter;
-    struct io_fds fds; /* the reply socket, then what the verb takes */
+    const struct filter *filter; /* NULL in a private launcher, which has no use for a cache */
+    struct io_fds fds;           /* the reply socket, then what the verb takes */
 };
 
 /* request.c */

@@ -35,7 +35,7 @@ static int stage_disk(const struct loop *loop, const char *options, const char *
 {
     auto_fd disk = mount_new("ext4", MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME, e,
                              "source=/dev/loop%u,errors=remount-ro,noinit_itable,"
-                             "no_prefetch_block_bitmaps,%s",
+                             "no_prefetch_block_bitmaps,inode_readahead_blks=0,%s",
                              loop->number, options);
 
     if (disk < 0)

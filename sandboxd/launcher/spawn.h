@@ -61,6 +61,7 @@ struct jail {
     struct io_fds program_fds;
     struct io_fds mounts;
     struct kernel_mounts kernel;
+    struct filter own_filter;
 };
 
 /* jail.c. Returns only if a step failed. */

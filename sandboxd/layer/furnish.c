@@ -10,7 +10,7 @@
 #include "layer_tool.h"
 #include "mem.h"
 
-#define USER "user"
+#define USER SANDBOX_USER
 #define USER_ID "1000"
 #define MAX_TABLE (16 * MiB)
 

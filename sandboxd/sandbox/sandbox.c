@@ -138,6 +138,8 @@ static void on_started(struct sandbox *sandbox, const struct launcher_reply *rep
         sandbox->facts.run_started_ms = clock_wall_ms();
     if (sandbox->grace_ends_ms)
         sandbox->facts.idle_since_ms = clock_wall_ms();
+    /* Every image is ready for the default user as it is. */
+    sandbox->facts.has_disk |= strcmp(sandbox->policy->user, SANDBOX_USER) == 0;
     if (sandbox->facts.has_disk)
         set_state(sandbox, SANDBOX_RUNNING);
     else
