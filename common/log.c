@@ -23,6 +23,12 @@ static const struct {
 };
 
 static bool use_json;
+static void (*diversion)(struct span line);
+
+void log_divert(void (*take)(struct span line))
+{
+    diversion = take;
+}
 
 void log_use_json(bool json)
 {
@@ -113,5 +119,8 @@ void log_write(enum log_level level, const char *message, const struct log_field
     else
         print_as_text(&out, line);
     buf_add_text(&out, "\n");
-    io_write_all(STDERR_FILENO, out.data, out.size);
+    if (diversion)
+        diversion(buf_span(&out));
+    else
+        io_write_all(STDERR_FILENO, out.data, out.size);
 }

@@ -23,6 +23,7 @@ struct job_outcome {
     bool is_error;
     enum tool_media media;
     struct span body;
+    const char *directory; /* where bash's shell is now; NULL if the runner did not say */
 };
 
 /* Embed it, and start it as {0} but for the callbacks. Only `finished` is required. */
@@ -59,9 +60,9 @@ struct command_spec {
 /* If the runner knows the id, these take that job up and start nothing. */
 void job_run_command(struct job *job, struct sandbox *sandbox, const char *id,
                      const struct command_spec *command);
-/* `input` is from tool_input_put(). */
+/* `input` is from tool_input_put(). `directory`, if any, is for a thread that has no shell yet. */
 void job_call_tool(struct job *job, struct sandbox *sandbox, const char *id, const char *thread,
-                   struct span input);
+                   const char *directory, struct span input);
 /* Takes up a job that an earlier daemon started. One that never began is FAILED_UNKNOWN_JOB. */
 void job_attach(struct job *job, struct sandbox *sandbox, const char *id);
 

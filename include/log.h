@@ -30,6 +30,8 @@ struct log_fields {
 };
 
 void log_use_json(bool json);
+/* From now on, lines go to `take` in place of standard error. */
+void log_divert(void (*take)(struct span line));
 /* `message` is a constant. `about` gives the fields that `fields` leaves empty, and may be NULL. */
 void log_write(enum log_level level, const char *message, const struct log_fields *about,
                const struct log_fields *fields);

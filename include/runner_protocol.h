@@ -45,7 +45,8 @@ enum runner_frame {
     /* Requests that are answered with the job's frames. */
     RUNNER_EXEC = 32, /* text job, context, strings argv, u32 flags, u64 timeout_ms (0: none),
                          u32 rows, u32 columns */
-    RUNNER_TOOL,      /* text job, context, text thread, then the fields of tool_input_put() */
+    RUNNER_TOOL,      /* text job, context, text thread, the fields of tool_input_put(), and
+                         text directory for the thread's first shell, which may be empty */
     RUNNER_ATTACH,    /* text job, u64 stdout offset, u64 stderr offset */
 
     /* From the host, after RUNNER_EXEC or RUNNER_ATTACH. The runner reads as the command does. */
@@ -56,7 +57,7 @@ enum runner_frame {
     RUNNER_STARTED = 96, /* u32 pid; for commands only */
     RUNNER_OUTPUT,       /* u32 stream (1 or 2), u64 offset, bytes; a jump in offset is a gap */
     RUNNER_ENDED,        /* u32 enum runner_ending, u32 exit status or signal */
-    RUNNER_RESULT,       /* u32 is_error, u32 enum tool_media, bytes */
+    RUNNER_RESULT,       /* u32 is_error, u32 enum tool_media, bytes; for bash, text directory */
     RUNNER_DONE,
     RUNNER_FAILED, /* u32 enum runner_failure, text that names the cause and the remedy */
 };

@@ -84,6 +84,7 @@ struct sandbox {
     LIST_HEAD(, channel) orders;
     bool wants_stop, wants_delete, recovering, unreported;
     struct timer timer;
+    unsigned failures;   /* of the launcher, in a row */
     uint64_t not_before; /* after a failure, when to ask the launcher again */
     uint64_t grace_ends_ms;
     struct launch launch;

@@ -119,7 +119,7 @@ static void put_repaired(struct buf *out, struct span text)
     wire_put_bytes(out, buf_span(&repaired));
 }
 
-void job_end_tool(struct job *job, bool is_error, struct span text)
+void job_end_in_directory(struct job *job, bool is_error, struct span text, const char *directory)
 {
     auto_buf struct buf frame = {0};
     size_t begun = wire_begin(&frame, RUNNER_RESULT);
@@ -127,8 +127,15 @@ void job_end_tool(struct job *job, bool is_error, struct span text)
     wire_put_u32(&frame, is_error);
     wire_put_u32(&frame, MEDIA_TEXT);
     put_repaired(&frame, text);
+    if (directory)
+        wire_put_text(&frame, directory);
     wire_end(&frame, begun);
     end_with_copy(job, &frame);
+}
+
+void job_end_tool(struct job *job, bool is_error, struct span text)
+{
+    job_end_in_directory(job, is_error, text, NULL);
 }
 
 void put_failure(struct buf *out, enum runner_failure kind, const char *text)

@@ -17,11 +17,6 @@
 /* On failure, the connection gets RUNNER_FAILED. */
 typedef int handler(struct request *request, struct failure *failure);
 
-static const char *const tool_names[TOOL_COUNT] = {
-    [TOOL_BASH] = "bash", [TOOL_READ] = "read", [TOOL_WRITE] = "write",
-    [TOOL_EDIT] = "edit", [TOOL_GLOB] = "glob", [TOOL_GREP] = "grep",
-};
-
 /* If the runner is what fills the memory, the kernel ends the whole sandbox. */
 static uint64_t size_limit(uint32_t type)
 {
@@ -224,6 +219,7 @@ static int serve_tool(struct request *request, struct failure *failure)
     context_get(frame, &context);
     const char *thread = get_thread(frame);
     tool_input_get(frame, &input);
+    const char *shell_directory = frame->rest.size ? wire_get_text(frame) : "";
     /* A call that is merely too large is the model's mistake, so it gets a result. */
     if (check_fields(request, e) < 0 && !(request->cut && has_id))
         return -1;
@@ -231,11 +227,11 @@ static int serve_tool(struct request *request, struct failure *failure)
         return 0;
 
     bool has_room = check_room_for_job(request->runner, e) == 0;
-    struct job *job = answer_with_job(request, has_room ? id : NULL, tool_names[input.tool]);
+    struct job *job = answer_with_job(request, has_room ? id : NULL, tool_kind_name(input.tool));
     if (request->cut || !has_room) {
         job_fail(job, FAILED_OTHER, e);
     } else if (input.tool == TOOL_BASH) {
-        bash_call(job, thread, &context, &input);
+        bash_call(job, thread, shell_directory, &context, &input);
     } else {
         pages_share(request->storage, true);
         task_start_file_tool(job, &context, &input);

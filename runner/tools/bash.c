@@ -73,7 +73,11 @@ static struct job *call_free(struct call *call)
 
 static void end_call(struct call *call, bool is_error, const char *text)
 {
-    job_end_tool(call_free(call), is_error, span_of(text));
+    const struct thread *thread = call->thread;
+    const char *directory = thread->shell ? thread->shell->directory : NULL;
+
+    directory = directory ? directory : thread->directory;
+    job_end_in_directory(call_free(call), is_error, span_of(text), directory ? directory : "");
 }
 
 static void retire_shell(struct thread *thread)
@@ -391,8 +395,8 @@ static int check_call(const struct runner *runner, bool new_shell, const struct 
     return 0;
 }
 
-void bash_call(struct job *job, const char *thread_id, struct context *context,
-               const struct tool_input *input)
+void bash_call(struct job *job, const char *thread_id, const char *directory,
+               struct context *context, const struct tool_input *input)
 {
     struct thread *thread = find_thread(job->runner, thread_id);
     struct err e = {0};
@@ -401,8 +405,10 @@ void bash_call(struct job *job, const char *thread_id, struct context *context,
         job_fail(job, FAILED_OTHER, &e);
         return;
     }
-    if (!thread)
+    if (!thread) {
         thread = new_thread(job->runner, thread_id);
+        thread->directory = *directory ? mem_strdup(directory) : NULL;
+    }
 
     struct call *call = enqueue(thread, job, input->restart);
     call->context = context_take(context);

@@ -4,8 +4,8 @@
 #include "../context.h"
 #include "../job.h"
 
-/* Takes the context. The job ends with the call's result. */
-void bash_call(struct job *job, const char *thread_id, struct context *context,
-               const struct tool_input *input);
+/* Takes the context. A thread that has had no shell gets its first in `directory`, unless empty. */
+void bash_call(struct job *job, const char *thread_id, const char *directory,
+               struct context *context, const struct tool_input *input);
 /* Stops the thread's calls, and ends the job once all that its shells ever started is gone. */
 void bash_close(struct job *job, const char *thread_id);

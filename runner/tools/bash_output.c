@@ -6,12 +6,12 @@
 #include <unistd.h>
 
 #include "../task.h"
+#include "clean_text.h"
 #include "text.h"
 
 #define MAX_UNITS 30000 /* of UTF-16, which is how the official worker counts */
 #define SAVE_SECONDS 30
 #define UUID_LENGTH 36
-#define ESCAPE '\x1b'
 
 /* Walks the cleaned output in order without copying it, as it may be half of the memory limit. */
 struct cursor {
@@ -24,81 +24,11 @@ static struct span after(struct span text, size_t size)
     return (struct span){text.data + size, text.size - size};
 }
 
-static bool byte_within(struct span text, size_t at, char low, char high)
-{
-    return at < text.size && text.data[at] >= low && text.data[at] <= high;
-}
-
-static size_t skip_within(struct span text, size_t at, char low, char high)
-{
-    while (byte_within(text, at, low, high))
-        at++;
-    return at;
-}
-
-/*
- * A title, a link or the like. Most terminators are dropped in their own right. The end of the line
- * counts as one, so that a stray introducer hides no more than that.
- */
-static size_t control_string_size(struct span text)
-{
-    size_t at = 2;
-
-    while (at < text.size && text.data[at] != '\a' && text.data[at] != ESCAPE &&
-           text.data[at] != '\n' &&
-           !(at + 1 < text.size && memcmp(text.data + at, "\xc2\x9c", 2) == 0))
-        at++;
-    return at;
-}
-
-/* The sequences of ECMA-48. `text` starts with ESCAPE. */
-static size_t escape_size(struct span text)
-{
-    if (text.size > 1 && text.data[1] && strchr("PX]^_", text.data[1]))
-        return control_string_size(text);
-    if (byte_within(text, 1, '[', '[')) {
-        size_t final = skip_within(text, skip_within(text, 2, '0', '?'), ' ', '/');
-
-        if (byte_within(text, final, '@', '~'))
-            return final + 1;
-    }
-    size_t final = skip_within(text, 1, ' ', '/');
-    return byte_within(text, final, '0', '~') ? final + 1 : 1;
-}
-
-static bool is_printable(uint32_t character)
-{
-    return character == '\t' || character == '\n' || (character >= ' ' && character < 0x7f) ||
-           (character > 0x9f && character != UTF8_INVALID);
-}
-
-/* Takes the next run of clean text from `raw`. It is empty only at the end. */
-static struct span take_clean(struct span *raw)
-{
-    for (size_t run = 0;;) {
-        uint32_t character = 0;
-        size_t size = run < raw->size ? utf8_decode(after(*raw, run), &character) : 0;
-
-        if (is_printable(character)) {
-            run += size;
-        } else if (run > 0 || size == 0) {
-            struct span clean = {raw->data, run};
-
-            *raw = after(*raw, run);
-            return clean;
-        } else {
-            *raw = after(*raw, character == ESCAPE ? escape_size(*raw) : size);
-            if (character == UTF8_INVALID)
-                return span_of("\xef\xbf\xbd");
-        }
-    }
-}
-
 static struct cursor cursor_start(const struct bash_output *output)
 {
     struct span out = pages_span(&output->streams[0]), errors = pages_span(&output->streams[1]);
     struct span notice = span_of(output->notice), probe = errors;
-    struct span between = span_of(notice.size || take_clean(&probe).size ? "\n" : "");
+    struct span between = span_of(notice.size || clean_text_take(&probe).size ? "\n" : "");
 
     return output->failed ? (struct cursor){.parts = {errors, notice, between, out}}
                           : (struct cursor){.parts = {out, between, errors, notice}};
@@ -107,7 +37,7 @@ static struct cursor cursor_start(const struct bash_output *output)
 static bool cursor_next(struct cursor *cursor, struct span *run)
 {
     for (; cursor->part < COUNT(cursor->parts); cursor->part++) {
-        *run = take_clean(&cursor->parts[cursor->part]);
+        *run = clean_text_take(&cursor->parts[cursor->part]);
         if (run->size)
             return true;
     }

@@ -1,38 +1,65 @@
 /* Shares the host's slots out between the queues, and tells sessions what befalls their sandboxes.
  */
+#include <sys/param.h>
+
 #include "lease.h"
 #include "session.h"
 
 #define HOUSEKEEPING_MS (24 * 3600 * 1000ULL)
+/* Sessions that wait with their sandboxes stopped take no slot, but each has a stream open. */
+#define MAX_WAITING_SESSIONS 2000
+/* A host that cannot start sandboxes would fail every session that it took from the others. */
+#define TOLERATED_START_FAILURES 3
+#define RECUPERATION_MS 15000
 
-uint32_t agents_free_slots(const struct agents *agents)
+int64_t agents_free_slots(const struct agents *agents)
 {
     const struct session *session;
     const struct queue *queue;
     const struct lease *lease;
-    uint32_t taken = 0;
+    int64_t taken = 0;
 
     TAILQ_FOREACH (session, &agents->sessions, link)
         taken += session_needs_slot(session);
+    taken = MAX(taken, (int64_t)agents->sessions_by_id.count - MAX_WAITING_SESSIONS);
     TAILQ_FOREACH (queue, &agents->queues, link) {
         taken += api_is_busy(&queue->polling);
         TAILQ_FOREACH (lease, &queue->leases, link)
             taken += lease->session_id && !lease->session && lease->state != LEASE_STOPPING;
     }
-    return taken < agents->settings->max_sandboxes ? agents->settings->max_sandboxes - taken : 0;
+    return agents->settings->max_sandboxes - taken;
+}
+
+static void on_recuperated(struct timer *timer)
+{
+    struct agents *agents = CONTAINER_OF(timer, struct agents, recuperating);
+
+    agents->start_failures = TOLERATED_START_FAILURES - 1;
+    agents_reconsider(agents);
+}
+
+static bool is_fit(struct agents *agents)
+{
+    if (agents->start_failures < TOLERATED_START_FAILURES)
+        return true;
+    if (!timer_is_set(&agents->recuperating)) {
+        log_error(NULL, "taking no work for a while", .reason = "sandboxes fail to start");
+        timer_start(&agents->recuperating, RECUPERATION_MS, on_recuperated);
+    }
+    return false;
 }
 
 /* An item cannot be handed back, so a poll goes out only with a slot to answer for it. */
 static void poll_queues(struct timer *timer)
 {
     struct agents *agents = CONTAINER_OF(timer, struct agents, reconsidering);
-    uint32_t free_slots = agents_free_slots(agents);
+    int64_t free_slots = is_fit(agents) ? agents_free_slots(agents) : 0;
 
     for (struct queue *queue = TAILQ_FIRST(&agents->queues), *next; queue; queue = next) {
         next = TAILQ_NEXT(queue, link);
         if (!queue_can_poll(queue))
             continue;
-        if (free_slots == 0) {
+        if (free_slots <= 0) {
             queue_watch_depth(queue);
             continue;
         }
@@ -67,10 +94,21 @@ static void on_sandbox_changed(struct registry_watch *watch, struct entry *entry
 {
     struct agents *agents = CONTAINER_OF(watch, struct agents, watch);
     struct session *session = map_get(&agents->sessions_by_id, entry->name);
-    auto_free char *news = entry->session_deleted ? NULL : news_of(entry->sandbox);
+    const struct sandbox *sandbox = entry->sandbox;
+    auto_free char *news = entry->session_deleted ? NULL : news_of(sandbox);
 
     if (news)
         journal_leave_notice(agents->db, session ? &session->journal : NULL, entry->name, news);
+    if (session && (sandbox->state == SANDBOX_STOPPING || sandbox->state == SANDBOX_DELETING))
+        session_note_shells_lost(session, sandbox);
+
+    if (sandbox->state == SANDBOX_RUNNING) {
+        agents->start_failures = 0;
+        timer_stop(&agents->recuperating);
+    } else if (sandbox->state == SANDBOX_STOPPING && !sandbox->facts.has_disk && sandbox->reason &&
+               sandbox->reason->code != ESHUTDOWN) {
+        agents->start_failures++;
+    }
     agents_reconsider(agents);
 }
 
@@ -101,12 +139,15 @@ struct agents *agents_start(struct registry *registry, const struct settings *se
     TAILQ_INIT(&agents->queues);
     TAILQ_INIT(&agents->sessions);
     registry_watch(registry, &agents->watch);
-    for (size_t i = 0; i < settings->environment_count; i++) {
-        struct queue *queue = queue_new(agents, &settings->environments[i]);
+    for (size_t i = 0; i < settings->environment_count; i++)
+        queue_new(agents, &settings->environments[i]);
+    cJSON_ArrayForEach (row, leases) {
+        struct queue *queue = queue_find(agents, json_get_text(row, "environment"));
 
-        cJSON_ArrayForEach (row, leases)
-            if (json_text_is(row, "environment", queue->account.environment))
-                lease_resume(queue, row);
+        if (queue)
+            lease_resume(queue, row);
+        else
+            lease_forget(agents->db, json_get_text(row, "environment"), json_get_text(row, "work"));
     }
     keep_house(&agents->housekeeping);
     agents_reconsider(agents);

@@ -61,14 +61,16 @@ static uint64_t read_retry_after(const struct transfer *transfer)
     return wait_ms > 0 ? (uint64_t)MIN(wait_ms, LONGEST_RETRY_AFTER_MS) : 0;
 }
 
-static enum api_verdict judge(const struct transfer *transfer)
+static enum api_verdict judge(const struct transfer *transfer, const cJSON *body)
 {
     const char *should_retry = http_header(transfer, "x-should-retry");
     long status = transfer->status;
 
     if (status / 100 == 2)
         return API_OK;
-    if (should_retry && strcmp(should_retry, "true") == 0)
+    /* The API's own errors are JSON. Anything else comes from something on the way, and may pass.
+     */
+    if ((should_retry && strcmp(should_retry, "true") == 0) || !cJSON_IsObject(body))
         return API_TRANSIENT;
     /* An outage is no reason to give a session up, so "false" cannot make a 5xx final. */
     return status / 100 == 4 && status != 408 && status != 409 && status != 429 ? API_REFUSED
@@ -131,7 +133,7 @@ static void on_parsed(struct parsing *parsing, cJSON *value, const struct err *f
     struct api_call *call = CONTAINER_OF(parsing, struct api_call, parsing);
     auto_json cJSON *json = value;
     struct api_reply reply = {
-        .verdict = judge(&call->transfer), .status = call->transfer.status, .json = json};
+        .verdict = judge(&call->transfer, json), .status = call->transfer.status, .json = json};
     const char *said = json_get_text(json_get(json, "error"), "message");
     auto_free char *problem = NULL;
 

@@ -12,7 +12,11 @@
 
 static void finish(struct execution *execution)
 {
-    journal_note_delivery(&execution->session->journal, execution->id);
+    struct journal *journal = &execution->session->journal;
+
+    journal_note_delivery(journal, execution->id);
+    if (execution->notice && journal->notice && strcmp(execution->notice, journal->notice) == 0)
+        journal_clear_notice(journal);
     execution_free(execution);
 }
 
@@ -31,7 +35,8 @@ static void prepare_substitute(struct execution *execution, const char *refusal)
                        &(struct tool_answer){.call_id = execution->id,
                                              .custom = execution->custom,
                                              .is_error = true,
-                                             .body = span_of(text)});
+                                             .body = span_of(text),
+                                             .notice = execution->notice});
 }
 
 static void on_posted(struct api_call *call, const struct api_reply *reply)

@@ -32,6 +32,8 @@ void execution_free(struct execution *execution)
     free(execution->name);
     free(execution->thread);
     free(execution->lane);
+    free(execution->notice);
+    free(execution->directory);
     free(execution);
     session->active_at = loop_now();
     session_reconsider(session);
@@ -69,8 +71,8 @@ static void on_encoded(struct chore *chore, void *data)
     execution->noting.done = on_result_saved;
     journal_note_result(journal, execution->id, buf_take(&result->request).data,
                         &execution->noting);
-    if (result->notice && journal->notice && strcmp(result->notice, journal->notice) == 0)
-        journal_clear_notice(journal);
+    if (execution->directory)
+        journal_note_directory(journal, execution->id, execution->thread, execution->directory);
 }
 
 static void free_result(void *data)
@@ -103,8 +105,10 @@ static void answer(struct execution *execution, bool is_error, enum tool_media m
                               .is_error = is_error,
                               .media = media};
     /* A notice is not spent on a result that the agent may never see. */
-    if (session->journal.notice && !execution->cancelled)
+    if (session->journal.notice && !execution->cancelled) {
+        execution->notice = mem_strdup(session->journal.notice);
         result->notice = mem_strdup(session->journal.notice);
+    }
     buf_add(&result->body, body.data, body.size);
     if (body.size > LARGEST_ENCODED_ON_LOOP) {
         chore_start(&execution->encoding, &steps, result);
@@ -134,6 +138,7 @@ static void on_job_finished(struct job *job, const struct job_outcome *outcome)
     struct execution *execution = CONTAINER_OF(job, struct execution, job);
 
     if (outcome->end == JOB_ANSWERED) {
+        execution->directory = outcome->directory ? mem_strdup(outcome->directory) : NULL;
         answer(execution, outcome->is_error, outcome->media, outcome->body);
     } else if (outcome->end == JOB_REFUSED && outcome->code == FAILED_UNKNOWN_JOB &&
                execution->resumed) {
@@ -178,6 +183,7 @@ static void on_start_noted(struct db_wait *wait, const cJSON *rows, const struct
         return;
     }
     job_call_tool(&execution->job, execution->user.sandbox, execution->id, execution->thread,
+                  map_get(&execution->session->journal.directories, execution->thread),
                   buf_span(&execution->input));
     buf_free(&execution->input);
     note_running(execution);
@@ -268,7 +274,11 @@ static bool is_voided(const struct execution *execution)
 {
     const struct calls *calls = execution->session->feed.calls;
     const struct call *call = calls_find(calls, execution->id);
+    bool has_begun = execution->resumed || execution->phase == EXECUTION_RUNNING;
 
+    /* One that runs is left alone when the turn merely ends. */
+    if (!has_begun && call && !call_is_awaited(call))
+        return true;
     return execution->session->ending || calls_has_result(calls, execution->id) ||
            (call && (call->interrupt == INTERRUPT_DONE || call->thread_state == THREAD_MOVED_ON)) ||
            calls_thread_ended(calls, execution->thread);

@@ -30,6 +30,8 @@ struct execution {
     /* The rest is the module's own. */
     bool resumed, cancelled;
     struct buf input;
+    char *notice;    /* what its result tells the agent besides */
+    char *directory; /* where it left its shell */
     struct sandbox_user user;
     struct db_wait noting;
     struct job job;

@@ -34,6 +34,12 @@ static struct journal_entry *entry_for(struct journal *journal, const char *call
     return entry;
 }
 
+static void set_directory(struct journal *journal, const char *thread, const char *directory)
+{
+    free(map_get(&journal->directories, thread));
+    map_put(&journal->directories, thread, mem_strdup(directory));
+}
+
 static void on_loaded(struct db_wait *wait, const cJSON *rows, const struct err *failure)
 {
     struct journal *journal = CONTAINER_OF(wait, struct journal, loading);
@@ -49,6 +55,9 @@ static void on_loaded(struct db_wait *wait, const cJSON *rows, const struct err 
 
             entry->result = text;
             entry->delivered = json_get_count(row, "delivered", 0);
+            if (json_get_text(row, "directory"))
+                set_directory(journal, json_get_text(row, "thread"),
+                              json_get_text(row, "directory"));
         } else if (!journal->notice) {
             journal->notice = text;
         } else {
@@ -63,10 +72,12 @@ void journal_open(struct journal *journal, struct db *db, const char *session)
     journal->db = db;
     journal->session = session;
     journal->loading.done = on_loaded;
-    db_run(db, &journal->loading, DB_PROCESS_SAFE,
-           "SELECT id, run, delivered, result FROM calls WHERE session = ?1"
-           " UNION ALL SELECT NULL, NULL, NULL, text FROM notices WHERE session = ?1",
-           "t", session);
+    db_run(
+        db, &journal->loading, DB_PROCESS_SAFE,
+        "SELECT rowid, id, run, delivered, result, thread, directory FROM calls WHERE session = ?1"
+        " UNION ALL SELECT 0, NULL, NULL, NULL, text, NULL, NULL FROM notices WHERE session = ?1"
+        " ORDER BY 1",
+        "t", session);
 }
 
 static void delete_row(const struct journal *journal, const char *call)
@@ -98,6 +109,7 @@ void journal_close(struct journal *journal, const struct calls *calls)
                journal->session);
         journal_clear_notice(journal);
     }
+    journal_forget_directories(journal);
     map_clear(&journal->entries, free_entry);
     free(journal->notice);
 }
@@ -133,6 +145,23 @@ void journal_note_result(struct journal *journal, const char *call, char *result
            "INSERT OR REPLACE INTO calls (session, id, run, started_ms, result) VALUES (?, ?, ?, "
            "?, ?)",
            "tttnt", journal->session, call, entry->run, clock_wall_ms(), result);
+}
+
+void journal_note_directory(struct journal *journal, const char *call, const char *thread,
+                            const char *directory)
+{
+    set_directory(journal, thread, directory);
+    db_run(journal->db, NULL, DB_PROCESS_SAFE,
+           "UPDATE calls SET thread = ?, directory = ? WHERE session = ? AND id = ?", "tttt",
+           thread, directory, journal->session, call);
+}
+
+void journal_forget_directories(struct journal *journal)
+{
+    if (journal->directories.count)
+        db_run(journal->db, NULL, DB_PROCESS_SAFE,
+               "UPDATE calls SET directory = NULL WHERE session = ?", "t", journal->session);
+    map_clear(&journal->directories, free);
 }
 
 void journal_note_delivery(struct journal *journal, const char *call)

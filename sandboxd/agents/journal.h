@@ -18,7 +18,8 @@ struct journal {
     void (*opened)(struct journal *journal, const struct err *failure);
     bool is_open;
     struct map entries;
-    char *notice; /* for the session's next result, or NULL */
+    struct map directories; /* by thread: where its shell was last */
+    char *notice;           /* for the session's next result, or NULL */
 
     struct db *db;
     const char *session;
@@ -37,6 +38,10 @@ void journal_forget(struct journal *journal, const char *call);
 /* Takes the result over. */
 void journal_note_result(struct journal *journal, const char *call, char *result,
                          struct db_wait *wait);
+/* After the result. */
+void journal_note_directory(struct journal *journal, const char *call, const char *thread,
+                            const char *directory);
+void journal_forget_directories(struct journal *journal);
 void journal_note_delivery(struct journal *journal, const char *call);
 
 /* `journal` is the session's if it is being served, and else NULL. */

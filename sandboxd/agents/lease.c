@@ -17,6 +17,7 @@
 #define EXCLUSIVE_MS 4000
 
 static void beat(struct timer *timer);
+static void take(struct lease *lease, unsigned state);
 
 static void save(const struct lease *lease)
 {
@@ -39,9 +40,7 @@ static void discard(struct lease *lease)
 {
     struct queue *queue = lease->queue;
 
-    db_run(queue->agents->db, NULL, DB_PROCESS_SAFE,
-           "DELETE FROM leases WHERE environment = ? AND work = ?", "tt",
-           queue->account.environment, lease->work);
+    lease_forget(queue->agents->db, queue->account.environment, lease->work);
     TAILQ_REMOVE(&queue->leases, lease, link);
     api_close(&lease->call);
     timer_stop(&lease->timer);
@@ -68,9 +67,12 @@ static void send_stop(struct timer *timer);
 static void on_stopped(struct api_call *call, const struct api_reply *reply)
 {
     struct lease *lease = CONTAINER_OF(call, struct lease, call);
+    bool failed = reply->verdict == API_TRANSIENT && reply->status != 409;
 
-    if (reply->verdict == API_TRANSIENT && reply->status != 409 &&
-        lease->backoff.failures < STOP_ATTEMPTS)
+    /* A stop that lands after the next turn has begun would leave that turn with no item. */
+    if (failed && lease->may_resume)
+        take(lease, LEASE_HELD);
+    else if (failed && lease->backoff.failures < STOP_ATTEMPTS)
         timer_start(&lease->timer, backoff_next(&lease->backoff, reply), send_stop);
     else
         discard(lease);
@@ -216,6 +218,7 @@ static void beat(struct timer *timer)
 static void take(struct lease *lease, unsigned state)
 {
     enter(lease, state, 500);
+    lease->may_resume = false;
     lease->expires_at = loop_now() + TAKING_LIMIT_MS;
     beat(&lease->timer);
 }
@@ -344,4 +347,10 @@ void lease_resume(struct queue *queue, const cJSON *row)
         enter(lease, LEASE_ACKING, 500);
         send_ack(&lease->timer);
     }
+}
+
+void lease_forget(struct db *db, const char *environment, const char *work)
+{
+    db_run(db, NULL, DB_PROCESS_SAFE, "DELETE FROM leases WHERE environment = ? AND work = ?", "tt",
+           environment, work);
 }

@@ -17,6 +17,7 @@ struct lease {
         LEASE_STOPPING,
     } state;
     uint64_t expires_at; /* by loop_now() */
+    bool may_resume;     /* it is stopped for idleness, which a failed stop has to confirm anew */
     TAILQ_ENTRY(lease) link, session_link;
 
     /* The rest is the module's own. */
@@ -36,6 +37,7 @@ bool lease_claim(struct queue *queue, const cJSON *work, const char *request_id)
 void lease_adopt(struct queue *queue, const cJSON *work);
 cJSON *lease_load_all(struct db *db, struct err *e);
 void lease_resume(struct queue *queue, const cJSON *row);
+void lease_forget(struct db *db, const char *environment, const char *work);
 /* `work` may be NULL. */
 struct lease *lease_find(const struct queue *queue, const char *work);
 

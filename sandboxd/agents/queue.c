@@ -70,6 +70,16 @@ static void on_polled(struct api_call *call, const struct api_reply *reply)
     queue->backoff.failures = 0;
 }
 
+struct queue *queue_find(const struct agents *agents, const char *environment)
+{
+    struct queue *queue;
+
+    TAILQ_FOREACH (queue, &agents->queues, link)
+        if (strcmp(queue->account.environment, environment) == 0)
+            return queue;
+    return NULL;
+}
+
 bool queue_can_poll(const struct queue *queue)
 {
     return !api_is_busy(&queue->polling) && !timer_is_set(&queue->resting);

@@ -9,6 +9,8 @@
 /* How long a session that is ending may try to deliver its last results. */
 #define WIND_UP_MS 30000
 
+static const char idle_ending[] = "the session is idle";
+
 static void review(struct timer *timer);
 
 void session_reconsider(struct session *session)
@@ -37,12 +39,42 @@ struct sandbox *session_sandbox(struct session *session, struct err *e)
     return entry->sandbox;
 }
 
+/* For its next turn, a confirmation or another client's tool: any of which may take days. */
+static bool waits_for_others(const struct session *session)
+{
+    const struct call *call;
+
+    if (!TAILQ_EMPTY(&session->executions))
+        return false;
+    if (session->feed.calls->turn != TURN_WAITING)
+        return session_turn_is_over(session);
+    TAILQ_FOREACH (call, &session->feed.calls->open, link)
+        if (call->name && (call_needs_confirmation(call) || !session_owns_call(session, call)))
+            return true;
+    return false;
+}
+
 bool session_needs_slot(const struct session *session)
 {
     const struct entry *entry = session_entry(session);
 
-    return !session->was_read || !TAILQ_EMPTY(&session->executions) ||
+    return !waits_for_others(session) ||
            (entry && (entry->sandbox->state != SANDBOX_STOPPED || sandbox_in_use(entry->sandbox)));
+}
+
+/* Between turns an agent expects new shells. Within one, its next command relies on the last. */
+void session_note_shells_lost(struct session *session, const struct sandbox *sandbox)
+{
+    struct journal *journal = &session->journal;
+
+    if (sandbox->state == SANDBOX_DELETING || session_turn_is_over(session))
+        journal_forget_directories(journal);
+    else if (journal->directories.count && !journal->notice && sandbox->reason &&
+             sandbox->reason->code == ESHUTDOWN)
+        journal_leave_notice(
+            journal->db, journal, session->id,
+            "[The sandbox was stopped while the session waited. Its files and the working "
+            "directory are kept; shell variables and background jobs are gone.]");
 }
 
 bool session_may_deliver(const struct session *session)
@@ -78,6 +110,7 @@ void session_end(struct session *session, const char *reason)
 static void stop_lease(struct lease *lease, const char *reason)
 {
     session_drop_lease(lease);
+    lease->may_resume = reason == idle_ending;
     lease_stop(lease, reason);
 }
 
@@ -216,7 +249,7 @@ static void adjust_hold(struct session *session)
 {
     const struct entry *entry = session_entry(session);
 
-    if (session_turn_is_over(session) || session->feed.calls->turn == TURN_WAITING) {
+    if (waits_for_others(session)) {
         sandbox_leave(&session->hold);
         session->hold_failed = false;
     } else if (entry && !session->hold.sandbox && !session->hold_failed) {
@@ -246,7 +279,7 @@ static void watch_idle_clock(struct session *session)
     else if (loop_now() >= due && session->feed.read_at < due)
         feed_refresh(&session->feed, due);
     else if (loop_now() >= due)
-        session_end(session, "the session is idle");
+        session_end(session, idle_ending);
 }
 
 static void review(struct timer *timer)
@@ -266,12 +299,17 @@ static void review(struct timer *timer)
 
     if (session->ending && TAILQ_EMPTY(&session->executions)) {
         close_session(session);
-    } else if (!session->ending && session->feed.is_current && session->journal.is_open) {
+        return;
+    }
+    if (!session->ending && session->feed.is_current && session->journal.is_open) {
         start_due_calls(session);
         close_ended_threads(session);
         adjust_hold(session);
         watch_idle_clock(session);
     }
+    if (session->had_slot && !session_needs_slot(session))
+        agents_reconsider(session->agents);
+    session->had_slot = session_needs_slot(session);
 }
 
 /* The sandbox starts while the history is being read. */
@@ -288,10 +326,12 @@ static void on_session_read(struct feed *feed, const cJSON *description)
     session->was_read = true;
 
     struct sandbox *sandbox = session_sandbox(session, &e);
-    if (!sandbox)
+    if (!sandbox) {
+        session->agents->start_failures++;
         on_hold_lost(&session->hold, &e);
-    else if (!session->hold.sandbox)
+    } else if (!session->hold.sandbox) {
         sandbox_enter(sandbox, &session->hold);
+    }
 }
 
 static void on_feed_changed(struct feed *feed)

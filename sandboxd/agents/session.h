@@ -21,7 +21,7 @@ struct session {
 
     /* The rest is the module's own. */
     struct sandbox_user hold; /* while the agent is at work, between its calls too */
-    bool was_read, reads_idle, has_resumed, hold_failed, out_of_time;
+    bool had_slot, was_read, reads_idle, has_resumed, hold_failed, out_of_time;
     char *quiet_since;
     struct timer reviewing, deadline;
 };
@@ -34,6 +34,9 @@ void session_take_token(struct session *session, const struct lease *lease);
 void session_reconsider(struct session *session);
 /* Stops its calls, delivers their results, and stops its items. `reason` is a constant. */
 void session_end(struct session *session, const char *reason);
+
+/* Its sandbox is being stopped or deleted. */
+void session_note_shells_lost(struct session *session, const struct sandbox *sandbox);
 
 /* NULL if it has no sandbox. */
 struct entry *session_entry(const struct session *session);

@@ -21,11 +21,14 @@ struct agents {
     struct map sessions_by_id;
     struct registry_watch watch;
     struct timer reconsidering, housekeeping;
+    unsigned start_failures; /* in a row */
+    struct timer recuperating;
 };
 
 /* Call it when a slot may have come free. */
 void agents_reconsider(struct agents *agents);
-uint32_t agents_free_slots(const struct agents *agents);
+/* Below zero when sessions have woken, or the limit has been lowered. */
+int64_t agents_free_slots(const struct agents *agents);
 
 struct queue {
     struct agents *agents;
@@ -57,6 +60,7 @@ struct queue {
 
 /* queue.c */
 struct queue *queue_new(struct agents *agents, const struct environment *environment);
+struct queue *queue_find(const struct agents *agents, const char *environment);
 bool queue_can_poll(const struct queue *queue);
 void queue_poll(struct queue *queue);
 /* While there is no slot to poll for, the depth is asked for in its place. */

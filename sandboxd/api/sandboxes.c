@@ -4,10 +4,13 @@
 #include "exchange.h"
 #include "units.h"
 
+#define DELETION_WAIT_MS 120000
+
 struct deletion {
     struct registry_watch watch;
+    struct timer deadline;
     struct exchange *exchange;
-    const struct entry *entry;
+    struct entry *entry;
 };
 
 static cJSON *describe(const struct entry *entry)
@@ -57,15 +60,31 @@ void show_sandbox(struct exchange *exchange)
         exchange_reply(exchange, MHD_HTTP_OK, describe(entry));
 }
 
+static void end_deletion(struct deletion *deletion)
+{
+    registry_unwatch(deletion->entry->registry, &deletion->watch);
+    timer_stop(&deletion->deadline);
+    free(deletion);
+}
+
 static void on_changed(struct registry_watch *watch, struct entry *entry)
 {
     struct deletion *deletion = CONTAINER_OF(watch, struct deletion, watch);
 
     if (entry != deletion->entry || entry->sandbox->state != SANDBOX_DELETED)
         return;
-    registry_unwatch(entry->registry, watch);
     exchange_reply(deletion->exchange, MHD_HTTP_NO_CONTENT, NULL);
-    free(deletion);
+    end_deletion(deletion);
+}
+
+static void on_overdue(struct timer *timer)
+{
+    struct deletion *deletion = CONTAINER_OF(timer, struct deletion, deadline);
+
+    exchange_fail(
+        deletion->exchange, MHD_HTTP_GATEWAY_TIMEOUT, "timeout",
+        "the sandbox is not gone yet; the daemon keeps at it, and its log says what is wrong");
+    end_deletion(deletion);
 }
 
 /* The reply comes once its processes and files are gone. */
@@ -80,5 +99,6 @@ void delete_sandbox(struct exchange *exchange)
     *deletion =
         (struct deletion){.watch.changed = on_changed, .exchange = exchange, .entry = entry};
     registry_watch(entry->registry, &deletion->watch);
+    timer_start(&deletion->deadline, DELETION_WAIT_MS, on_overdue);
     sandbox_delete(entry->sandbox, "by the host's operator");
 }

@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -18,13 +19,15 @@
 
 /* A daemon that was just killed needs a moment to let go. */
 #define LOCK_WAIT_MS 3000
-/* A program that dies sooner than this after its start is not started again at once. */
-#define RESTART_INTERVAL_MS 200
+/* A program that keeps dying within this time of its start is started again ever more slowly. */
+#define SHORT_LIFE_MS 2000
+#define FIRST_PAUSE_MS 20U
 
 struct child {
     struct program program;
     pid_t pid;
     uint64_t started_ms;
+    unsigned short_lives;
 };
 
 /*
@@ -144,10 +147,11 @@ static int prepare(struct supervisor *supervisor, int state, const struct settin
 
 static int start(struct child *child, struct err *e)
 {
-    uint64_t age_ms = clock_monotonic_ms() - child->started_ms;
+    bool was_short = child->started_ms && clock_monotonic_ms() - child->started_ms < SHORT_LIFE_MS;
 
-    if (child->started_ms && age_ms < RESTART_INTERVAL_MS)
-        usleep((useconds_t)(RESTART_INTERVAL_MS - age_ms) * 1000);
+    child->short_lives = was_short ? MIN(child->short_lives + 1, 7) : 0;
+    if (was_short)
+        usleep((FIRST_PAUSE_MS << child->short_lives) * 1000);
     child->started_ms = clock_monotonic_ms();
     child->pid = program_start(&child->program, e);
     return child->pid < 0 ? -1 : 0;

@@ -8,6 +8,7 @@
 #include "api_server.h"
 #include "control_protocol.h"
 #include "log.h"
+#include "log_writer.h"
 #include "programs.h"
 
 #define MAX_SETTINGS (16 * MiB)
@@ -107,6 +108,7 @@ int main(int argc, char **argv)
     signal(SIGPIPE, SIG_IGN);
     log_use_json(argc > 1 && strcmp(argv[1], CONTROL_LOG_JSON) == 0);
 
+    log_writer_start();
     if (start(&e) < 0)
         on_refused(&e);
     log_info(NULL, "serving");

@@ -7,6 +7,8 @@
 #include "record.h"
 #include "spawn.h"
 
+#define DISK_MISSING "its disk is missing; restore it, or let `sandboxd rm` give the sandbox up"
+
 struct outcome {
     struct launcher_reply reply;
     struct io_fds handles;
@@ -45,7 +47,7 @@ static int start(const struct task *task, const struct record *record, struct ou
         if (e->code != ESRCH || record_end_run(record, &cpu_ms, e) < 0)
             return -1;
     } else if (task->request->verb == LAUNCHER_WAKE) {
-        return err_set(e, ENOENT, "the sandbox's disk is missing");
+        return err_set(e, ENOENT, DISK_MISSING);
     } else {
         outcome->new_disk = true;
     }
@@ -104,8 +106,7 @@ static int perform(const struct task *task, struct record *record, struct outcom
             return -1;
         if (verb == LAUNCHER_STOP || verb == LAUNCHER_DELETE)
             return 0;
-        return err_set(e, verb == LAUNCHER_ATTACH ? ESRCH : ENOENT,
-                       "the sandbox's disk is missing");
+        return err_set(e, verb == LAUNCHER_ATTACH ? ESRCH : ENOENT, DISK_MISSING);
     }
 
     switch (verb) {

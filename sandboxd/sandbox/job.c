@@ -60,6 +60,8 @@ static bool read_outcome(struct wire_frame *frame, struct job_outcome *outcome)
         outcome->is_error = first;
         outcome->media = media < MEDIA_COUNT ? (enum tool_media)media : MEDIA_TEXT;
         outcome->body = wire_get_bytes(frame);
+        outcome->directory = frame->rest.size ? wire_get_text(frame) : NULL;
+        frame->bad |= outcome->directory && strlen(outcome->directory) > 64 * KiB;
     } else if (frame->type == RUNNER_FAILED) {
         outcome->end = JOB_REFUSED;
         outcome->code = first;
@@ -175,13 +177,14 @@ void job_run_command(struct job *job, struct sandbox *sandbox, const char *id,
 }
 
 void job_call_tool(struct job *job, struct sandbox *sandbox, const char *id, const char *thread,
-                   struct span input)
+                   const char *directory, struct span input)
 {
     size_t begun = begin_about(&job->request, RUNNER_TOOL, id);
 
     put_context(&job->request, sandbox->policy, &(struct command_spec){0});
     wire_put_text(&job->request, thread);
     buf_add(&job->request, input.data, input.size);
+    wire_put_text(&job->request, directory ? directory : "");
     start(job, sandbox, id, begun);
 }
 

@@ -11,8 +11,10 @@
 #include "channel.h"
 #include "launch.h"
 #include "layer_tool.h"
+#include "log.h"
 
-#define RETRY_MS 1000
+#define FIRST_RETRY_MS 250U
+#define START_ATTEMPTS 3
 
 static void advance(struct timer *timer);
 
@@ -159,6 +161,7 @@ static void on_found_dead(struct sandbox *sandbox)
         err_set(&e, ESRCH, "the sandbox ended while sandboxd was not running");
         set_reason(sandbox, &e);
     }
+    sandbox->wants_stop = false;
     set_state(sandbox, SANDBOX_STOPPING);
 }
 
@@ -176,6 +179,7 @@ void sandbox_launched(struct sandbox *sandbox, enum launcher_verb verb, const st
     bool starts = verb == LAUNCHER_CREATE || verb == LAUNCHER_WAKE;
 
     sandbox_reconsider(sandbox);
+    sandbox->failures = failure ? sandbox->failures + 1 : 0;
     if (verb == LAUNCHER_ATTACH && (!failure || failure->code == ESRCH))
         sandbox->recovering = false;
 
@@ -185,16 +189,18 @@ void sandbox_launched(struct sandbox *sandbox, enum launcher_verb verb, const st
         on_ended(sandbox, reply);
     } else if (verb == LAUNCHER_ATTACH && failure->code == ESRCH) {
         on_found_dead(sandbox);
-    } else if (starts && failure->code != ECONNRESET) {
+    } else if (starts && (failure->code != ECONNRESET || sandbox->failures >= START_ATTEMPTS)) {
         struct err e = *failure;
 
         err_wrap(&e, "cannot start the sandbox");
         stop_because(sandbox, &e);
     } else {
         /* Every request is safe to repeat, and a sandbox must not be left half stopped. */
-        set_reason(sandbox, failure);
-        sandbox->not_before = loop_now() + RETRY_MS;
-        note_change(sandbox);
+        sandbox->not_before = loop_now() + (FIRST_RETRY_MS << MIN(sandbox->failures, 8));
+        log_error(NULL, "the launcher failed, and will be asked again", .sandbox = sandbox->id,
+                  .error = failure->text);
+        if (sandbox->failures >= START_ATTEMPTS)
+            turn_users_away(sandbox, failure);
     }
 }
 
@@ -279,6 +285,7 @@ static uint64_t step(struct sandbox *sandbox)
     }
     if (sandbox->launch.verb)
         return UINT64_MAX;
+    sandbox->recovering &= !sandbox->wants_delete;
     if (sandbox->recovering)
         return ask_launcher(sandbox);
 

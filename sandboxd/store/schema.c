@@ -18,10 +18,11 @@ static const char tables[] =
     "CREATE TABLE leases (environment TEXT NOT NULL, work TEXT NOT NULL, session TEXT, token TEXT,"
     " last_heartbeat TEXT, ours_since_ms INTEGER NOT NULL,"
     " PRIMARY KEY (environment, work));"
-    /* Tool calls that have started. `run` names the sandbox and the run of it that they went to. */
+    /* Tool calls that have started. `run` names the sandbox and the run of it that they went to;
+     * `directory` is where they left their thread's shell. */
     "CREATE TABLE calls (session TEXT NOT NULL, id TEXT NOT NULL, run TEXT NOT NULL,"
     " started_ms INTEGER NOT NULL, delivered INTEGER NOT NULL DEFAULT 0, result TEXT,"
-    " PRIMARY KEY (session, id));"
+    " thread TEXT, directory TEXT, PRIMARY KEY (session, id));"
     /* What a session is to be told about its workspace, in its next result. */
     "CREATE TABLE notices (session TEXT PRIMARY KEY, text TEXT NOT NULL, made_ms INTEGER NOT NULL);"
     "PRAGMA user_version = 1;"
