@@ -56,7 +56,8 @@ cli_LIBS := $(sandbox_LIBS)
 launcher_DIRS := sandboxd/launcher
 launcher_USES := policy common
 launcher_LIBS := -lseccomp -lcap -lnl-3
-control_DIRS := sandboxd/control sandboxd/agents sandboxd/api sandboxd/store
+control_DIRS := sandboxd/control sandboxd/agents sandboxd/agents/skills sandboxd/agents/memory \
+	sandboxd/api sandboxd/store
 control_USES := sandbox policy common
 control_LIBS := -lcurl -lsqlite3 -lmicrohttpd -lmbedcrypto $(sandbox_LIBS)
 runner_DIRS := runner runner/tools

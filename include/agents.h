@@ -15,3 +15,27 @@ struct agents *agents_start(struct registry *registry, const struct settings *se
                             void (*refused)(const struct err *why), struct err *e);
 /* {"sessions": [...], "queues": [...]}, as docs/api.md describes. */
 cJSON *agents_describe(const struct agents *agents);
+/* New sessions get these settings, which then take the place of the old ones in every respect. */
+void agents_reconfigure(struct agents *agents, const struct settings *settings);
+/* A webhook says that the environment has work: poll until its queue is empty. */
+void agents_wake(struct agents *agents, const char *environment);
+
+/* Stops the session's calls, its item and its sandbox. False if it is not being served. */
+bool agents_stop_session(struct agents *agents, const char *id);
+/* Takes no new work from now on, and stops each sandbox once its session has been released. */
+void agents_drain(struct agents *agents);
+/* Whether all of that is over, and every workspace is on disk. */
+bool agents_is_drained(const struct agents *agents);
+
+/* Fails, with the reason, if a queue is not being drained. */
+int agents_check_health(const struct agents *agents, struct err *e);
+
+/* Since the control plane started. */
+struct agents_counters {
+    uint64_t items_claimed, leases_lost;
+    uint64_t calls_succeeded, calls_failed, call_ms;
+    uint64_t requests, requests_failed;
+    uint64_t start_failures;
+};
+
+struct agents_counters agents_count(const struct agents *agents);

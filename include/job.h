@@ -55,6 +55,7 @@ struct command_spec {
     uint32_t flags; /* enum runner_exec_flags */
     uint64_t timeout_ms;
     uint32_t rows, columns;
+    struct span input; /* without EXEC_INPUT: all of it, as a file, up to about 4 MiB */
 };
 
 /* If the runner knows the id, these take that job up and start nothing. */

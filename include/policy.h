@@ -13,6 +13,18 @@ struct policy_mount {
     bool writable;
 };
 
+/* Shell text to run in the sandbox. */
+struct policy_command {
+    char *command; /* NULL if there is none */
+    uint64_t timeout_ms;
+};
+
+/* A custom tool of the agent's, answered by a command. */
+struct policy_tool {
+    char *name;
+    struct policy_command run;
+};
+
 /* Fully resolved and checked, within the limits of launcher_protocol.h. */
 struct policy {
     char *image;
@@ -40,6 +52,9 @@ struct policy {
         struct strings allow;
         struct strings deny;
     } syscalls;
+    struct policy_command startup, finish;
+    struct policy_tool *tools;
+    size_t tool_count;
 };
 
 /* `reference` is a file, or the name of a policy in `config_dir`/policies or of a built-in one. */

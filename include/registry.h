@@ -2,6 +2,7 @@
  */
 #pragma once
 
+#include "activity.h"
 #include "db.h"
 #include "map.h"
 #include "sandbox.h"
@@ -41,6 +42,7 @@ struct registry {
     struct db *db;
     int images;
     struct entry_list entries; /* the oldest first */
+    struct activity *activity;
 
     /* The rest is the registry's own. */
     struct map by_id, by_name;

@@ -27,6 +27,7 @@
 enum {
     RUNNER_FD_LISTENER = 3, /* a listening Unix stream socket */
     RUNNER_FD_OOM,          /* a cgroup file with a line "oom_kill N"; read it with pread() */
+    RUNNER_FD_LAYER_TOOL,   /* a sealed copy of it; /dev/null in a throwaway sandbox */
 };
 
 /*
@@ -44,7 +45,7 @@ enum runner_frame {
 
     /* Requests that are answered with the job's frames. */
     RUNNER_EXEC = 32, /* text job, context, strings argv, u32 flags, u64 timeout_ms (0: none),
-                         u32 rows, u32 columns */
+                         u32 rows, u32 columns, bytes: all of its input, unless EXEC_INPUT */
     RUNNER_TOOL,      /* text job, context, text thread, the fields of tool_input_put(), and
                          text directory for the thread's first shell, which may be empty */
     RUNNER_ATTACH,    /* text job, u64 stdout offset, u64 stderr offset */
@@ -63,8 +64,9 @@ enum runner_frame {
 };
 
 enum runner_exec_flags {
-    EXEC_INPUT = 1,    /* without it, standard input is at end of file */
-    EXEC_TERMINAL = 2, /* a new terminal serves as all three streams; its output is stream 1 */
+    EXEC_INPUT = 1,      /* without it, standard input is at end of file */
+    EXEC_TERMINAL = 2,   /* a new terminal serves as all three streams; its output is stream 1 */
+    EXEC_LAYER_TOOL = 4, /* the program is RUNNER_FD_LAYER_TOOL, whatever argv[0] says */
 };
 
 enum runner_ending {

@@ -113,6 +113,11 @@ void sandbox_leave(struct sandbox_user *user);
 /* `why` completes "the sandbox was stopped" or "... deleted", for its users and the log. */
 void sandbox_stop(struct sandbox *sandbox, const char *why);
 void sandbox_delete(struct sandbox *sandbox, const char *why);
+/*
+ * Read-only folders from the control plane's own directory: a path relative to that, where it
+ * appears, the next path, and so on. A run that lacks them is stopped and started again.
+ */
+void sandbox_set_shares(struct sandbox *sandbox, const struct strings *shares);
 void sandbox_reconsider(struct sandbox *sandbox);
 
 /* Whether a stop or a deletion has been asked for; the second, a deletion alone. */
@@ -122,6 +127,9 @@ bool sandbox_in_use(const struct sandbox *sandbox);
 /* Totals over all runs, this one included. */
 uint64_t sandbox_cpu_ms(const struct sandbox *sandbox);
 uint64_t sandbox_running_ms(const struct sandbox *sandbox);
+/* What it uses now, in bytes: memory with its page cache, and the host's disk. */
+uint64_t sandbox_memory_used(const struct sandbox *sandbox);
+uint64_t sandbox_disk_used(const struct sandbox *sandbox);
 /* Fails with SANDBOX_BUDGET_SPENT. */
 int sandbox_check_budget(const struct sandbox *sandbox, struct err *e);
 const char *sandbox_state_name(enum sandbox_state state);

@@ -8,7 +8,8 @@
 struct environment {
     char *id;
     char *key;
-    char *policy; /* the name of one of `settings.policies` */
+    char *webhook_secret; /* "whsec_...", or NULL */
+    char *policy;         /* the name of one of `settings.policies` */
 };
 
 struct named_policy {
@@ -16,11 +17,21 @@ struct named_policy {
     struct policy *policy;
 };
 
+/* It matches a session that has all of `metadata` and falls within `percent`. */
+struct policy_route {
+    struct strings metadata; /* a key, its value, the next key, and so on */
+    uint32_t hundredths;     /* of a percent; 10000 if the route has no "percent" */
+    char *policy;            /* the name of one of `settings.policies` */
+};
+
 struct settings {
     uint32_t max_sandboxes;
     uint64_t max_idle_ms; /* 0 keeps an idle session's work item for good */
     char *base_url;       /* with no slash at the end */
     char *worker_id;
+    uint64_t poll_interval_ms; /* the rest after an empty poll; 0 keeps one open at all times */
+    struct policy_route *routes;
+    size_t route_count;
     struct environment *environments;
     size_t environment_count;
     struct named_policy *policies; /* every policy that the rest refers to */

@@ -28,14 +28,17 @@ static void send_request(struct api_call *call)
     add_header(&headers, "Authorization: Bearer ",
                call->used_token ? scope->token : scope->account->key);
     strings_add(&headers, "anthropic-version: " API_VERSION);
-    strings_add(&headers, "anthropic-beta: " BETA_AGENTS);
+    if (!request->beta || *request->beta)
+        add_header(&headers, "anthropic-beta: ", request->beta ? request->beta : BETA_AGENTS);
     strings_add(&headers, "User-Agent: sandboxd/" SANDBOXD_VERSION);
-    strings_add(&headers, "Accept: application/json");
+    add_header(&headers, "Accept: application/", request->is_binary ? "binary" : "json");
     /* With no value, these two stop libcurl from sending its own. */
     add_header(&headers, "Content-Type:", request->body.size ? " application/json" : "");
     strings_add(&headers, "Expect:");
-    if (request->header)
-        strings_add(&headers, request->header);
+    if (request->worker_id)
+        add_header(&headers, "Anthropic-Worker-ID: ", request->worker_id);
+    call->request.worker_id = NULL;
+    scope->account->requests++;
     http_start(scope->account->http, &call->transfer,
                &(struct http_request){.method = request->method,
                                       .url = call->url,
@@ -95,9 +98,12 @@ static void finish(struct api_call *call, struct api_reply *reply, const char *p
     struct api_scope *scope = call->scope;
     const char *id = http_header(&call->transfer, "request-id");
     auto_free char *request_id = mem_strdup(id ? id : "");
+    const char *moved = reply->status / 100 == 3 ? http_header(&call->transfer, "location") : NULL;
+    auto_free char *location = moved ? mem_strdup(moved) : NULL;
     auto_buf struct buf message = {0};
 
     reply->request_id = request_id;
+    reply->location = location;
     if (problem) {
         log_add_scrubbed(&message, problem);
         buf_reserve(&message, 0);
@@ -114,10 +120,11 @@ static void finish(struct api_call *call, struct api_reply *reply, const char *p
                                        .status = (uint64_t)reply->status,
                                        .error = reply->message});
         set_last_error(scope, call->request.name, reply->message);
+        scope->account->failures++;
     }
 
     /* Tokens expire and cannot be renewed, and the key is accepted in their place. */
-    if (reply->status == 401 && call->used_token) {
+    if (reply->status == 401 && call->used_token && !call->request.needs_token) {
         log_warning(&scope->about, "the session token was refused; using the environment key");
         free(scope->token);
         scope->token = NULL;
@@ -160,6 +167,12 @@ static void on_ended(struct transfer *transfer, const struct err *failure)
                                    .may_have_applied = transfer->sent,
                                    .too_large = failure->code == EFBIG},
                failure->text);
+        return;
+    }
+    if (call->request.is_binary && transfer->status / 100 == 2) {
+        auto_buf struct buf bytes = buf_take(&transfer->body);
+
+        finish(call, &(struct api_reply){.status = transfer->status, .bytes = &bytes}, NULL);
         return;
     }
     if (transfer->body.size == 0)

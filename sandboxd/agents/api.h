@@ -13,11 +13,12 @@ struct api_account {
     char *base_url;
     char *environment;
     char *key;
+    uint64_t requests, failures;
 };
 
 /* On whose behalf requests are made: a queue, a work item or a session. */
 struct api_scope {
-    const struct api_account *account;
+    struct api_account *account;
     char *token; /* used in place of the key, if there is one */
     struct log_fields about;
     char *last_error; /* scrubbed */
@@ -31,8 +32,10 @@ enum api_verdict {
 
 struct api_reply {
     enum api_verdict verdict;
-    long status; /* 0 if no whole reply came */
-    cJSON *json; /* NULL if the body is empty; the callback may take parts out of it */
+    long status;          /* 0 if no whole reply came */
+    struct buf *bytes;    /* the callback may take them */
+    const char *location; /* of a redirect, which is never followed here */
+    cJSON *json;          /* NULL if the body is empty; the callback may take parts out of it */
     const char *request_id;
     const char *message;     /* for a failure; scrubbed */
     uint64_t retry_after_ms; /* 0 unless the server named a wait */
@@ -43,9 +46,12 @@ struct api_reply {
 struct api_request {
     const char *name; /* for the log */
     const char *method;
-    const char *header; /* one more, or NULL; only for a request that needs the key */
-    bool needs_key;     /* even if the scope has a token */
-    struct span body;   /* must last until the call is over */
+    const char *worker_id; /* for a poll */
+    const char *beta;      /* NULL for BETA_AGENTS, "" for none */
+    bool is_binary;        /* a 2xx reply is not JSON, and is left in `bytes` */
+    bool needs_key;        /* even if the scope has a token */
+    bool needs_token;      /* the key is no substitute */
+    struct span body;      /* must last until the call is over */
     uint64_t timeout_ms;
     size_t max_reply;     /* 0 for enough for one object */
     long expected_status; /* a failure that is no news, and is not logged */

@@ -87,16 +87,13 @@ bool queue_can_poll(const struct queue *queue)
 
 void queue_poll(struct queue *queue)
 {
-    auto_free char *header =
-        mem_printf("Anthropic-Worker-ID: %s", queue->agents->settings->worker_id);
-
     timer_stop(&queue->count_timer);
     api_close(&queue->counting);
     queue->poll_began = loop_now();
     api_start(&queue->polling, &queue->scope,
               &(struct api_request){.name = "poll",
                                     .method = "GET",
-                                    .header = header,
+                                    .worker_id = queue->agents->settings->worker_id,
                                     .timeout_ms = POLL_TIMEOUT_MS,
                                     .may_be_empty = true},
               "%s/poll?block_ms=999", queue->path);

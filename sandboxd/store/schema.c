@@ -13,7 +13,15 @@ static const char tables[] =
     " state TEXT NOT NULL DEFAULT 'stopped', in_use INTEGER NOT NULL DEFAULT 0,"
     " has_disk INTEGER NOT NULL DEFAULT 0, cpu_ms INTEGER NOT NULL DEFAULT 0,"
     " running_ms INTEGER NOT NULL DEFAULT 0, run_started_ms INTEGER NOT NULL DEFAULT 0,"
-    " idle_since_ms INTEGER NOT NULL);"
+    " idle_since_ms INTEGER NOT NULL, disk_bytes INTEGER NOT NULL DEFAULT 0,"
+    " needs_finish INTEGER NOT NULL DEFAULT 0, metadata TEXT, shares TEXT);"
+    /* Each sandbox's latest events, as JSON. */
+    "CREATE TABLE activity (sequence INTEGER PRIMARY KEY AUTOINCREMENT, sandbox TEXT NOT NULL,"
+    " event TEXT NOT NULL);"
+    "CREATE INDEX activity_by_sandbox ON activity (sandbox, sequence);"
+    /* What each file of a memory store was when the sandbox and the API last agreed on it. */
+    "CREATE TABLE memory_baselines (sandbox TEXT NOT NULL, store TEXT NOT NULL, path TEXT NOT NULL,"
+    " sha256 TEXT NOT NULL, memory TEXT, PRIMARY KEY (sandbox, store, path));"
     /* Work items that the next daemon is to take up. */
     "CREATE TABLE leases (environment TEXT NOT NULL, work TEXT NOT NULL, session TEXT, token TEXT,"
     " last_heartbeat TEXT, ours_since_ms INTEGER NOT NULL,"

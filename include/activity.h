@@ -1,0 +1,27 @@
+/* What happens in sandboxes and sessions: for the audit log, and for `sandboxd logs`. */
+#pragma once
+
+#include "db.h"
+
+struct activity;
+
+/* Every field but the first may be NULL or 0. */
+struct activity_event {
+    /* session.claimed, session.released, call.started, call.ended, sandbox.running,
+     * sandbox.stopped, sandbox.deleted, startup, finish, warning */
+    const char *kind;
+    const char *environment, *session, *sandbox;
+    const char *call, *tool;
+    const char *outcome; /* "ok" or "error" */
+    const char *detail;  /* a call's command or path, a reason, a limit that struck; any bytes */
+    const char *output;  /* of a hook; for the sandbox's log alone */
+    uint64_t duration_ms;
+    uint64_t cpu_ms, memory_bytes, disk_bytes; /* the sandbox's, when a session is released */
+};
+
+/* Keeps its file in the working directory. */
+struct activity *activity_open(struct db *db, struct err *e);
+/* Never waits. With a sandbox, the event goes to that sandbox's log too. */
+void activity_record(struct activity *activity, const struct activity_event *event);
+/* The sandbox is gone, and so is its log. The audit log stays. */
+void activity_forget(struct activity *activity, const char *sandbox);
