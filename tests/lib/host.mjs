@@ -55,6 +55,8 @@ export function processStatus(pid) {
   return Object.fromEntries([...fields].map(([, name, value]) => [name, value.trim()]));
 }
 
+export const commandLine = (pid) => contents(`/proc/${pid}/cmdline`).split('\0');
+
 /** The status of each child of a process. */
 export function childrenOf(pid) {
   return entries('/proc')

@@ -57,6 +57,7 @@ export async function exchange(api, incoming, response) {
   const target = resolve(api, method, path);
   const request = {
     id: newId('req'),
+    at: performance.now(),
     kind: target.route?.kind,
     method,
     path,
@@ -79,6 +80,7 @@ export async function exchange(api, incoming, response) {
     response.destroy();
     return;
   }
+  if (effect.applied) await serve(api, request, response, credential, target);
   const reply =
     faultReply(request, effect) ?? (await serve(api, request, response, credential, target));
   request.status = reply.status;

@@ -20,6 +20,7 @@ export class Fault {
    *   hold      waits for this promise before going on
    *   status    answers with this error in place of serving; with `message`, `details`, `headers`
    *   body      answers with this text in place of serving; `status` is 200 by default
+   *   applied   with `status` or `body`: serves it all the same, and replaces only the reply
    *   drop      breaks the connection: "request" before serving, "reply" after
    */
   constructor({ kind = KINDS, session, when = () => true, skip = 0, times = 1, ...effect }) {

@@ -12,7 +12,7 @@ export class StandIn {
   sessions = [];
   faults = [];
   /**
-   * Every request in order of arrival: {id, kind, method, path, query, headers, bytes, body,
+   * Every request in order of arrival: {id, at, kind, method, path, query, headers, bytes, body,
    * credential ("key" or "token"), session, work, faulted}, and once answered {status, error}.
    */
   requests = [];

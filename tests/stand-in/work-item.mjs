@@ -8,6 +8,8 @@ export class WorkItem {
   /** When a poll last returned it, on the monotonic clock. */
   polledAt = null;
   expiries = 0;
+  /** Without this, only `expire` ends its lease. */
+  expiresByItself = true;
   #times = {
     created_at: now(),
     acknowledged_at: null,
@@ -55,6 +57,12 @@ export class WorkItem {
     return this;
   }
 
+  /** Acts as a worker that acknowledged it an hour ago, and died before its first heartbeat. */
+  strand() {
+    this.#times.acknowledged_at = new Date(Date.now() - 3_600_000).toISOString();
+    this.ack();
+  }
+
   /** `expected` is null for a heartbeat with no precondition. */
   heartbeat(expected, ttlSeconds = this.ttlSeconds) {
     if (this.state === 'stopping' || this.state === 'stopped') return this.#lease(false);
@@ -69,7 +77,8 @@ export class WorkItem {
     const digits = String(++this.#beats % 1000).padStart(3, '0');
     this.#lastHeartbeat = now().replace('Z', `${digits}+00:00`);
     clearTimeout(this.#leaseTimer);
-    this.#leaseTimer = setTimeout(() => this.expire(), ttlSeconds * 1000).unref();
+    const runOut = () => this.expiresByItself && this.expire();
+    this.#leaseTimer = setTimeout(runOut, ttlSeconds * 1000).unref();
     return this.#lease(true);
   }
 
