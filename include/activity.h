@@ -1,7 +1,10 @@
 /* What happens in sandboxes and sessions: for the audit log, and for `sandboxd logs`. */
 #pragma once
 
+#include <sys/queue.h>
+
 #include "db.h"
+#include "loop.h"
 
 struct activity;
 
@@ -23,5 +26,22 @@ struct activity_event {
 struct activity *activity_open(struct db *db, struct err *e);
 /* Never waits. With a sandbox, the event goes to that sandbox's log too. */
 void activity_record(struct activity *activity, const struct activity_event *event);
-/* The sandbox is gone, and so is its log. The audit log stays. */
+/* The sandbox is gone, and so is its log: no later event may name it. The audit log stays. */
 void activity_forget(struct activity *activity, const char *sandbox);
+
+/* Embed it, and start it as {0} but for the callback, which is called once and may free it. */
+struct activity_reader {
+    /* Takes over `events`, an array in which each has its `sequence`. It is NULL on failure. */
+    void (*done)(struct activity_reader *reader, cJSON *events, const struct err *failure);
+
+    /* The rest is the module's own. */
+    struct sandbox_log *log; /* NULL once there is nothing more to wait for */
+    uint64_t after;
+    struct db_wait query;
+    struct timer patience;
+    LIST_ENTRY(activity_reader) link;
+};
+
+/* The events past the sequence `after`. With none, it waits up to `wait_ms` for one. */
+void activity_read(struct activity *activity, struct activity_reader *reader, const char *sandbox,
+                   uint64_t after, uint64_t wait_ms);
