@@ -4,6 +4,8 @@
 #include "policy.h"
 
 #define SETTINGS_DEFAULT_MAX_IDLE_MS 60000
+#define WEBHOOK_SECRET_PREFIX "whsec_"
+#define ROUTE_EVERY_SESSION 10000
 
 struct environment {
     char *id;
@@ -20,8 +22,19 @@ struct named_policy {
 /* It matches a session that has all of `metadata` and falls within `percent`. */
 struct policy_route {
     struct strings metadata; /* a key, its value, the next key, and so on */
-    uint32_t hundredths;     /* of a percent; 10000 if the route has no "percent" */
+    uint32_t hundredths;     /* of a percent; ROUTE_EVERY_SESSION if it has no "percent" */
     char *policy;            /* the name of one of `settings.policies` */
+};
+
+struct listen_address {
+    char host[256]; /* without brackets; empty if there is no such listener */
+    uint16_t port;  /* 0 for any that is free */
+};
+
+/* As PEM text. Both are NULL for plain HTTP. */
+struct tls_identity {
+    char *certificate;
+    char *key;
 };
 
 struct settings {
@@ -30,6 +43,8 @@ struct settings {
     char *base_url;       /* with no slash at the end */
     char *worker_id;
     uint64_t poll_interval_ms; /* the rest after an empty poll; 0 keeps one open at all times */
+    struct listen_address listen, webhook_listen;
+    struct tls_identity tls;
     struct policy_route *routes;
     size_t route_count;
     struct environment *environments;
@@ -41,6 +56,7 @@ struct settings {
 struct settings_flags {
     const char *policy; /* for environments that name none; NULL for "default" */
     uint64_t max_idle_ms;
+    const char *listen, *poll_interval; /* as typed; NULL leaves it to the file */
 };
 
 /* Reads every file and variable involved, keys included, so it needs root's access. */

@@ -44,7 +44,7 @@ static int read_text(struct reader *r, const struct field *field, const cJSON *v
     return 0;
 }
 
-static cJSON *write_text(const struct field *field, const void *slot)
+cJSON *field_write_text(const struct field *field, const void *slot)
 {
     return json_from_bytes(span_of(*(char *const *)slot));
 }
@@ -92,7 +92,7 @@ static int read_small_amount(struct reader *r, const struct field *field, const 
 
 static int parse_count(const char *text, uint64_t *count, struct err *e)
 {
-    if (!*text || text[strspn(text, "0123456789")])
+    if (!*text || text[strspn(text, DIGITS)])
         return err_set(e, EINVAL, "\"%.40s\" is not a count; write a whole number, like 100", text);
     *count = strtoull(text, NULL, 10);
     return 0;
@@ -151,14 +151,19 @@ static cJSON *write_size(const struct field *field, const void *slot)
     return cJSON_CreateString(size_format(*(const uint64_t *)slot).text);
 }
 
-static int read_duration(struct reader *r, const struct field *field, const cJSON *value,
-                         void *slot)
+static int read_time(struct reader *r, const struct field *field, const cJSON *value, void *slot)
 {
     static const struct scale scale = {"a duration, like \"30m\"", duration_parse, duration_format};
 
+    return read_amount(r, field, value, &scale, slot);
+}
+
+static int read_duration(struct reader *r, const struct field *field, const cJSON *value,
+                         void *slot)
+{
     if (cJSON_IsNull(value))
         *(uint64_t *)slot = 0;
-    else if (read_amount(r, field, value, &scale, slot) < 0)
+    else if (read_time(r, field, value, slot) < 0)
         return err_remedy(r->e, "null means no limit");
     return 0;
 }
@@ -174,8 +179,9 @@ static cJSON *write_duration(const struct field *field, const void *slot)
 const struct field_type field_object = {read_object, write_object};
 const struct field_type field_comment = {read_comment, NULL};
 const struct field_type field_flag = {read_flag, write_flag};
-const struct field_type field_text = {read_text, write_text};
+const struct field_type field_text = {read_text, field_write_text};
 const struct field_type field_count = {read_count, write_count};
 const struct field_type field_cpu = {read_cpu, write_cpu};
 const struct field_type field_size = {read_size, write_size};
 const struct field_type field_duration = {read_duration, write_duration};
+const struct field_type field_time = {read_time, write_duration};

@@ -76,6 +76,14 @@ const struct field *field_find(const struct field *fields, const char *key)
     return NULL;
 }
 
+int field_read_text(const struct field *field, const char *text, void *base, struct err *e)
+{
+    auto_json cJSON *value = cJSON_CreateString(text);
+    struct reader r = {.at = value, .e = e};
+
+    return field->type->read(&r, field, value, (char *)base + field->offset);
+}
+
 static int unknown_key(const struct field *fields, const char *key, struct err *e)
 {
     auto_buf struct buf choices = {0};

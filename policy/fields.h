@@ -5,6 +5,8 @@
 #include "mem.h"
 
 #define CONFIG_MAX_FILE MiB
+#define DIGITS "0123456789"
+#define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
 #define NOT_SUPPORTED "this version of sandboxd does not support"
 
 /* After a failure, `at` and `path` still point at the culprit, so a type says only what is wrong.
@@ -42,8 +44,14 @@ extern const struct field_type field_count;    /* uint32_t */
 extern const struct field_type field_cpu;      /* uint32_t millicores */
 extern const struct field_type field_size;     /* uint64_t bytes */
 extern const struct field_type field_duration; /* uint64_t milliseconds; null is 0 */
+extern const struct field_type field_time;     /* likewise, but never null */
+
+/* For a type that writes what field_text does. */
+cJSON *field_write_text(const struct field *field, const void *slot);
 
 const struct field *field_find(const struct field *fields, const char *key);
+/* Sets one field from the value of a command line flag. */
+int field_read_text(const struct field *field, const char *text, void *base, struct err *e);
 int fields_read(struct reader *r, const struct field *fields, const cJSON *object, void *base);
 cJSON *fields_write(const struct field *fields, const void *base);
 

@@ -13,9 +13,6 @@
 #define MAX_ID 65535
 #define MAX_DURATION_MS (3650 * 24 * 3600 * 1000ULL)
 
-#define DIGITS "0123456789"
-#define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
-
 /* By the time that a document's keys are read, what it extends has been loaded. */
 static int read_extends(struct reader *r, const struct field *field, const cJSON *value, void *slot)
 {
@@ -27,11 +24,6 @@ static int read_extends(struct reader *r, const struct field *field, const cJSON
 static cJSON *write_extends(const struct field *field, const void *slot)
 {
     return cJSON_CreateNull();
-}
-
-static cJSON *write_text(const struct field *field, const void *slot)
-{
-    return field_text.write(field, slot);
 }
 
 static int read_image(struct reader *r, const struct field *field, const cJSON *value, void *slot)
@@ -221,8 +213,8 @@ static cJSON *write_mode(const struct field *field, const void *slot)
 }
 
 static const struct field_type extends = {read_extends, write_extends};
-static const struct field_type image = {read_image, write_text};
-static const struct field_type user = {read_user, write_text};
+static const struct field_type image = {read_image, field_write_text};
+static const struct field_type user = {read_user, field_write_text};
 static const struct field_type env = {read_env, write_env};
 static const struct field_type allowed = {read_allowed, write_calls};
 static const struct field_type denied = {read_denied, write_calls};
@@ -278,8 +270,9 @@ const struct field policy_fields[] = {
     {"mounts", .type = &field_mounts},
     {"syscalls", &syscalls, .members = syscall_fields},
     {"network", &field_object, .members = network_fields},
-    {"startup", .type = NULL},
-    {"finish", .type = NULL},
+    {"startup", &field_hook, AT(startup), .members = hook_fields},
+    {"finish", &field_hook, AT(finish), .members = hook_fields},
+    {"tools", .type = &field_tools},
     {"warm", .type = NULL},
     {0},
 };
@@ -287,14 +280,12 @@ const struct field policy_fields[] = {
 int policy_override(struct policy *policy, const char *flag, const char *value, struct err *e)
 {
     const struct field *field = field_find(resource_fields, flag);
-    auto_json cJSON *text = cJSON_CreateString(value);
-    struct reader r = {.at = text, .e = e};
 
     if (strcmp(flag, "image") == 0)
         field = field_find(policy_fields, flag);
     if (!field)
         return err_set(e, EINVAL, "--%s is not part of a policy", flag);
-    if (field->type->read(&r, field, text, (char *)policy + field->offset) < 0)
+    if (field_read_text(field, value, policy, e) < 0)
         return err_wrap(e, "--%s", flag);
     return 0;
 }
@@ -312,6 +303,7 @@ void policy_free(struct policy *policy)
     free(policy->user);
     strings_free(&policy->env);
     mounts_free(policy);
+    commands_free(policy);
     strings_free(&policy->syscalls.allow);
     strings_free(&policy->syscalls.deny);
     free(policy);

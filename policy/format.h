@@ -10,3 +10,8 @@ extern const struct field policy_fields[];
 extern const struct field_type field_mounts;
 extern const struct field mount_fields[];
 void mounts_free(struct policy *policy);
+
+/* The slot of the first is a struct policy_command, and that of the second is the whole policy. */
+extern const struct field_type field_hook, field_tools;
+extern const struct field hook_fields[], tool_fields[];
+void commands_free(struct policy *policy);

@@ -27,12 +27,7 @@ static int read_path(struct reader *r, const struct field *field, const cJSON *v
     return 0;
 }
 
-static cJSON *write_path(const struct field *field, const void *slot)
-{
-    return field_text.write(field, slot);
-}
-
-static const struct field_type path = {read_path, write_path};
+static const struct field_type path = {read_path, field_write_text};
 
 const struct field mount_fields[] = {
     {"source", &path, .offset = offsetof(struct policy_mount, source)},

@@ -8,10 +8,9 @@
 #include "units.h"
 
 static const struct option options[] = {
-    {"policy", required_argument, NULL, 'p'},
-    {"max-idle", required_argument, NULL, 'm'},
-    {"log-format", required_argument, NULL, 'f'},
-    {0},
+    {"policy", required_argument, NULL, 'p'},        {"max-idle", required_argument, NULL, 'm'},
+    {"poll-interval", required_argument, NULL, 'i'}, {"listen", required_argument, NULL, 'l'},
+    {"log-format", required_argument, NULL, 'f'},    {0},
 };
 
 static const struct usage usage = {
@@ -28,6 +27,9 @@ static const struct usage usage = {
         "  --policy NAME|FILE       for environments that name none (default: default)\n"
         "  --max-idle DURATION      how long to keep an idle session's work item; 0 keeps it\n"
         "                           for good (default: 60s)\n"
+        "  --poll-interval DURATION the rest after an empty poll, for use with webhooks\n"
+        "                           (default: 0, a poll is always open)\n"
+        "  --listen HOST:PORT       serve /webhook, /healthz and /metrics there\n"
         "  --log-format text|json   of the log on standard error (default: text)\n"
         "\n"
         "  sudo -E sandboxd serve --policy small\n",
@@ -42,6 +44,10 @@ static bool read_flags(int argc, char **argv, struct settings_flags *flags)
     for (int flag; (flag = cli_next_flag(argc, argv, &usage)) != -1;) {
         if (flag == 'p')
             flags->policy = optarg;
+        if (flag == 'i')
+            flags->poll_interval = optarg;
+        if (flag == 'l')
+            flags->listen = optarg;
         if (flag == 'm' && duration_parse(optarg, &flags->max_idle_ms, &e) < 0)
             cli_misuse(&usage, "--max-idle: %s", e.text);
         if (flag == 'f' && strcmp(optarg, "json") != 0 && strcmp(optarg, "text") != 0)

@@ -34,6 +34,9 @@ static const char everything[] =
     " 'idle': {'stop_after': '90s', 'delete_after': null},\n"
     " 'mounts': [{'source': '/srv//a/.', 'target': '/devel/'},\n"
     "            {'source': '/', 'target': '/devel/b', 'writable': true}],\n"
+    " 'startup': {'command': 'up', 'timeout': '10m'}, 'finish': {'command': 'down'},\n"
+    " 'tools': {'a': {'command': 'A'}, 'b-2': {'command': 'B', 'timeout': 5},\n"
+    "           'bash': {'command': 'C'}},\n"
     " 'syscalls': {'allow': ['bpf'], 'deny': ['ptrace']}, 'network': {'mode': 'deny'}}";
 
 static void the_built_in_policies(void **state)
@@ -106,6 +109,31 @@ static void objects_merge_lists_replace_and_null_clears(void **state)
     assert_string_equal(policy->syscalls.deny.items[0], "chroot");
 }
 
+static void commands_merge_and_clear(void **state)
+{
+    put_file("base.json", everything);
+    put_file("p.json", "{'extends': 'base.json', 'startup': {'command': 'UP'}, 'finish': null,"
+                       " 'tools': {'a': null, 'b-2': {'timeout': '5m'}, 'never': null}}");
+    put_file("q.json", "{'extends': 'base.json', 'startup': {'command': null},"
+                       " 'tools': {'bash': {'command': null}}}");
+
+    auto_policy merged = load("p.json");
+    assert_string_equal(merged->startup.command, "UP");
+    assert_int_equal(merged->startup.timeout_ms, 600000);
+    assert_null(merged->finish.command);
+    assert_int_equal(merged->tool_count, 2);
+    assert_string_equal(merged->tools[0].name, "b-2");
+    assert_string_equal(merged->tools[0].run.command, "B");
+    assert_int_equal(merged->tools[0].run.timeout_ms, 300000);
+    assert_int_equal(merged->tools[1].run.timeout_ms, 120000);
+
+    auto_policy cleared = load("q.json");
+    assert_null(cleared->startup.command);
+    assert_string_equal(cleared->finish.command, "down");
+    assert_int_equal(cleared->finish.timeout_ms, 120000);
+    assert_int_equal(cleared->tool_count, 2);
+}
+
 static void an_operator_may_build_on_the_policy_that_a_file_replaces(void **state)
 {
     put_file(CONFIG "/policies/default.json", "{'extends': 'strict', 'image': 'ours'}");
@@ -174,6 +202,12 @@ static void errors_give_the_place_and_the_remedy(void **state)
         {"{'syscalls': {'allow': ['clone3']}}", "no policy can allow \"clone3\""},
         {"{'extends': 'strict', 'syscalls': {'allow': ['ptrace']}}", "is in both"},
         {"{'network': {'mode': 'none'}}", "unknown mode \"none\"; write \"deny\""},
+        {"{'startup': 'make'}", "startup: found text; write an object like"},
+        {"{'startup': {'command': ['make']}}", "startup.command: found a list; write shell text"},
+        {"{'finish': {'command': 'x', 'timeout': null}}", "finish.timeout: found null"},
+        {"{'tools': {'a b': {'command': 'x'}}}", "tools.a b: not a tool's name"},
+        {"{'tools': {'a': {'timeout': 1}}}", "tools.a: \"command\" is missing"},
+        {"{'tools': {'a': {'command': 'x', 'timeout': 301}}}", "write from 1ms to 5m"},
         {"{'mounts': [{'source': '/a'}]}", "mounts[0]: \"target\" is missing"},
         {"{'mounts': [{'source': 'a'}]}", "mounts[0].source: \"a\" is not an absolute path"},
         {"{'mounts': [{'target': '/a/../proc'}]}", "holds \"..\""},
@@ -194,8 +228,6 @@ static void errors_give_the_place_and_the_remedy(void **state)
 static void what_this_version_lacks_is_refused(void **state)
 {
     static const char *const texts[] = {
-        "{'startup': {}}",
-        "{'finish': {}}",
         "{'warm': 0}",
         "{'extends': 'online'}",
         "{'network': {'mode': 'public'}}",
@@ -236,6 +268,7 @@ static void everything_is_bounded(void **state)
     assert_limit("{'mounts': [", "{'source': '/a', 'target': '/", "'}", "]}", 16, "at most 16");
     assert_limit("{'syscalls': {'deny': [", "'bpf' /*", "*/", "]}}", 64, "at most 64");
     assert_limit("{'env': {", "'V", "': ''", "}}", 256, "256 variables");
+    assert_limit("{'tools': {", "'t", "': {'command': 'x'}", "}}", 128, "at most 128");
     put_file("p.json", path);
     assert_refused("p.json", "keep it to 511 bytes");
     put_file("p.json", value);
@@ -305,6 +338,7 @@ int main(void)
         config_test(the_built_in_policies),
         config_test(every_key_is_read),
         config_test(objects_merge_lists_replace_and_null_clears),
+        config_test(commands_merge_and_clear),
         config_test(an_operator_may_build_on_the_policy_that_a_file_replaces),
         config_test(a_broken_link_never_falls_back_to_a_built_in_policy),
         config_test(cycles_and_long_chains_are_refused),

@@ -24,6 +24,10 @@ static void assert_same_keys(const cJSON *schema, const struct field *fields)
             continue;
         if (!property)
             fail_msg("the schema lacks \"%s\"", field->key);
+        if (field->type == &field_hook)
+            property = json_get(json_get(schema, "$defs"), "hook");
+        if (field->type == &field_tools)
+            assert_same_keys(json_get(property, "additionalProperties"), tool_fields);
         if (field->members)
             assert_same_keys(property, field->members);
         if (field->type == &field_mounts)

@@ -14,20 +14,21 @@ static void drop(struct settings **settings)
 static struct settings *load(const char *policy)
 {
     struct err e = {0};
-    struct settings *settings = settings_load(CONFIG, &(struct settings_flags){policy, 1234}, &e);
+    struct settings *settings =
+        settings_load(CONFIG, &(struct settings_flags){.policy = policy, .max_idle_ms = 1234}, &e);
 
     assert_string_equal(e.text, "");
     return settings;
 }
 
-/* Every key in these tests has "SECRET" in it. */
+/* Every key in these tests has "HIDDEN" in it. */
 static void assert_refused(const char *message)
 {
     struct err e = {0};
 
     assert_null(settings_load(CONFIG, &(struct settings_flags){0}, &e));
     assert_contains(e.text, message);
-    assert_null(strstr(e.text, "SECRET"));
+    assert_null(strstr(e.text, "HIDDEN"));
 }
 
 static void nothing_is_required(void **state)
@@ -48,7 +49,7 @@ static void nothing_is_required(void **state)
 static void variables_give_one_environment(void **state)
 {
     clearenv();
-    setenv("ANTHROPIC_ENVIRONMENT_KEY", "SECRET\r\n", 1);
+    setenv("ANTHROPIC_ENVIRONMENT_KEY", "HIDDEN\r\n", 1);
     assert_refused("ANTHROPIC_ENVIRONMENT_KEY is set but ANTHROPIC_ENVIRONMENT_ID is not");
     setenv("ANTHROPIC_ENVIRONMENT_ID", "env_1", 1);
     setenv("ANTHROPIC_BASE_URL", "http://127.0.0.1:9/api//", 1);
@@ -57,7 +58,7 @@ static void variables_give_one_environment(void **state)
     auto_settings settings = load("small");
     assert_int_equal(settings->environment_count, 1);
     assert_string_equal(settings->environments[0].id, "env_1");
-    assert_string_equal(settings->environments[0].key, "SECRET");
+    assert_string_equal(settings->environments[0].key, "HIDDEN");
     assert_string_equal(settings->environments[0].policy, "small");
     assert_string_equal(settings->base_url, "http://127.0.0.1:9/api");
     assert_string_equal(settings->worker_id, "worker:1");
@@ -67,20 +68,24 @@ static void bad_variables_are_refused(void **state)
 {
     static const char *const cases[][2] = {
         {"ANTHROPIC_ENVIRONMENT_KEY", ""},
-        {"ANTHROPIC_ENVIRONMENT_KEY", "SECRET\r\nX: y"},
+        {"ANTHROPIC_ENVIRONMENT_KEY", "HIDDEN\r\nX: y"},
         {"ANTHROPIC_ENVIRONMENT_ID", "env/../x"},
-        {"ANTHROPIC_ENVIRONMENT_ID", "sk-ant-SECRET"},
+        {"ANTHROPIC_ENVIRONMENT_ID", "sk-ant-HIDDEN"},
         {"ANTHROPIC_WORKER_ID", "caf\xc3\xa9"},
+        {"ANTHROPIC_WEBHOOK_SECRET", "sk-ant-HIDDEN"},
+        {"ANTHROPIC_WEBHOOK_SECRET", "whsec_"},
+        {"ANTHROPIC_WEBHOOK_SECRET", "whsec_HIDDEN..."},
+        {"ANTHROPIC_WEBHOOK_SIGNING_KEY", "whsec_HIDDENabc"},
         {"ANTHROPIC_BASE_URL", "file:///tmp"},
         {"ANTHROPIC_BASE_URL", "127.0.0.1:9"},
         {"ANTHROPIC_BASE_URL", "http:///"},
-        {"ANTHROPIC_BASE_URL", "http://me:SECRET@127.0.0.1"},
+        {"ANTHROPIC_BASE_URL", "http://me:HIDDEN@127.0.0.1"},
     };
 
     for (size_t i = 0; i < COUNT(cases); i++) {
         clearenv();
         setenv("ANTHROPIC_ENVIRONMENT_ID", "env_1", 1);
-        setenv("ANTHROPIC_ENVIRONMENT_KEY", "SECRET", 1);
+        setenv("ANTHROPIC_ENVIRONMENT_KEY", "HIDDEN", 1);
         setenv(cases[i][0], cases[i][1], 1);
         assert_refused(cases[i][0]);
     }
@@ -92,7 +97,7 @@ static void the_file_wins_and_survives_the_journey(void **state)
 
     clearenv();
     setenv("ANTHROPIC_ENVIRONMENT_ID", "env_unused", 1);
-    put_file(CONFIG "/key", "\xef\xbb\xbf SECRET\r\n");
+    put_file(CONFIG "/key", "\xef\xbb\xbf HIDDEN\r\n");
     put_file(CONFIG "/own.json", "{'resources': {'pids': 77}}");
     put_file(FILE_NAME, "{'max_sandboxes': 3, 'environments': ["
                         "{'id': 'env_1', 'key_file': 'key', 'tenant': 'default'},"
@@ -110,7 +115,7 @@ static void the_file_wins_and_survives_the_journey(void **state)
     assert_int_equal(got->environment_count, 3);
     assert_int_equal(got->policy_count, 2);
     assert_string_equal(got->environments[2].id, "env_3");
-    assert_string_equal(got->environments[0].key, "SECRET");
+    assert_string_equal(got->environments[0].key, "HIDDEN");
     assert_string_equal(got->environments[0].policy, "large");
     assert_int_equal(settings_policy(got, got->environments[1].policy)->resources.pids, 77);
     assert_same_policy(settings_policy(got, "large"), settings_policy(sent, "large"));
@@ -119,24 +124,78 @@ static void the_file_wins_and_survives_the_journey(void **state)
     assert_null(settings_from_json(json, &e));
 }
 
+static void routes_listeners_and_secrets_survive_it_too(void **state)
+{
+    const struct settings_flags flags = {.listen = "[::1]:0", .poll_interval = "5m"};
+    struct err e = {0};
+
+    clearenv();
+    setenv("ANTHROPIC_WEBHOOK_SIGNING_KEY", "whsec_a-_b", 1);
+    put_file(CONFIG "/key", "HIDDEN");
+    put_file(CONFIG "/hook", "whsec_HIDDEN==\r\n");
+    put_file(CONFIG "/pem", "-----BEGIN CERTIFICATE-----\n-----BEGIN EC PRIVATE KEY-----");
+    put_file(FILE_NAME, "{'listen': 'localhost:1', 'webhook_listen': '0.0.0.0:443',"
+                        "'poll_interval': 0, 'tls': {'cert_file': 'pem', 'key_file': 'pem'},"
+                        "'environments': [{'id': 'a', 'key_file': 'key'},"
+                        "{'id': 'b', 'key_file': 'key', 'webhook_secret_file': 'hook'}],"
+                        "'routes': [{'metadata': {'k': 'v'}, 'percent': 0.29, 'policy': 'large'},"
+                        "{'policy': 'small'}]}");
+
+    auto_settings sent = settings_load(CONFIG, &flags, &e);
+    assert_string_equal(e.text, "");
+    auto_json cJSON *json = through_text(settings_to_json(sent));
+    auto_settings got = settings_from_json(json, &e);
+    assert_string_equal(e.text, "");
+    assert_string_equal(got->listen.host, "::1");
+    assert_int_equal(got->listen.port, 0);
+    assert_int_equal(got->webhook_listen.port, 443);
+    assert_int_equal(got->poll_interval_ms, 300000);
+    assert_contains(got->tls.certificate, "CERTIFICATE");
+    assert_contains(got->tls.key, "PRIVATE KEY");
+    assert_string_equal(got->environments[0].webhook_secret, "whsec_a-_b");
+    assert_string_equal(got->environments[1].webhook_secret, "whsec_HIDDEN==");
+    assert_int_equal(got->route_count, 2);
+    assert_string_equal(got->routes[0].metadata.items[0], "k");
+    assert_string_equal(got->routes[0].metadata.items[1], "v");
+    assert_int_equal(got->routes[0].hundredths, 29);
+    assert_int_equal(got->routes[1].hundredths, ROUTE_EVERY_SESSION);
+    assert_non_null(settings_policy(got, got->routes[1].policy));
+}
+
 static void bad_files_are_refused(void **state)
 {
     static const char *const cases[][2] = {
         {"{\n'max_sandbox': 1}", "sandboxd.json:2: max_sandbox: unknown key; did you mean"},
         {"{'max_sandboxes': 0}", "write from 1 to 10000"},
-        {"{'listen': '127.0.0.1:9'}", "listen: this version of sandboxd does not support"},
+        {"{'fleet': {}}", "fleet: this version of sandboxd does not support"},
+        {"{'listen': 7070}", "listen: found a number; write HOST:PORT"},
+        {"{'listen': ':7070'}", "is not an address"},
+        {"{'listen': '::1:7070'}", "is not an address"},
+        {"{'listen': '[]:7070'}", "is not an address"},
+        {"{'listen': 'http://localhost:7070'}", "is not an address"},
+        {"{'webhook_listen': 'localhost:65536'}", "is not an address"},
+        {"{'poll_interval': '2d'}", "is too much"},
+        {"{'tls': {}}", "tls: \"cert_file\" is missing"},
+        {"{'tls': {'cert_file': 'key'}}", "key holds no certificate in PEM form"},
+        {"{'routes': [{'percent': 10}]}", "routes[0]: \"policy\" is missing"},
+        {"{'routes': [{'percent': 100.01}]}", "from 0 to 100"},
+        {"{'routes': [{'percent': 0.125}]}", "two decimals"},
+        {"{'routes': [{'percent': '10%'}]}", "found text"},
+        {"{'routes': [{'metadata': {'seats': 5}}]}", "routes[0].metadata.seats: found a number"},
+        {"{'routes': [{'policy': 'canary'}]}", "routes[0].policy: no policy is named"},
         {"{'environments': [{'tenant': 'acme'}]}", "does not support tenants"},
-        {"{'environments': [{'webhook_secret_file': 'x'}]}", "does not support this key"},
+        {"{'environments': [{'webhook_secret_file': 'key'}]}", "etc/key: not a webhook's"},
+        {"{'environments': [{'webhook_secret_file': 'whsec_HIDDEN'}]}", "put it in a file"},
         {"{'environments': [{'id': 'env_1'}]}", "environments[0]: \"key_file\" is missing"},
-        {"{'environments': [{'key': 'SECRET'}]}", "environments[0].key: unknown key"},
-        {"{'environments': [{'key_file': 'sk-ant-SECRET'}]}", "put it in a file"},
+        {"{'environments': [{'key': 'HIDDEN'}]}", "environments[0].key: unknown key"},
+        {"{'environments': [{'key_file': 'sk-ant-HIDDEN'}]}", "put it in a file"},
         {"{'environments': [{'key_file': 'no'}]}", "cannot read etc/no"},
         {"{'environments': [{'policy': 'larg'}]}", "environments[0].policy: no policy is named"},
         {"{'environments': [{'id': 'a', 'key_file': 'key'}, {'id': 'a'}]}", "has the same id"},
     };
 
     clearenv();
-    put_file(CONFIG "/key", "SECRET");
+    put_file(CONFIG "/key", "HIDDEN");
     for (size_t i = 0; i < COUNT(cases); i++) {
         put_file(FILE_NAME, cases[i][0]);
         assert_refused(cases[i][1]);
@@ -149,7 +208,7 @@ static void bad_keys_are_refused(void **state)
     put_file(FILE_NAME, ONE_ENVIRONMENT);
     put_file(CONFIG "/key", " \n");
     assert_refused("etc/key is empty");
-    put_file(CONFIG "/key", "SECRET\nSECRET\n");
+    put_file(CONFIG "/key", "HIDDEN\nHIDDEN\n");
     assert_refused("etc/key: character 7 is a space, a line break or not ASCII");
     put_bytes(CONFIG "/key", BYTES("S\0E\0"));
     assert_refused("UTF-16");
@@ -158,9 +217,13 @@ static void bad_keys_are_refused(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        config_test(nothing_is_required),       config_test(variables_give_one_environment),
-        config_test(bad_variables_are_refused), config_test(the_file_wins_and_survives_the_journey),
-        config_test(bad_files_are_refused),     config_test(bad_keys_are_refused),
+        config_test(nothing_is_required),
+        config_test(variables_give_one_environment),
+        config_test(bad_variables_are_refused),
+        config_test(the_file_wins_and_survives_the_journey),
+        config_test(bad_files_are_refused),
+        config_test(bad_keys_are_refused),
+        config_test(routes_listeners_and_secrets_survive_it_too),
     };
 
     return cmocka_run_group_tests(tests, NULL, NULL);

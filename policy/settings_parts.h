@@ -1,0 +1,36 @@
+/* What the files that read the settings share. */
+#pragma once
+
+#include "fields.h"
+#include "settings.h"
+
+/* The reader's context. */
+struct loading {
+    struct settings *settings;
+    const char *config_dir;
+    const char *default_policy;
+};
+
+/* settings.c. The slot is a char *, and the policy that it names is loaded. */
+extern const struct field_type field_policy;
+
+/* settings_environments.c */
+extern const struct field_type field_environments;
+/* Completes the file's environments, or stands in for them, from the variables. */
+int environments_load_variables(const struct loading *loading, struct err *e);
+
+/* settings_routes.c */
+extern const struct field_type field_routes;
+
+/* settings_listeners.c */
+extern const struct field_type field_address; /* struct listen_address */
+extern const struct field_type field_tls;     /* struct tls_identity */
+
+/* settings_text.c. The caller frees what these give, and no message repeats it: it may be a key. */
+/* NULL if the variable is not set, or is blank. */
+char *setting_from_variable(const char *name);
+/* The text in the file that `value` names, less the space around it. `what` is "key" or such. */
+char *setting_from_file(struct reader *r, const cJSON *value, const char *what);
+/* For whatever goes into an HTTP request. */
+int setting_check_visible(const char *text, struct err *e);
+bool setting_looks_secret(const char *text);

@@ -1,0 +1,75 @@
+/* The rules that choose a new session's policy. */
+#include <math.h>
+
+#include "settings_parts.h"
+
+#define MAX_ROUTES 256
+
+static int read_pair(struct reader *r, const cJSON *value, void *metadata)
+{
+    if (!cJSON_IsString(value))
+        return reader_expected(r, "the value in double quotes, as metadata holds only text");
+    strings_add(metadata, value->string);
+    strings_add(metadata, value->valuestring);
+    return 0;
+}
+
+static int read_metadata(struct reader *r, const struct field *field, const cJSON *value,
+                         void *slot)
+{
+    if (!cJSON_IsObject(value))
+        return reader_expected(r, "an object, like { \"tier\": \"pro\" }");
+    return reader_each(r, value, read_pair, slot);
+}
+
+static int read_percent(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    if (!cJSON_IsNumber(value))
+        return reader_expected(r, "a number from 0 to 100, without quotes or %");
+
+    double hundredths = value->valuedouble * 100;
+    if (hundredths < 0 || hundredths > ROUTE_EVERY_SESSION ||
+        fabs(hundredths - round(hundredths)) > 1e-6)
+        return err_set(r->e, ERANGE, "%g will not do; write from 0 to 100, with up to two decimals",
+                       value->valuedouble);
+    *(uint32_t *)slot = (uint32_t)lround(hundredths);
+    return 0;
+}
+
+static const struct field_type metadata = {.read = read_metadata};
+static const struct field_type percent = {.read = read_percent};
+
+static const struct field route_fields[] = {
+    {"metadata", &metadata, .offset = offsetof(struct policy_route, metadata)},
+    {"percent", &percent, .offset = offsetof(struct policy_route, hundredths)},
+    {"policy", &field_policy, .offset = offsetof(struct policy_route, policy)},
+    {0},
+};
+
+static int read_route(struct reader *r, const cJSON *value, void *state)
+{
+    struct settings *settings = state;
+    size_t index = settings->route_count;
+
+    if (index == MAX_ROUTES)
+        return err_set(r->e, E2BIG, "too many routes; list at most %d", MAX_ROUTES);
+    settings->routes =
+        mem_resize(settings->routes, ++settings->route_count, sizeof *settings->routes);
+
+    struct policy_route *route = &settings->routes[index];
+    *route = (struct policy_route){.hundredths = ROUTE_EVERY_SESSION};
+    if (fields_read(r, route_fields, value, route) < 0)
+        return -1;
+    if (!route->policy)
+        return err_set(r->e, EINVAL, "\"policy\" is missing; name the one that this route picks");
+    return 0;
+}
+
+static int read_routes(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    if (!cJSON_IsArray(value))
+        return reader_expected(r, "a list of routes, in [ ]");
+    return reader_each(r, value, read_route, slot);
+}
+
+const struct field_type field_routes = {.read = read_routes};

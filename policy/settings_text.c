@@ -1,0 +1,85 @@
+/* Settings that people paste into a variable or a file of their own. */
+#include <ctype.h>
+#include <fcntl.h>
+
+#include "io.h"
+#include "settings_parts.h"
+
+#define MAX_HEADER_VALUE (4 * KiB)
+#define MAX_FILE (64 * KiB)
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static char *trimmed(struct span text)
+{
+    size_t mark = strlen(BYTE_ORDER_MARK);
+
+    if (text.size >= mark && memcmp(text.data, BYTE_ORDER_MARK, mark) == 0)
+        text = (struct span){text.data + mark, text.size - mark};
+    while (text.size && isspace((unsigned char)*text.data))
+        text = (struct span){text.data + 1, text.size - 1};
+    while (text.size && isspace((unsigned char)text.data[text.size - 1]))
+        text.size--;
+    return mem_copy(text.data, text.size);
+}
+
+char *setting_from_variable(const char *name)
+{
+    const char *value = getenv(name);
+    char *text = trimmed(span_of(value ? value : ""));
+
+    if (*text)
+        return text;
+    free(text);
+    return NULL;
+}
+
+static int read_named_file(struct reader *r, const cJSON *value, const char *what, struct buf *text)
+{
+    auto_free char *wanted = mem_printf("the path of a file that holds the %s", what);
+
+    if (!cJSON_IsString(value) || !*value->valuestring)
+        return reader_expected(r, wanted);
+    if (setting_looks_secret(value->valuestring))
+        return err_set(r->e, EINVAL,
+                       "this is the %s itself; put it in a file, and write that file's path", what);
+
+    auto_free char *path = config_beside(r->file, value->valuestring);
+    if (io_read_file(AT_FDCWD, path, MAX_FILE, text) < 0)
+        return err_sys(r->e, "cannot read %s", path);
+    if (strlen(buf_text(text)) != text->size)
+        return err_set(r->e, EINVAL, "%s is UTF-16 or not text; save the %s as UTF-8 text", path,
+                       what);
+
+    auto_free char *content = trimmed(buf_span(text));
+    return *content ? 0 : err_set(r->e, EINVAL, "%s is empty; put the %s in it", path, what);
+}
+
+char *setting_from_file(struct reader *r, const cJSON *value, const char *what)
+{
+    auto_buf struct buf text = {0};
+
+    return read_named_file(r, value, what, &text) < 0 ? NULL : trimmed(buf_span(&text));
+}
+
+int setting_check_visible(const char *text, struct err *e)
+{
+    if (strlen(text) > MAX_HEADER_VALUE)
+        return err_set(e, EINVAL, "the value is longer than %llu bytes", MAX_HEADER_VALUE);
+    for (size_t i = 0; text[i]; i++)
+        if (text[i] <= ' ' || text[i] > '~')
+            return err_set(e, EINVAL,
+                           "character %zu is a space, a line break or not ASCII; give the value "
+                           "alone, in visible ASCII",
+                           i + 1);
+    return 0;
+}
+
+bool setting_looks_secret(const char *text)
+{
+    static const char *const prefixes[] = {"sk-ant-", WEBHOOK_SECRET_PREFIX, "-----BEGIN "};
+
+    for (size_t i = 0; i < COUNT(prefixes); i++)
+        if (strncmp(text, prefixes[i], strlen(prefixes[i])) == 0)
+            return true;
+    return false;
+}
