@@ -89,6 +89,14 @@ int io_read_counter(int fd, const char *key, uint64_t *value)
     return -1;
 }
 
+uint64_t io_space_taken(int dir, const char *path)
+{
+    struct stat status;
+
+    return fstatat(dir, path, &status, AT_EMPTY_PATH) < 0 ? 0
+                                                          : (uint64_t)status.st_blocks * S_BLKSIZE;
+}
+
 int io_ensure_dir(int dir, const char *name, mode_t mode)
 {
     const int flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;

@@ -3,17 +3,19 @@
 
 #include "job.h"
 
-/* Embed it, and start it as {0} but for the first two fields. */
+/* Embed it, and start it as {0} but for the first three fields. */
 struct errand {
     /* It may be closed, freed or started again in here. */
     void (*done)(struct errand *errand, const struct job_outcome *outcome);
-    size_t limit; /* for each stream; what comes after that many bytes is dropped */
+    size_t limit;   /* for each stream; what comes after that many bytes is dropped */
+    bool keeps_end; /* drop the start in its place */
 
     struct buf output, errors;
     bool overflowed;
 
+    struct job job; /* for job_kill(), and to see whether it was sent */
+
     /* The rest is the module's own. */
-    struct job job;
     struct sandbox *sandbox;
     char id[ID_LENGTH + 1]; /* empty if the caller chose the id */
     struct span unsent;
@@ -26,6 +28,9 @@ struct errand {
  */
 void errand_start(struct errand *errand, struct sandbox *sandbox, const char *id,
                   const struct command_spec *command);
+/* As job_call_tool(), for a caller that runs both kinds. */
+void errand_call_tool(struct errand *errand, struct sandbox *sandbox, const char *id,
+                      const char *thread, const char *directory, struct span input);
 /* Takes up one that was started with an id. */
 void errand_attach(struct errand *errand, struct sandbox *sandbox, const char *id);
 bool errand_is_busy(const struct errand *errand);

@@ -9,7 +9,7 @@
 #include "buf.h"
 #include "mem.h"
 
-#define IO_MAX_FDS 24
+#define IO_MAX_FDS 32
 
 static inline void fd_drop(int *fd)
 {
@@ -41,6 +41,8 @@ int io_read_file(int dir, const char *path, size_t limit, struct buf *out);
 __attribute__((format(printf, 3, 4))) int io_set(int dir, const char *path, const char *fmt, ...);
 /* The number that follows `key` at the start of a line of a kernel file; "" for a bare number. */
 int io_read_counter(int fd, const char *key, uint64_t *value);
+/* The bytes that a file takes on disk, or 0. With "" as the path, `dir` is the file. */
+uint64_t io_space_taken(int dir, const char *path);
 /* Opens a directory without following a link, making it with `mode` if it is missing. */
 int io_ensure_dir(int dir, const char *name, mode_t mode);
 /* Adds the names in a directory, but for "." and "..". */

@@ -34,7 +34,8 @@ struct job {
     /* The job is closed by then, and may be freed or started again in here. */
     void (*finished)(struct job *job, const struct job_outcome *outcome);
 
-    bool sent; /* whether the runner may have heard of it */
+    bool is_hook; /* it is not among those that wait for the hook */
+    bool sent;    /* whether the runner may have heard of it */
 
     /* The rest is the module's own. */
     char *id;
@@ -57,6 +58,11 @@ struct command_spec {
     uint32_t rows, columns;
     struct span input; /* without EXEC_INPUT: all of it, as a file, up to about 4 MiB */
 };
+
+/* A policy's shell text, with the session's id and metadata in its environment. */
+void command_spec_from_policy(struct command_spec *spec, const struct sandbox *sandbox,
+                              const struct policy_command *command);
+void command_spec_free(struct command_spec *spec);
 
 /* If the runner knows the id, these take that job up and start nothing. */
 void job_run_command(struct job *job, struct sandbox *sandbox, const char *id,
@@ -82,4 +88,6 @@ void job_close(struct job *job);
 
 /* These do not wake a stopped sandbox, which has nothing left to forget. */
 void job_release(struct sandbox *sandbox, const char *id);
+/* Kills it, and then releases it. */
+void job_abandon(struct sandbox *sandbox, const char *id);
 void job_close_shell(struct sandbox *sandbox, const char *thread);

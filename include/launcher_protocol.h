@@ -16,6 +16,7 @@
 
 #define LAUNCHER_MAX_LAYERS 128
 #define LAUNCHER_MAX_MOUNTS 16
+#define LAUNCHER_MAX_SHARES 8 /* further mounts, from the control plane's directory */
 #define LAUNCHER_MAX_PATH 512 /* with the NUL */
 #define LAUNCHER_MAX_SYSCALLS 64
 #define LAUNCHER_MAX_SYSCALL_NAME 32 /* with the NUL */
@@ -71,6 +72,8 @@ enum launcher_handle {
     HANDLE_PROCESS, /* pidfd of the runner */
     HANDLE_SOCKET,  /* O_PATH of the socket that it listens on */
     HANDLE_CPU,     /* the cgroup file that counts CPU time */
+    HANDLE_MEMORY,  /* the cgroup file that gives the bytes in use */
+    HANDLE_DISK,    /* O_PATH of the disk file, for its size */
     HANDLE_COUNT,
 };
 
@@ -82,7 +85,7 @@ struct launcher_syscalls {
 };
 
 struct launcher_mount {
-    char source[LAUNCHER_MAX_PATH];
+    char source[LAUNCHER_MAX_PATH]; /* if relative, a share: read-only, and under STATE_CONTROL */
     char target[LAUNCHER_MAX_PATH];
     uint32_t writable;
 };
@@ -98,7 +101,7 @@ struct launcher_request {
     uint64_t memory;
     uint32_t sudo;
     uint32_t mount_count;
-    struct launcher_mount mounts[LAUNCHER_MAX_MOUNTS];
+    struct launcher_mount mounts[LAUNCHER_MAX_MOUNTS + LAUNCHER_MAX_SHARES];
     struct launcher_syscalls syscalls;
 
     /* For the verbs that make a disk, which keeps these for life. The lowest layer comes first. */
@@ -115,6 +118,7 @@ struct launcher_reply {
     uint32_t cpu_in_microseconds; /* for cpu_counter_ms() */
     /* After LAUNCHER_STOP and LAUNCHER_DELETE: what the run that just ended used. */
     uint64_t cpu_ms;
+    uint64_t disk_bytes; /* after LAUNCHER_STOP */
 };
 
 /* Reads HANDLE_CPU; 0 once the group is gone. */

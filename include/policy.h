@@ -65,6 +65,16 @@ int policy_override(struct policy *policy, const char *flag, const char *value, 
 cJSON *policy_to_json(const struct policy *policy);
 /* Reads a resolved form, and touches no file. */
 struct policy *policy_from_json(const cJSON *resolved, struct err *e);
+static inline struct policy *policy_copy(const struct policy *policy)
+{
+    auto_json cJSON *resolved = policy_to_json(policy);
+    struct policy *copy = policy_from_json(resolved, &(struct err){0});
+
+    if (!copy)
+        abort();
+    return copy;
+}
+
 void policy_free(struct policy *policy);
 
 /* A reference is a file if it ends in .json or .jsonc, or could not be a name. */

@@ -22,7 +22,22 @@ enum sandbox_state {
 
 struct sandbox;
 
-/* What all the sandboxes of one process share. The hooks may be NULL. */
+struct hook_report {
+    const char *name;    /* "startup" or "finish" */
+    const char *failure; /* NULL if it succeeded */
+    const char *output;  /* the end of it */
+    uint64_t duration_ms;
+};
+
+/* What follows the policy's `finish` command. */
+enum retirement {
+    RETIRE_NOT,
+    RETIRE_IF_IDLE, /* a stop, unless a user has come meanwhile */
+    RETIRE_STOP,
+    RETIRE_DELETE,
+};
+
+/* What all the sandboxes of one process share. The callbacks may be NULL. */
 struct sandbox_host {
     int launcher;
     /*
@@ -32,6 +47,9 @@ struct sandbox_host {
     bool (*may_launch)(struct sandbox *sandbox);
     /* The state or `facts` changed. A deleted sandbox may be freed in here. */
     void (*changed)(struct sandbox *sandbox);
+    void (*hook_ended)(struct sandbox *sandbox, const struct hook_report *report);
+    /* A request failed that has to be repeated until it works. */
+    void (*launcher_failed)(struct sandbox *sandbox, const struct err *failure);
 
     TAILQ_HEAD(, launch) unsent;
     struct watch writable;
@@ -53,16 +71,20 @@ struct sandbox_user {
     void (*lost)(struct sandbox_user *user, const struct err *why);
 
     struct sandbox *sandbox; /* NULL while outside */
-    bool told_ready;
+    bool is_hook, told_ready;
     TAILQ_ENTRY(sandbox_user) link;
 };
 
-/* The code of the error that names a spent budget. */
+/* The codes of the reasons that callers tell apart. */
 #define SANDBOX_BUDGET_SPENT EDQUOT
+#define SANDBOX_HOOK_FAILED ENOEXEC
+#define SANDBOX_ASKED_TO_STOP ESHUTDOWN
+#define SANDBOX_DIED ESRCH
 
 /* What has to outlast the daemon. Times are milliseconds since 1970. */
 struct sandbox_facts {
-    bool has_disk;
+    bool has_disk;           /* and it has been set up, `startup` included */
+    uint64_t disk_bytes;     /* when it last stopped */
     uint64_t cpu_ms;         /* of the runs that have ended */
     uint64_t running_ms;     /* likewise */
     uint64_t run_started_ms; /* 0 while it is not running; tells one run from another */
@@ -76,13 +98,18 @@ struct sandbox {
     struct image image;
     enum sandbox_state state;
     struct sandbox_facts facts;
-    struct err *reason; /* why it last stopped or failed, or is being deleted; may be NULL */
+    struct err *reason;       /* why it last stopped or failed, or is being deleted; may be NULL */
+    char *session, *metadata; /* for the policy's commands; the owner's to set, or NULL */
+    struct strings shares;
     void *owner;
 
     /* The rest is the module's own. */
     TAILQ_HEAD(, sandbox_user) users;
     LIST_HEAD(, channel) orders;
-    bool wants_stop, wants_delete, recovering, unreported;
+    bool wants_stop, wants_delete, recovering, unreported, lacks_shares;
+    enum retirement retirement;
+    const char *retirement_reason;
+    struct hook *hook;
     struct timer timer;
     unsigned failures;   /* of the launcher, in a row */
     uint64_t not_before; /* after a failure, when to ask the launcher again */
@@ -113,6 +140,8 @@ void sandbox_leave(struct sandbox_user *user);
 /* `why` completes "the sandbox was stopped" or "... deleted", for its users and the log. */
 void sandbox_stop(struct sandbox *sandbox, const char *why);
 void sandbox_delete(struct sandbox *sandbox, const char *why);
+/* The orderly way to either: if it is running, `finish` comes first. `why` is a constant. */
+void sandbox_retire(struct sandbox *sandbox, enum retirement how, const char *why);
 /*
  * Read-only folders from the control plane's own directory: a path relative to that, where it
  * appears, the next path, and so on. A run that lacks them is stopped and started again.

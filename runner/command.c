@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/wait.h>
 #include <termios.h>
@@ -154,8 +155,24 @@ static int open_terminal(struct command *command, struct winsize size, struct sp
     return command->input.fd < 0 ? -1 : 0;
 }
 
-static int open_pipes(struct command *command, bool with_input, struct spawn *spawn)
+/* A file, so that the command has all of it whatever becomes of the connection. */
+static int open_input_file(struct span input, struct spawn *spawn)
 {
+    auto_fd file = memfd_create("input", MFD_CLOEXEC);
+
+    if (file < 0 || io_write_all(file, input.data, input.size) < 0 || lseek(file, 0, SEEK_SET) < 0)
+        return -1;
+    spawn->streams[STDIN_FILENO] = fd_take(&file);
+    return 0;
+}
+
+static int open_pipes(struct command *command, const struct command_request *request,
+                      struct spawn *spawn)
+{
+    bool with_input = request->flags & EXEC_INPUT;
+
+    if (!with_input && request->input.size && open_input_file(request->input, spawn) < 0)
+        return -1;
     for (int fd = with_input ? STDIN_FILENO : STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
         struct watch *watch = fd == STDIN_FILENO ? &command->input : &command->output[fd - 1];
         int ends[2], own = fd == STDIN_FILENO;
@@ -174,11 +191,13 @@ static int launch(struct command *command, struct context *context,
     struct spawn spawn = {.context = context,
                           .terminal = command->on_terminal,
                           .enter_directory = true,
-                          .body = spawn_program,
+                          .keep_layer_tool = request->flags & EXEC_LAYER_TOOL,
+                          .body =
+                              request->flags & EXEC_LAYER_TOOL ? spawn_layer_tool : spawn_program,
                           .argument = request->argv.items};
 
     if (spawn.terminal ? open_terminal(command, request->size, &spawn) < 0
-                       : open_pipes(command, request->flags & EXEC_INPUT, &spawn) < 0) {
+                       : open_pipes(command, request, &spawn) < 0) {
         (void)err_sys(e, "make a %s", spawn.terminal ? "terminal" : "pipe");
         (void)err_remedy(e, "end some of the sandbox's commands");
     } else {

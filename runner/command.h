@@ -11,6 +11,7 @@ struct command_request {
     uint32_t flags; /* enum runner_exec_flags */
     uint64_t timeout_ms;
     struct winsize size;
+    struct span input;
 };
 
 /* The job owns the command. A failure ends the job. */

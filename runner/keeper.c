@@ -59,6 +59,12 @@ int spawn_program(const void *argument, const struct user *user, struct failure 
     return -1;
 }
 
+int spawn_layer_tool(const void *argument, const struct user *user, struct failure *failure)
+{
+    fexecve(RUNNER_FD_LAYER_TOOL, argument, environ);
+    return err_sys(&failure->err, "run the layer tool");
+}
+
 void spawn_close_streams(const struct spawn *spawn)
 {
     for (size_t i = 0; i < COUNT(spawn->streams); i++)
@@ -164,7 +170,11 @@ static int arrange_descriptors(const struct spawn *spawn, int reports)
     for (int fd = 2; fd >= 0; fd--)
         if (dup2(spawn->streams[fd], fd) < 0)
             return -1;
-    return dup3(reports, REPORT_FD, O_CLOEXEC) < 0 ? -1 : close_range(REPORT_FD + 1, ~0U, 0);
+    if (dup3(reports, REPORT_FD, O_CLOEXEC) < 0 ||
+        close_range(REPORT_FD + 1, RUNNER_FD_LAYER_TOOL - 1, 0) < 0)
+        return -1;
+    return close_range(spawn->keep_layer_tool ? RUNNER_FD_LAYER_TOOL + 1 : RUNNER_FD_LAYER_TOOL,
+                       ~0U, 0);
 }
 
 void keeper_run(const struct spawn *spawn, const struct rlimit *open_files, int reports)

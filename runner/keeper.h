@@ -25,6 +25,7 @@ struct spawn {
     int streams[3];        /* 0 stands for /dev/null, which is the runner's own descriptor 0 */
     bool terminal;         /* the streams are a terminal, which becomes the controlling one */
     bool stay_root;        /* the user is looked up, and no more */
+    bool keep_layer_tool;  /* until the body runs it */
     bool enter_directory;  /* the context's */
     const char *resume_in; /* if set, the directory to try before the context's */
     spawn_body *body;
@@ -50,3 +51,5 @@ _Noreturn void keeper_run(const struct spawn *spawn, const struct rlimit *open_f
 int keeper_fork_failed(struct err *e);
 /* A body whose argument is an argv. It finds the program as a shell does. */
 spawn_body spawn_program;
+/* The same, but the program is the layer tool. */
+spawn_body spawn_layer_tool;

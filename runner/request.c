@@ -195,6 +195,8 @@ static int serve_exec(struct request *request, struct failure *failure)
     command.flags = wire_get_u32(frame);
     command.timeout_ms = wire_get_u64(frame);
     command.size = get_size(frame);
+    if (frame->rest.size)
+        command.input = wire_get_bytes(frame);
     if (check_fields(request, &failure->err) < 0)
         return -1;
     if (command.argv.count == 0)

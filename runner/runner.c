@@ -79,6 +79,7 @@ int runner_serve(void)
 
     /* Without this, root in the sandbox could reach the listener through /proc/1 or ptrace. */
     if (prctl(PR_SET_DUMPABLE, 0) < 0 || fcntl(RUNNER_FD_LISTENER, F_SETFD, FD_CLOEXEC) < 0 ||
+        fcntl(RUNNER_FD_LAYER_TOOL, F_SETFD, FD_CLOEXEC) < 0 ||
         fcntl(RUNNER_FD_OOM, F_SETFD, FD_CLOEXEC) < 0 ||
         fcntl(RUNNER_FD_LISTENER, F_SETFL, O_NONBLOCK) < 0 ||
         raise_open_files(&runner.open_files) < 0 || loop_init(&runner.loop) < 0)

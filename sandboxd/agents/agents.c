@@ -38,6 +38,12 @@ static void on_recuperated(struct timer *timer)
     agents_reconsider(agents);
 }
 
+void agents_note_start_failure(struct agents *agents)
+{
+    agents->start_failures++;
+    agents->counters.start_failures++;
+}
+
 static bool is_fit(struct agents *agents)
 {
     if (agents->start_failures < TOLERATED_START_FAILURES)
@@ -49,12 +55,25 @@ static bool is_fit(struct agents *agents)
     return false;
 }
 
+static void retire_released_sandboxes(struct agents *agents)
+{
+    struct entry *entry;
+
+    TAILQ_FOREACH (entry, &agents->registry->entries, link)
+        if (entry->sandbox->state == SANDBOX_RUNNING &&
+            !map_get(&agents->sessions_by_id, entry->name) &&
+            !lease_exists_for(agents, entry->name))
+            sandbox_retire(entry->sandbox, RETIRE_STOP, "because the host is being drained");
+}
+
 /* An item cannot be handed back, so a poll goes out only with a slot to answer for it. */
 static void poll_queues(struct timer *timer)
 {
     struct agents *agents = CONTAINER_OF(timer, struct agents, reconsidering);
-    int64_t free_slots = is_fit(agents) ? agents_free_slots(agents) : 0;
+    int64_t free_slots = !agents->draining && is_fit(agents) ? agents_free_slots(agents) : 0;
 
+    if (agents->draining)
+        retire_released_sandboxes(agents);
     for (struct queue *queue = TAILQ_FIRST(&agents->queues), *next; queue; queue = next) {
         next = TAILQ_NEXT(queue, link);
         if (!queue_can_poll(queue))
@@ -83,7 +102,7 @@ static char *news_of(const struct sandbox *sandbox)
         return mem_printf("[This session's earlier workspace is gone: %s. This one is new and "
                           "holds none of the earlier files.]",
                           sandbox->reason->text);
-    if (sandbox->state == SANDBOX_STOPPING && sandbox->reason->code == ESRCH)
+    if (sandbox->state == SANDBOX_STOPPING && sandbox->reason->code == SANDBOX_DIED)
         return mem_strdup(
             "[The sandbox ended unexpectedly, as when its host restarts. Its "
             "processes are gone, and files written just before that may be missing.]");
@@ -102,12 +121,15 @@ static void on_sandbox_changed(struct registry_watch *watch, struct entry *entry
     if (session && (sandbox->state == SANDBOX_STOPPING || sandbox->state == SANDBOX_DELETING))
         session_note_shells_lost(session, sandbox);
 
+    if (sandbox->state == SANDBOX_DELETED)
+        memory_forget_sandbox(agents->db, sandbox->id);
     if (sandbox->state == SANDBOX_RUNNING) {
         agents->start_failures = 0;
         timer_stop(&agents->recuperating);
     } else if (sandbox->state == SANDBOX_STOPPING && !sandbox->facts.has_disk && sandbox->reason &&
-               sandbox->reason->code != ESHUTDOWN) {
-        agents->start_failures++;
+               sandbox->reason->code != SANDBOX_ASKED_TO_STOP &&
+               sandbox->reason->code != SANDBOX_HOOK_FAILED) {
+        agents_note_start_failure(agents);
     }
     agents_reconsider(agents);
 }
@@ -140,7 +162,7 @@ struct agents *agents_start(struct registry *registry, const struct settings *se
     TAILQ_INIT(&agents->sessions);
     registry_watch(registry, &agents->watch);
     for (size_t i = 0; i < settings->environment_count; i++)
-        queue_new(agents, &settings->environments[i]);
+        queue_configure(agents, &settings->environments[i]);
     cJSON_ArrayForEach (row, leases) {
         struct queue *queue = queue_find(agents, json_get_text(row, "environment"));
 
@@ -152,4 +174,76 @@ struct agents *agents_start(struct registry *registry, const struct settings *se
     keep_house(&agents->housekeeping);
     agents_reconsider(agents);
     return agents;
+}
+
+void agents_reconfigure(struct agents *agents, const struct settings *settings)
+{
+    struct session *session;
+    struct queue *queue;
+
+    agents->settings = settings;
+    agents->was_reconfigured = true;
+    TAILQ_FOREACH (queue, &agents->queues, link)
+        queue->retired = true;
+    for (size_t i = 0; i < settings->environment_count; i++)
+        queue_configure(agents, &settings->environments[i]);
+    TAILQ_FOREACH (session, &agents->sessions, link)
+        session_reconsider(session);
+    /* The new settings have been tried on this host. */
+    agents->start_failures = 0;
+    agents_reconsider(agents);
+}
+
+void agents_wake(struct agents *agents, const char *environment)
+{
+    struct queue *queue = queue_find(agents, environment);
+
+    if (queue)
+        queue_wake(queue);
+}
+
+bool agents_stop_session(struct agents *agents, const char *id)
+{
+    struct session *session = map_get(&agents->sessions_by_id, id);
+
+    if (session)
+        session_stop(session);
+    return session != NULL;
+}
+
+void agents_drain(struct agents *agents)
+{
+    struct session *session;
+
+    if (agents->draining)
+        return;
+    log_info(NULL, "draining");
+    agents->draining = true;
+    TAILQ_FOREACH (session, &agents->sessions, link)
+        session_reconsider(session);
+    agents_reconsider(agents);
+}
+
+bool agents_is_drained(const struct agents *agents)
+{
+    const struct queue *queue;
+
+    TAILQ_FOREACH (queue, &agents->queues, link)
+        if (api_is_busy(&queue->polling) || !TAILQ_EMPTY(&queue->leases))
+            return false;
+    return agents->draining && TAILQ_EMPTY(&agents->sessions) && agents->registry->slots_held == 0;
+}
+
+int agents_check_health(const struct agents *agents, struct err *e)
+{
+    const struct queue *queue;
+
+    if (agents->draining)
+        return err_set(e, ESHUTDOWN, "the host is being drained, and takes no work");
+    if (agents->start_failures >= TOLERATED_START_FAILURES)
+        return err_set(e, EIO, "sandboxes fail to start; the log says why");
+    TAILQ_FOREACH (queue, &agents->queues, link)
+        if (queue_check_health(queue, e) < 0)
+            return -1;
+    return 0;
 }

@@ -46,7 +46,7 @@ static struct standing standing_of(const struct session *session)
 static cJSON *describe_session(const struct session *session)
 {
     const struct lease *lease = TAILQ_FIRST(&session->leases);
-    const struct entry *entry = session_entry(session);
+    const struct entry *entry = workspace_entry(&session->workspace);
     const struct standing standing = standing_of(session);
     const char *error = session->scope.last_error;
     cJSON *json = cJSON_CreateObject();
@@ -65,6 +65,11 @@ static cJSON *describe_session(const struct session *session)
     cJSON_AddNumberToObject(
         json, "lease_expires_in_ms",
         lease && lease->expires_at > loop_now() ? (double)(lease->expires_at - loop_now()) : 0);
+    cJSON_AddNumberToObject(json, "cpu_ms", entry ? (double)sandbox_cpu_ms(entry->sandbox) : 0);
+    cJSON_AddNumberToObject(json, "memory_bytes",
+                            entry ? (double)sandbox_memory_used(entry->sandbox) : 0);
+    cJSON_AddNumberToObject(json, "disk_bytes",
+                            entry ? (double)sandbox_disk_used(entry->sandbox) : 0);
     json_set_text(json, "last_error", error || !lease ? error : lease->scope.last_error);
     return json;
 }
@@ -92,6 +97,19 @@ cJSON *agents_describe(const struct agents *agents)
     TAILQ_FOREACH (session, &agents->sessions, link)
         cJSON_AddItemToArray(sessions, describe_session(session));
     TAILQ_FOREACH (queue, &agents->queues, link)
-        cJSON_AddItemToArray(queues, describe_queue(queue));
+        if (!queue->retired)
+            cJSON_AddItemToArray(queues, describe_queue(queue));
     return json;
+}
+
+struct agents_counters agents_count(const struct agents *agents)
+{
+    struct agents_counters counters = agents->counters;
+    const struct queue *queue;
+
+    TAILQ_FOREACH (queue, &agents->queues, link) {
+        counters.requests += queue->account.requests;
+        counters.requests_failed += queue->account.failures;
+    }
+    return counters;
 }

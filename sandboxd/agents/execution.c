@@ -7,14 +7,7 @@
 /* The runner has limits of its own, which are shorter. This is for a runner that is stuck. */
 #define CALL_LIMIT_MS 330000
 #define KILL_LIMIT_MS 15000
-#define LARGEST_ENCODED_ON_LOOP (256 * KiB)
-
-struct result {
-    char *id, *notice;
-    bool custom, is_error;
-    enum tool_media media;
-    struct buf body, request;
-};
+#define MAX_COMMAND_OUTPUT (100 * KiB)
 
 void execution_free(struct execution *execution)
 {
@@ -23,9 +16,9 @@ void execution_free(struct execution *execution)
     TAILQ_REMOVE(&session->executions, execution, link);
     sandbox_leave(&execution->user);
     db_abandon(&execution->noting);
-    job_close(&execution->job);
+    errand_close(&execution->errand);
     timer_stop(&execution->timer);
-    chore_abandon(&execution->encoding);
+    answer_abandon(execution);
     delivery_close(&execution->delivery);
     buf_free(&execution->input);
     free(execution->id);
@@ -33,90 +26,11 @@ void execution_free(struct execution *execution)
     free(execution->thread);
     free(execution->lane);
     free(execution->notice);
+    free(execution->cause);
     free(execution->directory);
     free(execution);
     session->active_at = loop_now();
     session_reconsider(session);
-}
-
-/* Until the journal has the result, the runner's copy is what shows that the call has run. */
-static void on_result_saved(struct db_wait *wait, const cJSON *rows, const struct err *failure)
-{
-    struct execution *execution = CONTAINER_OF(wait, struct execution, noting);
-
-    if (!failure && execution->user.sandbox)
-        job_release(execution->user.sandbox, execution->id);
-    sandbox_leave(&execution->user);
-    delivery_start(execution);
-}
-
-static void encode(void *data)
-{
-    struct result *result = data;
-
-    tool_result_encode(&result->request, &(struct tool_answer){.call_id = result->id,
-                                                               .custom = result->custom,
-                                                               .is_error = result->is_error,
-                                                               .media = result->media,
-                                                               .body = buf_span(&result->body),
-                                                               .notice = result->notice});
-}
-
-static void on_encoded(struct chore *chore, void *data)
-{
-    struct execution *execution = CONTAINER_OF(chore, struct execution, encoding);
-    struct journal *journal = &execution->session->journal;
-    struct result *result = data;
-
-    execution->noting.done = on_result_saved;
-    journal_note_result(journal, execution->id, buf_take(&result->request).data,
-                        &execution->noting);
-    if (execution->directory)
-        journal_note_directory(journal, execution->id, execution->thread, execution->directory);
-}
-
-static void free_result(void *data)
-{
-    struct result *result = data;
-
-    free(result->id);
-    free(result->notice);
-    buf_free(&result->body);
-    buf_free(&result->request);
-    free(result);
-}
-
-static void answer(struct execution *execution, bool is_error, enum tool_media media,
-                   struct span body)
-{
-    static const struct chore_steps steps = {encode, on_encoded, free_result};
-    const struct session *session = execution->session;
-    struct result *result = mem_new(struct result);
-
-    execution->phase = EXECUTION_SAVING;
-    timer_stop(&execution->timer);
-    job_close(&execution->job);
-    log_info(&session->scope.about, is_error ? "call failed" : "call succeeded",
-             .call = execution->id, .tool = execution->name,
-             .duration_ms = loop_now() - execution->began_at);
-
-    *result = (struct result){.id = mem_strdup(execution->id),
-                              .custom = execution->custom,
-                              .is_error = is_error,
-                              .media = media};
-    /* A notice is not spent on a result that the agent may never see. */
-    if (session->journal.notice && !execution->cancelled) {
-        execution->notice = mem_strdup(session->journal.notice);
-        result->notice = mem_strdup(session->journal.notice);
-    }
-    buf_add(&result->body, body.data, body.size);
-    if (body.size > LARGEST_ENCODED_ON_LOOP) {
-        chore_start(&execution->encoding, &steps, result);
-        return;
-    }
-    encode(result);
-    on_encoded(&execution->encoding, result);
-    free_result(result);
 }
 
 static void fail(struct execution *execution, const char *what, const char *why)
@@ -124,7 +38,9 @@ static void fail(struct execution *execution, const char *what, const char *why)
     auto_free char *text =
         mem_printf("tool '%s' %s%s%s", execution->name, what, why ? ": " : "", why ? why : "");
 
-    answer(execution, true, MEDIA_TEXT, span_of(text));
+    if (!execution->cause)
+        execution->cause = mem_strdup(text);
+    answer_give(execution, true, MEDIA_TEXT, span_of(text));
 }
 
 static void fail_unknown(struct execution *execution)
@@ -133,13 +49,39 @@ static void fail_unknown(struct execution *execution)
          "it was not run again; check what it did before repeating it");
 }
 
-static void on_job_finished(struct job *job, const struct job_outcome *outcome)
+static void add_line(struct buf *text, struct span line)
 {
-    struct execution *execution = CONTAINER_OF(job, struct execution, job);
+    if (line.size && text->size && text->data[text->size - 1] != '\n')
+        buf_add_text(text, "\n");
+    buf_add(text, line.data, line.size);
+}
+
+/* A custom tool answers on standard output. What else there is matters only if it failed. */
+static void answer_from_command(struct execution *execution, const struct job_outcome *outcome)
+{
+    struct errand *errand = &execution->errand;
+    auto_buf struct buf text = buf_take(&errand->output);
+    struct err e = {0};
+    bool failed = job_outcome_check(outcome, &e) < 0;
+    auto_free char *ending = mem_printf("[%s]", e.text);
+
+    if (errand->overflowed && text.size == MAX_COMMAND_OUTPUT)
+        add_line(&text, span_of("[output truncated at 102400 bytes]"));
+    if (failed) {
+        add_line(&text, buf_span(&errand->errors));
+        add_line(&text, span_of(ending));
+    }
+    answer_give(execution, failed, MEDIA_TEXT, buf_span(&text));
+}
+
+static void on_job_finished(struct errand *errand, const struct job_outcome *outcome)
+{
+    struct execution *execution = CONTAINER_OF(errand, struct execution, errand);
+    const struct job *job = &errand->job;
 
     if (outcome->end == JOB_ANSWERED) {
         execution->directory = outcome->directory ? mem_strdup(outcome->directory) : NULL;
-        answer(execution, outcome->is_error, outcome->media, outcome->body);
+        answer_give(execution, outcome->is_error, outcome->media, outcome->body);
     } else if (outcome->end == JOB_REFUSED && outcome->code == FAILED_UNKNOWN_JOB &&
                execution->resumed) {
         /* The same runner has never heard of it, so it can be started as new. */
@@ -149,6 +91,8 @@ static void on_job_finished(struct job *job, const struct job_outcome *outcome)
         fail(execution, "was stopped before it started", NULL);
     } else if (outcome->end == JOB_REFUSED || !job->sent) {
         fail(execution, "did not run", outcome->error.text);
+    } else if (outcome->end != JOB_KILLED && outcome->end != JOB_LOST) {
+        answer_from_command(execution, outcome);
     } else {
         fail(execution, "was stopped, and may have done some or all of its work",
              outcome->error.code ? outcome->error.text : NULL);
@@ -171,7 +115,38 @@ static void note_running(struct execution *execution)
     timer_start(&execution->timer, execution->cancelled ? KILL_LIMIT_MS : CALL_LIMIT_MS,
                 on_unanswered);
     if (execution->cancelled)
-        job_kill(&execution->job);
+        job_kill(&execution->errand.job);
+}
+
+/* Of the input, only what says what the call acts on. */
+static void record_start(const struct execution *execution)
+{
+    static const char *const keys[] = {"command", "file_path", "pattern"};
+    const struct call *call = calls_find(execution->session->feed.calls, execution->id);
+    struct activity_event event = {
+        .kind = "call.started", .call = execution->id, .tool = execution->name};
+
+    for (size_t i = 0; call && !execution->command && !event.detail && i < COUNT(keys); i++)
+        event.detail = json_get_text(call->input, keys[i]);
+    session_record(execution->session, event);
+}
+
+static void send_to_sandbox(struct execution *execution)
+{
+    struct sandbox *sandbox = execution->user.sandbox;
+    struct command_spec spec;
+
+    if (!execution->command) {
+        errand_call_tool(&execution->errand, sandbox, execution->id, execution->thread,
+                         map_get(&execution->session->journal.directories, execution->thread),
+                         buf_span(&execution->input));
+        buf_free(&execution->input);
+        return;
+    }
+    command_spec_from_policy(&spec, sandbox, execution->command);
+    spec.input = buf_span(&execution->input);
+    errand_start(&execution->errand, sandbox, execution->id, &spec);
+    command_spec_free(&spec);
 }
 
 static void on_start_noted(struct db_wait *wait, const cJSON *rows, const struct err *failure)
@@ -182,26 +157,44 @@ static void on_start_noted(struct db_wait *wait, const cJSON *rows, const struct
         fail(execution, "did not run", failure->text);
         return;
     }
-    job_call_tool(&execution->job, execution->user.sandbox, execution->id, execution->thread,
-                  map_get(&execution->session->journal.directories, execution->thread),
-                  buf_span(&execution->input));
-    buf_free(&execution->input);
+    record_start(execution);
+    send_to_sandbox(execution);
     note_running(execution);
+}
+
+static char *run_of(const struct sandbox *sandbox)
+{
+    return mem_printf("%s/%" PRIu64, sandbox->id, sandbox->facts.run_started_ms);
+}
+
+static void start_when_stocked(struct execution *execution)
+{
+    struct session *session = execution->session;
+    struct err e = {0};
+    int stocked = workspace_stock(&session->workspace, execution->user.sandbox, &e);
+
+    if (stocked < 0) {
+        fail(execution, "did not run", e.text);
+    } else if (stocked) {
+        auto_free char *run = run_of(execution->user.sandbox);
+
+        execution->phase = EXECUTION_NOTING;
+        execution->noting.done = on_start_noted;
+        journal_note_start(&session->journal, execution->id, run, &execution->noting);
+    }
 }
 
 static void on_sandbox_ready(struct sandbox_user *user)
 {
     struct execution *execution = CONTAINER_OF(user, struct execution, user);
-    struct journal *journal = &execution->session->journal;
-    auto_free char *run =
-        mem_printf("%s/%" PRIu64, user->sandbox->id, user->sandbox->facts.run_started_ms);
+    auto_free char *run = run_of(user->sandbox);
 
+    if (execution->phase != EXECUTION_WAITING)
+        return;
     if (!execution->resumed) {
-        execution->phase = EXECUTION_NOTING;
-        execution->noting.done = on_start_noted;
-        journal_note_start(journal, execution->id, run, &execution->noting);
-    } else if (strcmp(journal_find(journal, execution->id)->run, run) == 0) {
-        job_attach(&execution->job, user->sandbox, execution->id);
+        session_reconsider(execution->session);
+    } else if (strcmp(journal_find(&execution->session->journal, execution->id)->run, run) == 0) {
+        errand_attach(&execution->errand, user->sandbox, execution->id);
         note_running(execution);
     } else {
         fail_unknown(execution);
@@ -215,32 +208,40 @@ static void on_sandbox_lost(struct sandbox_user *user, const struct err *why)
 
     if (execution->phase >= EXECUTION_RUNNING)
         return;
+    /* That reason quotes the command's output. */
+    if (why->code == SANDBOX_HOOK_FAILED)
+        execution->cause = mem_strdup("the policy's startup command failed");
     if (execution->resumed)
         fail_unknown(execution);
     else
         fail(execution, "did not run", why->text);
 }
 
-static void begin(struct execution *execution, const struct call *call)
+/* On failure, the text is the whole result. */
+static int read_input(struct execution *execution, const struct call *call, struct err *e)
 {
     enum tool_kind kind;
+
+    execution->command = session_custom_tool(execution->session, call);
+    if (execution->command && call->input)
+        json_print(&execution->input, call->input, false);
+    if (execution->command)
+        buf_add_text(&execution->input, call->input ? "\n" : "{}\n");
+    else if (tool_kind_named(call->name, &kind))
+        return tool_call_encode(kind, call->input, &execution->input, e);
+    return 0;
+}
+
+static void begin(struct execution *execution, const struct call *call)
+{
     struct err e = {0};
 
-    if (!execution->resumed && call->interrupt == INTERRUPT_DONE) {
+    if (!execution->resumed && call->interrupt == INTERRUPT_DONE)
         fail(execution, "was stopped before it started", "the session was interrupted");
-        return;
-    }
-    if (!execution->resumed && tool_kind_named(call->name, &kind) &&
-        tool_call_encode(kind, call->input, &execution->input, &e) < 0) {
-        answer(execution, true, MEDIA_TEXT, span_of(e.text));
-        return;
-    }
-
-    struct sandbox *sandbox = session_sandbox(execution->session, &e);
-    if (sandbox)
-        sandbox_enter(sandbox, &execution->user);
-    else
+    else if (workspace_enter(&execution->session->workspace, &execution->user, &e) < 0)
         on_sandbox_lost(&execution->user, &e);
+    else if (!execution->resumed && read_input(execution, call, &e) < 0)
+        answer_give(execution, true, MEDIA_TEXT, span_of(e.text));
 }
 
 void execution_start(struct session *session, const char *id)
@@ -260,7 +261,7 @@ void execution_start(struct session *session, const char *id)
         .began_at = loop_now(),
         .resumed = entry != NULL,
         .user = {.ready = on_sandbox_ready, .lost = on_sandbox_lost},
-        .job.finished = on_job_finished,
+        .errand = {.done = on_job_finished, .limit = MAX_COMMAND_OUTPUT},
     };
     TAILQ_INSERT_TAIL(&session->executions, execution, link);
     if (entry && entry->result)
@@ -290,8 +291,14 @@ void execution_review(struct execution *execution)
         delivery_review(execution);
         return;
     }
-    if (execution->cancelled || execution->phase == EXECUTION_SAVING || !is_voided(execution))
+    if (execution->cancelled || execution->phase == EXECUTION_SAVING)
         return;
+    if (!is_voided(execution)) {
+        if (execution->phase == EXECUTION_WAITING && !execution->resumed &&
+            execution->user.told_ready)
+            start_when_stocked(execution);
+        return;
+    }
 
     /* One that has not begun leaves no trace, and is due again for whoever serves the session next.
      */

@@ -1,7 +1,7 @@
 /* One tool call, from the journal to the sandbox and back, until the API has its result. */
 #pragma once
 
-#include "job.h"
+#include "errand.h"
 #include "session.h"
 
 struct delivery {
@@ -29,12 +29,16 @@ struct execution {
 
     /* The rest is the module's own. */
     bool resumed, cancelled;
+    const struct policy_command *command; /* of a custom tool, in its sandbox's policy */
     struct buf input;
     char *notice;    /* what its result tells the agent besides */
     char *directory; /* where it left its shell */
     struct sandbox_user user;
     struct db_wait noting;
-    struct job job;
+    struct errand errand;
+    char *cause; /* of a failure that is sandboxd's own finding, for the audit log */
+    struct answer *answer;
+    struct memory_wait syncing;
     struct timer timer;
     struct chore encoding;
     struct delivery delivery;
@@ -45,6 +49,11 @@ void execution_start(struct session *session, const char *id);
 /* Acts on what the session now says of the call. It may free the execution. */
 void execution_review(struct execution *execution);
 void execution_free(struct execution *execution);
+
+/* answer.c. Journals the result, and goes on to deliver it. */
+void answer_give(struct execution *execution, bool is_error, enum tool_media media,
+                 struct span body);
+void answer_abandon(struct execution *execution);
 
 /* delivery.c. Posts the journal's result, and then frees the execution, as both of these may. */
 void delivery_start(struct execution *execution);

@@ -57,6 +57,9 @@ static void discard(struct lease *lease)
 static void lose(struct lease *lease, const char *reason)
 {
     log_warning(&lease->scope.about, "lease lost", .reason = reason);
+    lease->queue->agents->counters.leases_lost++;
+    /* No webhook announces an item that is queued again. */
+    queue_wake(lease->queue);
     if (lease->session)
         session_drop_lease(lease);
     discard(lease);
@@ -259,6 +262,18 @@ static void send_ack(struct timer *timer)
               "%s/ack", lease->path);
 }
 
+bool lease_exists_for(const struct agents *agents, const char *session)
+{
+    const struct queue *queue;
+    const struct lease *lease;
+
+    TAILQ_FOREACH (queue, &agents->queues, link)
+        TAILQ_FOREACH (lease, &queue->leases, link)
+            if (lease->session_id && strcmp(lease->session_id, session) == 0)
+                return true;
+    return false;
+}
+
 struct lease *lease_find(const struct queue *queue, const char *work)
 {
     struct lease *lease;
@@ -297,6 +312,7 @@ bool lease_claim(struct queue *queue, const cJSON *work, const char *request_id)
     if (!lease)
         lease = lease_new(queue, id, work_item_session(work));
     log_info(&lease->scope.about, "work item claimed", .request_id = request_id);
+    queue->agents->counters.items_claimed++;
     enter(lease, LEASE_ACKING, 500);
     free(lease->scope.token);
     lease->scope.token = work_item_token(work);

@@ -38,6 +38,7 @@ void lease_adopt(struct queue *queue, const cJSON *work);
 cJSON *lease_load_all(struct db *db, struct err *e);
 void lease_resume(struct queue *queue, const cJSON *row);
 void lease_forget(struct db *db, const char *environment, const char *work);
+bool lease_exists_for(const struct agents *agents, const char *session);
 /* `work` may be NULL. */
 struct lease *lease_find(const struct queue *queue, const char *work);
 

@@ -4,7 +4,11 @@
 #define POLL_TIMEOUT_MS 30000
 /* A poll waits about a second for work. Against a server that does not wait, this sets the pace. */
 #define LEAST_EMPTY_POLL_MS 250
-#define REFUSED_REST_MS 30000
+#define FAILED_COUNT_REST_MS 30000
+#define EAGER_MS 5000
+/* How long polls may fail, and items may wait for a full host, before it counts as unhealthy. */
+#define TOLERATED_FAILING_MS 30000
+#define TOLERATED_FULL_MS 600000
 /* A 404 can be a stale entry in the queue; several in a row mean a wrong environment id. */
 #define TOLERATED_NOT_FOUND 5
 #define DEPTH_INTERVAL_MS 3000
@@ -21,7 +25,7 @@ static void give_up_if_all_refused(const struct queue *refused)
     struct err e = {0};
 
     TAILQ_FOREACH (queue, &refused->agents->queues, link)
-        if (queue->has_worked || !queue->refusal)
+        if (queue->has_worked || !queue->refusal || refused->agents->was_reconfigured)
             return;
     err_set(
         &e, EACCES,
@@ -39,17 +43,23 @@ static uint64_t rest_after_failure(struct queue *queue, const struct api_reply *
         return LEAST_EMPTY_POLL_MS;
     queue->refusal = mem_printf("%s (status %ld)", reply->message, reply->status);
     give_up_if_all_refused(queue);
-    return REFUSED_REST_MS;
+    return backoff_next(&queue->backoff, reply);
 }
 
 static void on_polled(struct api_call *call, const struct api_reply *reply)
 {
     struct queue *queue = CONTAINER_OF(call, struct queue, polling);
     uint64_t took_ms = loop_now() - queue->poll_began;
+    uint64_t interval_ms = queue->agents->settings->poll_interval_ms;
 
     agents_reconsider(queue->agents);
     free(queue->refusal);
     queue->refusal = NULL;
+    queue->last_polled = loop_now();
+    if (reply->verdict == API_OK)
+        queue->failing_since = 0;
+    else if (!queue->failing_since)
+        queue->failing_since = queue->poll_began;
     if (reply->verdict != API_OK) {
         timer_start(&queue->resting, rest_after_failure(queue, reply), on_rested);
         return;
@@ -60,7 +70,9 @@ static void on_polled(struct api_call *call, const struct api_reply *reply)
 
     if (cJSON_IsNull(reply->json) || !reply->json->child) {
         queue->depth = 0;
-        if (took_ms < LEAST_EMPTY_POLL_MS)
+        if (interval_ms && loop_now() >= queue->eager_until)
+            timer_start(&queue->resting, interval_ms, on_rested);
+        else if (took_ms < LEAST_EMPTY_POLL_MS)
             timer_start(&queue->resting, LEAST_EMPTY_POLL_MS - took_ms, on_rested);
     } else if (!lease_claim(queue, reply->json, reply->request_id)) {
         api_scope_fail(&queue->scope, "a work item is malformed", "it has no usable id");
@@ -82,7 +94,33 @@ struct queue *queue_find(const struct agents *agents, const char *environment)
 
 bool queue_can_poll(const struct queue *queue)
 {
-    return !api_is_busy(&queue->polling) && !timer_is_set(&queue->resting);
+    return !queue->retired && !api_is_busy(&queue->polling) && !timer_is_set(&queue->resting);
+}
+
+/* It does not cut short a rest that a failure imposed. */
+void queue_wake(struct queue *queue)
+{
+    if (!queue->failing_since && loop_now() >= queue->eager_until)
+        timer_stop(&queue->resting);
+    queue->eager_until = loop_now() + EAGER_MS;
+    agents_reconsider(queue->agents);
+}
+
+int queue_check_health(const struct queue *queue, struct err *e)
+{
+    const char *environment = queue->account.environment;
+
+    if (queue->retired)
+        return 0;
+    if (queue->refusal)
+        return err_set(e, EACCES, "the API refuses polls for %s: %s", environment, queue->refusal);
+    if (queue->failing_since && loop_now() - queue->failing_since >= TOLERATED_FAILING_MS)
+        return err_set(e, EIO, "polls for %s are failing: %s", environment,
+                       queue->scope.last_error);
+    if (queue->depth > 0 && loop_now() - queue->last_polled >= TOLERATED_FULL_MS)
+        return err_set(e, EBUSY, "items wait in %s, and no slot has come free for 10 minutes",
+                       environment);
+    return 0;
 }
 
 void queue_poll(struct queue *queue)
@@ -103,6 +141,8 @@ static void count(struct timer *timer)
 {
     struct queue *queue = CONTAINER_OF(timer, struct queue, count_timer);
 
+    if (queue->retired)
+        return;
     api_start(
         &queue->counting, &queue->scope,
         &(struct api_request){.name = "stats", .method = "GET", .timeout_ms = POLL_TIMEOUT_MS},
@@ -114,8 +154,8 @@ static void on_counted(struct api_call *call, const struct api_reply *reply)
     struct queue *queue = CONTAINER_OF(call, struct queue, counting);
 
     queue->depth = (int64_t)json_get_count(reply->json, "depth", UINT64_MAX);
-    timer_start(&queue->count_timer, reply->verdict == API_OK ? DEPTH_INTERVAL_MS : REFUSED_REST_MS,
-                count);
+    timer_start(&queue->count_timer,
+                reply->verdict == API_OK ? DEPTH_INTERVAL_MS : FAILED_COUNT_REST_MS, count);
 }
 
 void queue_watch_depth(struct queue *queue)
@@ -124,7 +164,7 @@ void queue_watch_depth(struct queue *queue)
         timer_start(&queue->count_timer, DEPTH_INTERVAL_MS / 3, count);
 }
 
-struct queue *queue_new(struct agents *agents, const struct environment *environment)
+static struct queue *queue_new(struct agents *agents, const struct environment *environment)
 {
     auto_free char *escaped = http_escape(environment->id);
     struct queue *queue = mem_new(struct queue);
@@ -133,10 +173,9 @@ struct queue *queue_new(struct agents *agents, const struct environment *environ
         .agents = agents,
         .account = {.http = &agents->http,
                     .base_url = mem_strdup(agents->settings->base_url),
-                    .environment = mem_strdup(environment->id),
-                    .key = mem_strdup(environment->key)},
+                    .environment = mem_strdup(environment->id)},
         .path = mem_printf("/v1/environments/%s/work", escaped),
-        .policy = mem_strdup(environment->policy),
+        .last_polled = loop_now(),
         .polling.done = on_polled,
         .backoff = {.first_ms = 1000, .longest_ms = 60000},
         .counting.done = on_counted,
@@ -147,4 +186,22 @@ struct queue *queue_new(struct agents *agents, const struct environment *environ
     TAILQ_INIT(&queue->leases);
     TAILQ_INSERT_TAIL(&agents->queues, queue, link);
     return queue;
+}
+
+void queue_configure(struct agents *agents, const struct environment *environment)
+{
+    struct queue *queue = queue_find(agents, environment->id);
+
+    if (!queue)
+        queue = queue_new(agents, environment);
+    free(queue->account.key);
+    free(queue->policy_name);
+    policy_free(queue->policy);
+    queue->account.key = mem_strdup(environment->key);
+    queue->policy_name = mem_strdup(environment->policy);
+    queue->policy = policy_copy(settings_policy(agents->settings, environment->policy));
+    queue->retired = false;
+    /* The key may be a new one. */
+    queue->backoff.failures = 0;
+    timer_stop(&queue->resting);
 }

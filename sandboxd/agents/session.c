@@ -18,25 +18,14 @@ void session_reconsider(struct session *session)
     timer_start(&session->reviewing, 0, review);
 }
 
-struct entry *session_entry(const struct session *session)
+void session_record(const struct session *session, struct activity_event event)
 {
-    return registry_find_name(session->agents->registry, session->id);
-}
+    const struct entry *entry = workspace_entry(&session->workspace);
 
-struct sandbox *session_sandbox(struct session *session, struct err *e)
-{
-    struct entry *entry = session_entry(session);
-    const char *policy = session->queue->policy;
-
-    if (!entry)
-        entry = registry_create(session->agents->registry, session->id, policy,
-                                settings_policy(session->agents->settings, policy), e);
-    if (!entry) {
-        err_wrap(e, "cannot start the sandbox");
-        return NULL;
-    }
-    entry->claimed = true;
-    return entry->sandbox;
+    event.environment = session->queue->account.environment;
+    event.session = session->id;
+    event.sandbox = entry ? entry->sandbox->id : NULL;
+    activity_record(session->agents->registry->activity, &event);
 }
 
 /* For its next turn, a confirmation or another client's tool: any of which may take days. */
@@ -56,7 +45,7 @@ static bool waits_for_others(const struct session *session)
 
 bool session_needs_slot(const struct session *session)
 {
-    const struct entry *entry = session_entry(session);
+    const struct entry *entry = workspace_entry(&session->workspace);
 
     return !waits_for_others(session) ||
            (entry && (entry->sandbox->state != SANDBOX_STOPPED || sandbox_in_use(entry->sandbox)));
@@ -70,7 +59,7 @@ void session_note_shells_lost(struct session *session, const struct sandbox *san
     if (sandbox->state == SANDBOX_DELETING || session_turn_is_over(session))
         journal_forget_directories(journal);
     else if (journal->directories.count && !journal->notice && sandbox->reason &&
-             sandbox->reason->code == ESHUTDOWN)
+             sandbox->reason->code == SANDBOX_ASKED_TO_STOP)
         journal_leave_notice(
             journal->db, journal, session->id,
             "[The sandbox was stopped while the session waited. Its files and the working "
@@ -83,11 +72,22 @@ bool session_may_deliver(const struct session *session)
            !session->feed.refusal && !session->out_of_time;
 }
 
+const struct policy_command *session_custom_tool(const struct session *session,
+                                                 const struct call *call)
+{
+    const struct policy *policy = call->custom ? workspace_policy(&session->workspace) : NULL;
+
+    for (size_t i = 0; policy && i < policy->tool_count; i++)
+        if (strcmp(policy->tools[i].name, call->name) == 0)
+            return &policy->tools[i].run;
+    return NULL;
+}
+
 bool session_owns_call(const void *session, const struct call *call)
 {
     enum tool_kind kind;
 
-    return tool_kind_named(call->name, &kind);
+    return tool_kind_named(call->name, &kind) || session_custom_tool(session, call);
 }
 
 static void on_out_of_time(struct timer *timer)
@@ -98,12 +98,18 @@ static void on_out_of_time(struct timer *timer)
     session_reconsider(session);
 }
 
-void session_end(struct session *session, const char *reason)
+static void session_end(struct session *session, const char *reason)
 {
     if (session->ending)
         return;
     session->ending = reason;
     timer_start(&session->deadline, WIND_UP_MS, on_out_of_time);
+    session_reconsider(session);
+}
+
+void session_stop(struct session *session)
+{
+    session->stopped_by_operator = true;
     session_reconsider(session);
 }
 
@@ -114,26 +120,41 @@ static void stop_lease(struct lease *lease, const char *reason)
     lease_stop(lease, reason);
 }
 
-static void settle_sandbox(const struct session *session)
+static void record_release(const struct session *session)
 {
-    struct entry *entry = session_entry(session);
+    const struct entry *entry = workspace_entry(&session->workspace);
+    struct activity_event event = {.kind = "session.released",
+                                   .detail = session->ending,
+                                   .duration_ms = clock_wall_ms() - session->began_ms};
 
-    if (!entry)
-        return;
-    entry->claimed = false;
-    entry->session_deleted = session->feed.calls->fate == SESSION_DELETED;
-    if (entry->session_deleted)
-        sandbox_delete(entry->sandbox, "with its session");
+    if (entry) {
+        event.cpu_ms = sandbox_cpu_ms(entry->sandbox);
+        event.memory_bytes = sandbox_memory_used(entry->sandbox);
+        event.disk_bytes = sandbox_disk_used(entry->sandbox);
+    }
+    session_record(session, event);
+}
+
+static void close_workspace(struct session *session)
+{
+    struct workspace *workspace = &session->workspace;
+
+    if (session->feed.calls->fate == SESSION_DELETED)
+        workspace_close(workspace, RETIRE_DELETE, "with its session");
     else if (session->feed.calls->fate == SESSION_TERMINATED)
-        sandbox_stop(entry->sandbox, "because its session has ended");
+        workspace_close(workspace, RETIRE_STOP, "because its session has ended");
+    else if (session->stopped_by_operator)
+        workspace_close(workspace, RETIRE_STOP, "by the host's operator");
+    else
+        workspace_close(workspace, RETIRE_NOT, NULL);
 }
 
 static void close_session(struct session *session)
 {
     struct agents *agents = session->agents;
 
-    sandbox_leave(&session->hold);
-    settle_sandbox(session);
+    record_release(session);
+    close_workspace(session);
     while (!TAILQ_EMPTY(&session->leases))
         stop_lease(TAILQ_FIRST(&session->leases), session->ending);
     journal_close(&session->journal, session->feed.calls);
@@ -159,6 +180,8 @@ static const char *reason_to_end(const struct session *session)
                    : "the session is terminated or archived";
     if (session->feed.refusal)
         return "the API refuses to show the session";
+    if (session->stopped_by_operator)
+        return "the host's operator stopped it";
     TAILQ_FOREACH (lease, &session->leases, session_link)
         if (lease->state != LEASE_RECALLED)
             return NULL;
@@ -217,7 +240,7 @@ static void start_due_calls(struct session *session)
 static void close_ended_threads(struct session *session)
 {
     struct calls *calls = session->feed.calls;
-    const struct entry *entry = session_entry(session);
+    const struct entry *entry = workspace_entry(&session->workspace);
 
     for (size_t i = 0; entry && i < calls->ended_threads.count; i++)
         if (calls_thread_ended(calls, calls->ended_threads.items[i]))
@@ -234,35 +257,15 @@ bool session_turn_is_over(const struct session *session)
            (calls->turn == TURN_UNKNOWN && session->reads_idle && TAILQ_EMPTY(&calls->open));
 }
 
-static void on_hold_lost(struct sandbox_user *user, const struct err *why)
-{
-    struct session *session = CONTAINER_OF(user, struct session, hold);
-
-    /* The next call tries again, and tells the agent. */
-    session->hold_failed = true;
-    if (why->code != ESHUTDOWN)
-        api_scope_fail(&session->scope, "the sandbox is not available", why->text);
-}
-
-/* While the session waits for a person or for its next turn, the sandbox's idle time runs. */
-static void adjust_hold(struct session *session)
-{
-    const struct entry *entry = session_entry(session);
-
-    if (waits_for_others(session)) {
-        sandbox_leave(&session->hold);
-        session->hold_failed = false;
-    } else if (entry && !session->hold.sandbox && !session->hold_failed) {
-        sandbox_enter(entry->sandbox, &session->hold);
-    }
-}
-
 /* Only reads that began after the time was up can confirm that the session is still idle. */
 static void watch_idle_clock(struct session *session)
 {
     const char *quiet_since = session->feed.calls->quiet_since;
     uint64_t max_idle_ms = session->agents->settings->max_idle_ms;
 
+    /* Or the drain would never end. */
+    if (!max_idle_ms && session->agents->draining)
+        max_idle_ms = SETTINGS_DEFAULT_MAX_IDLE_MS;
     if (!session_turn_is_over(session) || !TAILQ_EMPTY(&session->executions) || !max_idle_ms) {
         session->active_at = loop_now();
         return;
@@ -297,14 +300,15 @@ static void review(struct timer *timer)
         execution_review(execution);
     }
 
-    if (session->ending && TAILQ_EMPTY(&session->executions)) {
+    if (session->ending && TAILQ_EMPTY(&session->executions) &&
+        workspace_flush(&session->workspace, session->ending == idle_ending)) {
         close_session(session);
         return;
     }
     if (!session->ending && session->feed.is_current && session->journal.is_open) {
         start_due_calls(session);
         close_ended_threads(session);
-        adjust_hold(session);
+        workspace_tend(&session->workspace, waits_for_others(session));
         watch_idle_clock(session);
     }
     if (session->had_slot && !session_needs_slot(session))
@@ -316,22 +320,14 @@ static void review(struct timer *timer)
 static void on_session_read(struct feed *feed, const cJSON *description)
 {
     struct session *session = CONTAINER_OF(feed, struct session, feed);
-    struct err e = {0};
+    bool is_first = !session->workspace.metadata;
 
     session->reads_idle = json_text_is(description, "status", "idle");
     if (!session->reads_idle)
         session->active_at = loop_now();
-    if (session->was_read)
-        return;
-    session->was_read = true;
-
-    struct sandbox *sandbox = session_sandbox(session, &e);
-    if (!sandbox) {
-        session->agents->start_failures++;
-        on_hold_lost(&session->hold, &e);
-    } else if (!session->hold.sandbox) {
-        sandbox_enter(sandbox, &session->hold);
-    }
+    workspace_describe(&session->workspace, description);
+    if (is_first)
+        session_record(session, (struct activity_event){.kind = "session.claimed"});
 }
 
 static void on_feed_changed(struct feed *feed)
@@ -370,7 +366,7 @@ static struct session *open_session(const struct lease *lease)
         (struct api_scope){.account = &lease->queue->account, .about = lease->queue->scope.about};
     session->scope.about.session = session->id;
     session_take_token(session, lease);
-    session->hold.lost = on_hold_lost;
+
     TAILQ_INIT(&session->leases);
     TAILQ_INIT(&session->executions);
     TAILQ_INSERT_TAIL(&agents->sessions, session, link);
@@ -380,11 +376,7 @@ static struct session *open_session(const struct lease *lease)
     journal_open(&session->journal, agents->db, session->id);
     session->feed = (struct feed){.session_read = on_session_read, .changed = on_feed_changed};
     feed_open(&session->feed, &session->scope, session->id);
-
-    /* It may be running a call from before, and must not be stopped under it. */
-    const struct entry *entry = session_entry(session);
-    if (entry && entry->sandbox->state != SANDBOX_STOPPED)
-        sandbox_enter(entry->sandbox, &session->hold);
+    workspace_open(&session->workspace, session);
     return session;
 }
 

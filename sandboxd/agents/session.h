@@ -4,6 +4,7 @@
 #include "feed.h"
 #include "journal.h"
 #include "worker.h"
+#include "workspace.h"
 
 struct session {
     struct agents *agents;
@@ -13,6 +14,7 @@ struct session {
     TAILQ_HEAD(, lease) leases;
     struct feed feed;
     struct journal journal;
+    struct workspace workspace;
     TAILQ_HEAD(, execution) executions;
     uint64_t began_ms;  /* by the wall clock */
     uint64_t active_at; /* by loop_now(); the idle clock runs from here */
@@ -20,8 +22,7 @@ struct session {
     TAILQ_ENTRY(session) link;
 
     /* The rest is the module's own. */
-    struct sandbox_user hold; /* while the agent is at work, between its calls too */
-    bool had_slot, was_read, reads_idle, has_resumed, hold_failed, out_of_time;
+    bool had_slot, reads_idle, has_resumed, out_of_time, stopped_by_operator;
     char *quiet_since;
     struct timer reviewing, deadline;
 };
@@ -32,17 +33,19 @@ void session_drop_lease(struct lease *lease);
 void session_take_token(struct session *session, const struct lease *lease);
 /* Call it after anything that may change what the session should be doing. */
 void session_reconsider(struct session *session);
-/* Stops its calls, delivers their results, and stops its items. `reason` is a constant. */
-void session_end(struct session *session, const char *reason);
+/* Stops its calls, delivers their results, and stops its items and its sandbox. */
+void session_stop(struct session *session);
 
 /* Its sandbox is being stopped or deleted. */
 void session_note_shells_lost(struct session *session, const struct sandbox *sandbox);
 
-/* NULL if it has no sandbox. */
-struct entry *session_entry(const struct session *session);
-/* Makes one if it has none. */
-struct sandbox *session_sandbox(struct session *session, struct err *e);
+/* Fills in whose event it is. */
+void session_record(const struct session *session, struct activity_event event);
+
 bool session_needs_slot(const struct session *session);
 bool session_turn_is_over(const struct session *session);
 bool session_may_deliver(const struct session *session);
 bool session_owns_call(const void *session, const struct call *call);
+/* The policy's command for the call, or NULL. */
+const struct policy_command *session_custom_tool(const struct session *session,
+                                                 const struct call *call);

@@ -64,7 +64,10 @@ static void begin(struct timer *timer)
     struct queue *queue = CONTAINER_OF(timer, struct queue, sweep.timer);
 
     queue->sweep = (struct sweep){.call.done = on_listed};
-    list_page(queue, "");
+    if (queue->retired || queue->agents->draining)
+        timer_start(&queue->sweep.timer, INTERVAL_MS, begin);
+    else
+        list_page(queue, "");
 }
 
 void sweep_start(struct queue *queue)

@@ -23,10 +23,13 @@ struct agents {
     struct timer reconsidering, housekeeping;
     unsigned start_failures; /* in a row */
     struct timer recuperating;
+    bool draining, was_reconfigured;
+    struct agents_counters counters;
 };
 
 /* Call it when a slot may have come free. */
 void agents_reconsider(struct agents *agents);
+void agents_note_start_failure(struct agents *agents);
 /* Below zero when sessions have woken, or the limit has been lowered. */
 int64_t agents_free_slots(const struct agents *agents);
 
@@ -35,7 +38,9 @@ struct queue {
     struct api_account account;
     struct api_scope scope;
     char *path;
-    char *policy;
+    char *policy_name;
+    struct policy *policy; /* a copy, for the sessions that outlast their environment's settings */
+    bool retired;          /* it has left the settings, and is polled no more */
     TAILQ_HEAD(, lease) leases;
     TAILQ_ENTRY(queue) link;
 
@@ -43,6 +48,9 @@ struct queue {
     struct timer resting;
     struct backoff backoff;
     uint64_t poll_began;
+    uint64_t eager_until;   /* a wake-up may arrive before its item does */
+    uint64_t failing_since; /* 0 while polls work */
+    uint64_t last_polled;
     bool has_worked;
     char *refusal; /* of the last poll */
 
@@ -59,7 +67,10 @@ struct queue {
 };
 
 /* queue.c */
-struct queue *queue_new(struct agents *agents, const struct environment *environment);
+/* Adds the queue, or gives it the new settings. */
+void queue_configure(struct agents *agents, const struct environment *environment);
+void queue_wake(struct queue *queue);
+int queue_check_health(const struct queue *queue, struct err *e);
 struct queue *queue_find(const struct agents *agents, const char *environment);
 bool queue_can_poll(const struct queue *queue);
 void queue_poll(struct queue *queue);

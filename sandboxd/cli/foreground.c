@@ -4,6 +4,7 @@
 
 #include "cli.h"
 #include "console.h"
+#include "errand.h"
 #include "units.h"
 
 /* How long a command has to end by itself once this process has been told to. */
@@ -62,7 +63,7 @@ static int status_of(const struct foreground *foreground, const struct job_outco
     case JOB_ANSWERED:
         break;
     }
-    err_set(e, EPROTO, "the sandbox's runner gave an answer that makes no sense");
+    job_outcome_check(outcome, e);
     return EXIT_OWN_FAILURE;
 }
 

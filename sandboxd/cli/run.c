@@ -150,6 +150,23 @@ static struct sandbox *prepare(const struct run *run, struct sandbox_host *host,
     return sandbox_new(host, policy, &image);
 }
 
+static void on_hook_ended(struct sandbox *sandbox, const struct hook_report *report)
+{
+    if (report->failure)
+        cli_say("the policy's %s command failed: %s", report->name, report->failure);
+    uv_stop(uv_default_loop());
+}
+
+/* The command's status stands, whatever becomes of this. */
+static void run_finish(struct sandbox *sandbox)
+{
+    if (!sandbox->policy->finish.command || sandbox->state != SANDBOX_RUNNING)
+        return;
+    sandbox->host->hook_ended = on_hook_ended;
+    sandbox_retire(sandbox, RETIRE_STOP, "after its command");
+    uv_run(uv_default_loop(), UV_RUN_DEFAULT);
+}
+
 int command_run(int argc, char **argv)
 {
     struct run run = {.policy = "default"};
@@ -162,6 +179,7 @@ int command_run(int argc, char **argv)
     struct sandbox *sandbox = prepare(&run, &host, &launcher, &e);
     if (sandbox) {
         status = foreground_run(sandbox, &run.command);
+        run_finish(sandbox);
         sandbox_free(sandbox);
     } else {
         cli_fail(&e);

@@ -158,6 +158,12 @@ int cgroup_open_cpu_counter(const struct cgroup *cgroup)
                      O_RDONLY);
 }
 
+int cgroup_open_memory_gauge(const struct cgroup *cgroup)
+{
+    return open_file(cgroup, CONTROLLER_MEMORY,
+                     cgroup->unified ? "memory.current" : "memory.usage_in_bytes", O_RDONLY);
+}
+
 int cgroup_open_oom_counter(const struct cgroup *cgroup)
 {
     return open_file(cgroup, CONTROLLER_MEMORY,

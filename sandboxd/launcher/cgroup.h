@@ -27,7 +27,8 @@ int cgroup_has_process(const char *id, pid_t pid, struct err *e);
 /* Lifts the CPU limit, so that killed processes need not wait their turn to die. */
 void cgroup_unthrottle(const struct cgroup *cgroup);
 
-/* These two return -1 with errno set. */
+/* These three return -1 with errno set. */
 int cgroup_open_cpu_counter(const struct cgroup *cgroup);
+int cgroup_open_memory_gauge(const struct cgroup *cgroup);
 int cgroup_open_oom_counter(const struct cgroup *cgroup);
 uint64_t cgroup_cpu_ms(const struct cgroup *cgroup);

@@ -33,11 +33,21 @@ int host_dev_make(const struct identity *identity, struct err *e)
     return fd_take(&dev);
 }
 
+/* The control plane can write there, so no link of its making may lead elsewhere. */
+static int open_source(const char *source, int shares)
+{
+    auto_fd found =
+        *source == '/' ? open(source, O_PATH | O_CLOEXEC) : open_beneath(shares, source);
+
+    return found < 0 ? -1
+                     : open_tree(found, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+}
+
 /* Not recursive: what is mounted beneath the source stays out. */
-int host_mount_make(const struct launcher_mount *mount, const struct identity *identity,
+int host_mount_make(const struct launcher_mount *mount, int shares, const struct identity *identity,
                     struct err *e)
 {
-    auto_fd tree = open_tree(AT_FDCWD, mount->source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    auto_fd tree = open_source(mount->source, shares);
     const uint64_t always = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
     struct stat source;
 

@@ -1,7 +1,6 @@
 /* The child puts the sandbox's view of the filesystem together. */
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -97,14 +96,6 @@ int jail_pivot(struct jail *jail, struct err *e)
     return 0;
 }
 
-static int open_exactly(int dir, const char *name)
-{
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-
-    return (int)syscall(SYS_openat2, dir, name, &how, sizeof how);
-}
-
 /* Makes what is missing, and follows no link: the tenant may have had a hand in this tree. */
 static int open_mount_point(const char *path, bool is_dir)
 {
@@ -112,11 +103,11 @@ static int open_mount_point(const char *path, bool is_dir)
     auto_fd at = open("/", O_PATH | O_CLOEXEC);
 
     for (char *rest = copy + 1, *name; at >= 0 && (name = strsep(&rest, "/"));) {
-        int next = open_exactly(at, name);
+        int next = open_beneath(at, name);
 
         if (next < 0 && errno == ENOENT &&
             (rest || is_dir ? mkdirat(at, name, 0755) : mknodat(at, name, S_IFREG | 0644, 0)) == 0)
-            next = open_exactly(at, name);
+            next = open_beneath(at, name);
         fd_drop(&at);
         at = next;
     }

@@ -17,7 +17,7 @@ struct launcher {
     int layers;
     int templates;
     int programs;
-    int runner; /* a sealed copy */
+    int runner, layer_tool; /* sealed copies; a private launcher has no use for the second */
 };
 
 /* One request, in its worker. */

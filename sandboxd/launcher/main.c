@@ -91,7 +91,9 @@ static int set_up(struct launcher *launcher, int *scratch, struct err *e)
 {
     launcher->programs = LAUNCHER_FD_PROGRAMS;
     launcher->runner = sealed_copy(launcher->programs, PROGRAM_RUNNER, e);
-    if (launcher->runner < 0)
+    launcher->layer_tool =
+        launcher->private ? STDIN_FILENO : sealed_copy(launcher->programs, PROGRAM_LAYER, e);
+    if (launcher->runner < 0 || launcher->layer_tool < 0)
         return -1;
     launcher->layers = io_ensure_dir(LAUNCHER_FD_STATE, STATE_LAYERS, 0700);
     launcher->templates = io_ensure_dir(LAUNCHER_FD_STATE, STATE_TEMPLATES, 0700);

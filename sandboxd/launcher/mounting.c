@@ -1,8 +1,10 @@
 #include "mounting.h"
 
 #include <fcntl.h>
+#include <linux/openat2.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <sys/syscall.h>
 
 #include "io.h"
 
@@ -38,6 +40,14 @@ int mount_new(const char *type, unsigned attributes, struct err *e, const char *
 
     int mount = fsmount(context, FSMOUNT_CLOEXEC, attributes);
     return mount < 0 ? fail(type, e) : mount;
+}
+
+int open_beneath(int dir, const char *path)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+
+    return (int)syscall(SYS_openat2, dir, path, &how, sizeof how);
 }
 
 int mount_attach(int mount, int dir, const char *path)

@@ -11,7 +11,8 @@
 /* A new filesystem. `options` is a list with commas, made of our own text alone. */
 __attribute__((format(printf, 4, 5))) int mount_new(const char *type, unsigned attributes,
                                                     struct err *e, const char *options, ...);
-/* These two return -1 with errno set. */
+/* These three return -1 with errno set. The first gives O_PATH, and follows no link. */
+int open_beneath(int dir, const char *path);
 int mount_attach(int mount, int dir, const char *path);
 /* Adds attributes; with a user namespace, rather than -1, it maps the ids through that too. */
 int mount_restrict(int mount, uint64_t attributes, int user_namespace);

@@ -186,13 +186,17 @@ int record_attach(const struct record *record, struct launcher_reply *reply, str
         return -1;
     auto_fd socket = openat(record->dir, SOCKET, O_PATH | O_CLOEXEC);
     auto_fd cpu = socket < 0 ? -1 : cgroup_open_cpu_counter(&note.cgroup);
-    if (cpu < 0)
+    auto_fd memory = cpu < 0 ? -1 : cgroup_open_memory_gauge(&note.cgroup);
+    auto_fd disk = memory < 0 ? -1 : openat(record->dir, LAYER_DISK, O_PATH | O_CLOEXEC);
+    if (disk < 0)
         return err_sys(e, "open the sandbox's handles");
 
     *handles = (struct io_fds){.count = HANDLE_COUNT};
     handles->items[HANDLE_PROCESS] = fd_take(&process);
     handles->items[HANDLE_SOCKET] = fd_take(&socket);
     handles->items[HANDLE_CPU] = fd_take(&cpu);
+    handles->items[HANDLE_MEMORY] = fd_take(&memory);
+    handles->items[HANDLE_DISK] = fd_take(&disk);
     reply->cpu_in_microseconds = note.cgroup.unified;
     return 0;
 }

@@ -23,13 +23,14 @@ static bool limits_valid(const struct launcher_request *request)
 
 static bool mounts_valid(const struct launcher_request *request)
 {
-    if (request->mount_count > (request->verb == LAUNCHER_MAKE_LAYER ? 0 : LAUNCHER_MAX_MOUNTS))
+    if (request->mount_count > (request->verb == LAUNCHER_MAKE_LAYER ? 0 : COUNT(request->mounts)))
         return false;
     for (size_t i = 0; i < request->mount_count; i++) {
         const struct launcher_mount *mount = &request->mounts[i];
 
-        if (!TERMINATED(mount->source) || !TERMINATED(mount->target) || mount->source[0] != '/' ||
-            mount->target[0] != '/' || !mount->target[1])
+        if (!TERMINATED(mount->source) || !TERMINATED(mount->target) ||
+            (mount->source[0] != '/' && mount->writable) || mount->target[0] != '/' ||
+            !mount->target[1])
             return false;
     }
     return true;

@@ -16,6 +16,7 @@
 
 #include "mounting.h"
 #include "programs.h"
+#include "state.h"
 
 #define RUNNER_NICE (-15)
 
@@ -71,8 +72,8 @@ static int open_program(struct launch *launch, struct err *e)
         return err_sys(e, "open the count of memory kills");
     int listener = record_listen(launch->record, e);
     /* The launcher's standard input is /dev/null, open both ways. */
-    jail->program_fds =
-        (struct io_fds){{STDIN_FILENO, STDIN_FILENO, STDIN_FILENO, listener, oom}, 5};
+    jail->program_fds = (struct io_fds){
+        {STDIN_FILENO, STDIN_FILENO, STDIN_FILENO, listener, oom, task->launcher->layer_tool}, 6};
     jail->program = task->launcher->runner;
     return listener < 0 ? -1 : 0;
 }
@@ -166,6 +167,8 @@ static int map_ids(struct launch *launch, struct err *e)
 static int hand_over_mounts(struct launch *launch, struct err *e)
 {
     const struct launcher_request *request = launch->task->request;
+    /* By path, as a mount can be copied only from the caller's own namespace. */
+    auto_fd shares = open("../../" STATE_CONTROL, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct io_fds mounts = {0};
     int result = 0;
 
@@ -178,7 +181,7 @@ static int hand_over_mounts(struct launch *launch, struct err *e)
         else if (mounts.count == MOUNT_DEV)
             mount = host_dev_make(&launch->identity, e);
         else
-            mount = host_mount_make(&request->mounts[mounts.count - MOUNT_FIRST_OF_POLICY],
+            mount = host_mount_make(&request->mounts[mounts.count - MOUNT_FIRST_OF_POLICY], shares,
                                     &launch->identity, e);
         if (mount < 0)
             result = -1;

@@ -39,7 +39,7 @@ int rootfs_make(const struct task *task, const struct record *record, const stru
 
 /* host_mounts.c */
 int host_dev_make(const struct identity *identity, struct err *e);
-int host_mount_make(const struct launcher_mount *mount, const struct identity *identity,
+int host_mount_make(const struct launcher_mount *mount, int shares, const struct identity *identity,
                     struct err *e);
 
 /* The filesystems that belong to the child's own namespaces. */

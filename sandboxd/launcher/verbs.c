@@ -116,7 +116,10 @@ static int perform(const struct task *task, struct record *record, struct outcom
     case LAUNCHER_ATTACH:
         return record_attach(record, &outcome->reply, &outcome->handles, e);
     case LAUNCHER_STOP:
-        return record_end_run(record, &outcome->reply.cpu_ms, e) < 0 ? -1 : record_sync(record, e);
+        if (record_end_run(record, &outcome->reply.cpu_ms, e) < 0)
+            return -1;
+        outcome->reply.disk_bytes = io_space_taken(record->dir, LAYER_DISK);
+        return record_sync(record, e);
     case LAUNCHER_DELETE:
         if (record_end_run(record, &outcome->reply.cpu_ms, e) < 0)
             return -1;

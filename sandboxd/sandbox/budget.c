@@ -1,4 +1,4 @@
-/* What a sandbox has used of its budgets. */
+/* What a sandbox uses, and what that leaves of its budgets. */
 #include "budget.h"
 
 #include <sys/param.h>
@@ -21,6 +21,22 @@ uint64_t sandbox_running_ms(const struct sandbox *sandbox)
     uint64_t started = sandbox->facts.run_started_ms;
 
     return sandbox->facts.running_ms + (started ? MAX(clock_wall_ms(), started) - started : 0);
+}
+
+uint64_t sandbox_memory_used(const struct sandbox *sandbox)
+{
+    uint64_t bytes = 0;
+
+    if (sandbox->handles[HANDLE_MEMORY] >= 0)
+        io_read_counter(sandbox->handles[HANDLE_MEMORY], "", &bytes);
+    return bytes;
+}
+
+uint64_t sandbox_disk_used(const struct sandbox *sandbox)
+{
+    int disk = sandbox->handles[HANDLE_DISK];
+
+    return disk < 0 ? sandbox->facts.disk_bytes : io_space_taken(disk, "");
 }
 
 static int spent(const char *key, uint64_t limit_ms, struct err *e)

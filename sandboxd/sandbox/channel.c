@@ -164,7 +164,7 @@ void channel_order(struct sandbox *sandbox, struct buf *request)
 {
     static const struct channel_handlers handlers = {.frame = end_order};
 
-    if (sandbox->state != SANDBOX_RUNNING) {
+    if (sandbox->handles[HANDLE_SOCKET] < 0) {
         buf_free(request);
         return;
     }

@@ -154,7 +154,7 @@ static void start(struct job *job, struct sandbox *sandbox, const char *id, size
     wire_end(&job->request, begun);
     job->id = mem_strdup(id);
     job->sent = job->wants_kill = false;
-    job->user = (struct sandbox_user){.ready = on_ready, .lost = on_lost};
+    job->user = (struct sandbox_user){.ready = on_ready, .lost = on_lost, .is_hook = job->is_hook};
     /* The runner holds a request whole, and must not be the one that runs out of memory. */
     if (job->request.size > MIN(RUNNER_MAX_REQUEST, sandbox->policy->resources.memory / 4))
         timer_start(&job->timer, 0, on_too_large);
@@ -173,6 +173,7 @@ void job_run_command(struct job *job, struct sandbox *sandbox, const char *id,
     wire_put_u64(&job->request, command->timeout_ms);
     wire_put_u32(&job->request, command->rows);
     wire_put_u32(&job->request, command->columns);
+    wire_put_bytes(&job->request, command->input);
     start(job, sandbox, id, begun);
 }
 
@@ -257,6 +258,12 @@ void job_resize(struct job *job, uint32_t rows, uint32_t columns)
 void job_release(struct sandbox *sandbox, const char *id)
 {
     order(sandbox, RUNNER_RELEASE, id, NULL, 0);
+}
+
+void job_abandon(struct sandbox *sandbox, const char *id)
+{
+    order(sandbox, RUNNER_KILL, id, NULL, 0);
+    job_release(sandbox, id);
 }
 
 void job_close_shell(struct sandbox *sandbox, const char *thread)

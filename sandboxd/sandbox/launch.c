@@ -35,6 +35,16 @@ static void describe(struct launcher_request *request, const struct policy *poli
         COPY(request->layers[i], image->layers.items[i]);
 }
 
+static void add_shares(struct launcher_request *request, const struct strings *shares)
+{
+    for (size_t i = 0; i < shares->count; i += 2, request->mount_count++) {
+        if (request->mount_count < COUNT(request->mounts)) {
+            COPY(request->mounts[request->mount_count].source, shares->items[i]);
+            COPY(request->mounts[request->mount_count].target, shares->items[i + 1]);
+        }
+    }
+}
+
 static void finish(struct launch *launch, const struct err *failure,
                    const struct launcher_reply *reply, struct io_fds *handles)
 {
@@ -67,6 +77,7 @@ static void send_requests(struct watch *watch, int events)
 
         COPY(request.id, launch->sandbox->id);
         describe(&request, launch->sandbox->policy, &launch->sandbox->image);
+        add_shares(&request, &launch->sandbox->shares);
         launch->socket = launcher_send(host->launcher, &request, NULL, 0, &e);
         if (launch->socket < 0 && e.code == EAGAIN)
             return;

@@ -9,9 +9,9 @@
 
 #include "budget.h"
 #include "channel.h"
+#include "hook.h"
 #include "launch.h"
 #include "layer_tool.h"
-#include "log.h"
 
 #define FIRST_RETRY_MS 250U
 #define START_ATTEMPTS 3
@@ -50,26 +50,28 @@ static void drop_handles(struct sandbox *sandbox)
         fd_drop(&sandbox->handles[i]);
 }
 
-/* Users that enter from inside a callback go to the end of the list, and are not turned away. */
-static void turn_users_away(struct sandbox *sandbox, const struct err *reason)
+/* Users that enter from inside a callback come after the mark, and are not turned away. */
+static void turn_users_away(struct sandbox *sandbox, const struct err *reason, bool spare_waiting)
 {
     const struct err why = *reason;
-    struct sandbox_user end = {0};
+    struct sandbox_user mark = {0}, *user;
 
-    TAILQ_INSERT_TAIL(&sandbox->users, &end, link);
-    for (struct sandbox_user *user; (user = TAILQ_FIRST(&sandbox->users)) != &end;) {
+    TAILQ_INSERT_TAIL(&sandbox->users, &mark, link);
+    while ((user = TAILQ_FIRST(&sandbox->users)) != &mark) {
         sandbox_leave(user);
         sandbox->facts.idle_since_ms = clock_wall_ms();
-        if (user->lost)
+        if (spare_waiting && !user->told_ready && !user->is_hook)
+            sandbox_enter(sandbox, user);
+        else if (user->lost)
             user->lost(user, &why);
     }
-    TAILQ_REMOVE(&sandbox->users, &end, link);
+    TAILQ_REMOVE(&sandbox->users, &mark, link);
 }
 
 static void tell_users_ready(struct sandbox *sandbox)
 {
     for (struct sandbox_user *user = TAILQ_FIRST(&sandbox->users); user;) {
-        if (user->told_ready) {
+        if (user->told_ready || (sandbox->hook && !user->is_hook)) {
             user = TAILQ_NEXT(user, link);
             continue;
         }
@@ -94,9 +96,46 @@ static void on_runner_gone(struct watch *watch, int events)
     struct err e = {0};
 
     watch_stop(watch);
-    err_set(&e, ESRCH,
+    err_set(&e, SANDBOX_DIED,
             "the sandbox ended unexpectedly; its files are kept, its processes are gone");
     stop_because(sandbox, &e);
+}
+
+static void on_set_up(struct sandbox *sandbox)
+{
+    sandbox->facts.has_disk = true;
+    set_state(sandbox, SANDBOX_RUNNING);
+}
+
+/* Until this and prepare_disk() have worked, the disk holds nothing, and a stop deletes it. */
+static void run_startup(struct sandbox *sandbox)
+{
+    if (sandbox->policy->startup.command)
+        hook_start(sandbox, HOOK_STARTUP);
+    else
+        on_set_up(sandbox);
+}
+
+static void conclude_retirement(struct sandbox *sandbox)
+{
+    enum retirement how = sandbox->retirement;
+
+    sandbox->retirement = RETIRE_NOT;
+    if (how == RETIRE_DELETE)
+        sandbox_delete(sandbox, sandbox->retirement_reason);
+    else if (how == RETIRE_STOP || (how == RETIRE_IF_IDLE && !sandbox_in_use(sandbox)))
+        sandbox_stop(sandbox, sandbox->retirement_reason);
+    note_change(sandbox);
+}
+
+void sandbox_hook_ended(struct sandbox *sandbox, enum hook_kind kind, const struct err *failure)
+{
+    if (kind == HOOK_FINISH)
+        conclude_retirement(sandbox);
+    else if (!failure)
+        on_set_up(sandbox);
+    else if (sandbox->state == SANDBOX_STARTING)
+        stop_because(sandbox, failure);
 }
 
 static void on_prepared(void *owner, struct wire_frame *frame)
@@ -106,8 +145,7 @@ static void on_prepared(void *owner, struct wire_frame *frame)
 
     channel_close(&sandbox->preparing);
     if (frame && frame->type == RUNNER_DONE) {
-        sandbox->facts.has_disk = true;
-        set_state(sandbox, SANDBOX_RUNNING);
+        run_startup(sandbox);
         return;
     }
     if (frame)
@@ -117,7 +155,6 @@ static void on_prepared(void *owner, struct wire_frame *frame)
     stop_because(sandbox, &e);
 }
 
-/* Until this has worked, the disk holds nothing, and a stop deletes it. */
 static void prepare_disk(struct sandbox *sandbox)
 {
     static const struct channel_handlers handlers = {.frame = on_prepared};
@@ -140,10 +177,11 @@ static void on_started(struct sandbox *sandbox, const struct launcher_reply *rep
         sandbox->facts.run_started_ms = clock_wall_ms();
     if (sandbox->grace_ends_ms)
         sandbox->facts.idle_since_ms = clock_wall_ms();
-    /* Every image is ready for the default user as it is. */
-    sandbox->facts.has_disk |= strcmp(sandbox->policy->user, SANDBOX_USER) == 0;
     if (sandbox->facts.has_disk)
         set_state(sandbox, SANDBOX_RUNNING);
+    else if (strcmp(sandbox->policy->user, SANDBOX_USER) ==
+             0) /* every image is ready for that one */
+        run_startup(sandbox);
     else
         prepare_disk(sandbox);
 }
@@ -158,7 +196,7 @@ static void on_found_dead(struct sandbox *sandbox)
         facts->running_ms +=
             MAX(facts->idle_since_ms, facts->run_started_ms) - facts->run_started_ms;
         facts->run_started_ms = 0;
-        err_set(&e, ESRCH, "the sandbox ended while sandboxd was not running");
+        err_set(&e, SANDBOX_DIED, "the sandbox ended while sandboxd was not running");
         set_reason(sandbox, &e);
     }
     sandbox->wants_stop = false;
@@ -168,6 +206,7 @@ static void on_found_dead(struct sandbox *sandbox)
 static void on_ended(struct sandbox *sandbox, const struct launcher_reply *reply)
 {
     sandbox->facts.cpu_ms += reply->cpu_ms;
+    sandbox->facts.disk_bytes = reply->disk_bytes;
     sandbox->facts.running_ms = sandbox_running_ms(sandbox);
     sandbox->facts.run_started_ms = 0;
     set_state(sandbox, sandbox->state == SANDBOX_DELETING ? SANDBOX_DELETED : SANDBOX_STOPPED);
@@ -185,6 +224,8 @@ void sandbox_launched(struct sandbox *sandbox, enum launcher_verb verb, const st
 
     if (!failure && (starts || verb == LAUNCHER_ATTACH)) {
         on_started(sandbox, reply, handles);
+        if (verb == LAUNCHER_ATTACH)
+            hook_forget_finish(sandbox);
     } else if (!failure) {
         on_ended(sandbox, reply);
     } else if (verb == LAUNCHER_ATTACH && failure->code == ESRCH) {
@@ -197,19 +238,25 @@ void sandbox_launched(struct sandbox *sandbox, enum launcher_verb verb, const st
     } else {
         /* Every request is safe to repeat, and a sandbox must not be left half stopped. */
         sandbox->not_before = loop_now() + (FIRST_RETRY_MS << MIN(sandbox->failures, 8));
-        log_error(NULL, "the launcher failed, and will be asked again", .sandbox = sandbox->id,
-                  .error = failure->text);
+        if (sandbox->host->launcher_failed)
+            sandbox->host->launcher_failed(sandbox, failure);
         if (sandbox->failures >= START_ATTEMPTS)
-            turn_users_away(sandbox, failure);
+            turn_users_away(sandbox, failure, false);
     }
 }
 
+/* Users that came during an orderly stop never had this run, and get the next. */
 static void begin_ending(struct sandbox *sandbox, enum sandbox_state state)
 {
-    sandbox->wants_stop = false;
+    bool orderly = state == SANDBOX_STOPPING && sandbox->state == SANDBOX_RUNNING &&
+                   sandbox->reason->code == SANDBOX_ASKED_TO_STOP;
+
+    sandbox->wants_stop = sandbox->lacks_shares = false;
+    sandbox->facts.disk_bytes = sandbox_disk_used(sandbox);
     drop_handles(sandbox);
     set_state(sandbox, state);
-    turn_users_away(sandbox, sandbox->reason);
+    turn_users_away(sandbox, sandbox->reason, orderly);
+    conclude_retirement(sandbox);
 }
 
 /* These three return how long the sandbox can be left alone. */
@@ -224,6 +271,7 @@ static uint64_t idle_time_left(const struct sandbox *sandbox, uint64_t limit_ms)
     return due > now ? due - now : 0;
 }
 
+/* Also while its `startup` command runs. */
 static uint64_t tend_running(struct sandbox *sandbox)
 {
     uint64_t idle_left = idle_time_left(sandbox, sandbox->policy->idle.stop_after_ms);
@@ -232,7 +280,9 @@ static uint64_t tend_running(struct sandbox *sandbox)
     if (sandbox_check_budget(sandbox, &e) < 0)
         stop_because(sandbox, &e);
     else if (idle_left == 0)
-        sandbox_stop(sandbox, "after its idle time");
+        sandbox_retire(sandbox, RETIRE_IF_IDLE, "after its idle time");
+    else if (sandbox->lacks_shares && !sandbox->hook)
+        sandbox_stop(sandbox, "to mount its memory stores");
     else
         tell_users_ready(sandbox);
     return MIN(idle_left, budget_safe_ms(sandbox));
@@ -246,7 +296,7 @@ static uint64_t tend_stopped(struct sandbox *sandbox)
     if (idle_left == 0) {
         sandbox_delete(sandbox, "after its idle time");
     } else if (sandbox_in_use(sandbox) && sandbox_check_budget(sandbox, &e) < 0) {
-        turn_users_away(sandbox, &e);
+        turn_users_away(sandbox, &e, false);
     } else if (sandbox_in_use(sandbox)) {
         set_reason(sandbox, NULL);
         set_state(sandbox, SANDBOX_STARTING);
@@ -281,7 +331,7 @@ static uint64_t step(struct sandbox *sandbox)
         struct err e = {0};
 
         err_set(&e, ENOENT, "the sandbox is being deleted");
-        turn_users_away(sandbox, &e);
+        turn_users_away(sandbox, &e, false);
     }
     if (sandbox->launch.verb)
         return UINT64_MAX;
@@ -293,7 +343,7 @@ static uint64_t step(struct sandbox *sandbox)
         begin_ending(sandbox, SANDBOX_DELETING);
     else if (sandbox->wants_stop && (state == SANDBOX_STARTING || state == SANDBOX_RUNNING))
         begin_ending(sandbox, SANDBOX_STOPPING);
-    else if (state == SANDBOX_RUNNING)
+    else if (state == SANDBOX_RUNNING || sandbox->hook)
         return tend_running(sandbox);
     else if (state == SANDBOX_STOPPED)
         return tend_stopped(sandbox);
@@ -308,7 +358,7 @@ static void advance(struct timer *timer)
     bool deleted = sandbox->state == SANDBOX_DELETED;
 
     if (deleted)
-        turn_users_away(sandbox, sandbox->reason);
+        turn_users_away(sandbox, sandbox->reason, false);
     if (sandbox->unreported) {
         sandbox->unreported = false;
         if (sandbox->host->changed)
@@ -357,11 +407,15 @@ void sandbox_recover(struct sandbox *sandbox, const char *id, enum sandbox_state
 
 void sandbox_free(struct sandbox *sandbox)
 {
+    hook_abandon(sandbox);
     launch_abandon(sandbox);
     drop_handles(sandbox);
     timer_stop(&sandbox->timer);
     policy_free(sandbox->policy);
     image_free(&sandbox->image);
+    strings_free(&sandbox->shares);
+    free(sandbox->session);
+    free(sandbox->metadata);
     free(sandbox->reason);
     free(sandbox);
 }
@@ -394,7 +448,7 @@ void sandbox_stop(struct sandbox *sandbox, const char *why)
 {
     struct err e = {0};
 
-    err_set(&e, ESHUTDOWN, "the sandbox was stopped %s", why);
+    err_set(&e, SANDBOX_ASKED_TO_STOP, "the sandbox was stopped %s", why);
     if (sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_RUNNING)
         stop_because(sandbox, &e);
 }
@@ -405,20 +459,50 @@ void sandbox_delete(struct sandbox *sandbox, const char *why)
 
     if (sandbox->wants_delete)
         return;
-    err_set(&e, ESHUTDOWN, "the sandbox was deleted %s", why);
+    err_set(&e, SANDBOX_ASKED_TO_STOP, "the sandbox was deleted %s", why);
     set_reason(sandbox, &e);
     sandbox->wants_delete = true;
     sandbox_reconsider(sandbox);
 }
 
+void sandbox_retire(struct sandbox *sandbox, enum retirement how, const char *why)
+{
+    if (how <= sandbox->retirement)
+        return;
+    sandbox->retirement = how;
+    sandbox->retirement_reason = why;
+    note_change(sandbox);
+    if (sandbox->state != SANDBOX_RUNNING || !sandbox->policy->finish.command ||
+        sandbox->wants_stop || sandbox->wants_delete)
+        conclude_retirement(sandbox);
+    else if (!sandbox->hook)
+        hook_start(sandbox, HOOK_FINISH);
+}
+
+void sandbox_set_shares(struct sandbox *sandbox, const struct strings *shares)
+{
+    bool same = shares->count == sandbox->shares.count;
+
+    for (size_t i = 0; same && i < shares->count; i++)
+        same = strcmp(shares->items[i], sandbox->shares.items[i]) == 0;
+    if (same)
+        return;
+    strings_free(&sandbox->shares);
+    for (size_t i = 0; i < shares->count; i++)
+        strings_add(&sandbox->shares, shares->items[i]);
+    sandbox->lacks_shares = sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_STARTING;
+    note_change(sandbox);
+}
+
 bool sandbox_is_ending(const struct sandbox *sandbox)
 {
-    return sandbox->wants_stop || sandbox->wants_delete || sandbox->state == SANDBOX_STOPPING;
+    return sandbox->wants_stop || sandbox->wants_delete || sandbox->retirement ||
+           sandbox->state == SANDBOX_STOPPING;
 }
 
 bool sandbox_is_doomed(const struct sandbox *sandbox)
 {
-    return sandbox->wants_delete;
+    return sandbox->wants_delete || sandbox->retirement == RETIRE_DELETE;
 }
 
 bool sandbox_in_use(const struct sandbox *sandbox)

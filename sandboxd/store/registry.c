@@ -27,7 +27,8 @@ static char *print_and_free(cJSON *value)
 {
     struct buf text = {0};
 
-    json_print(&text, value, false);
+    if (value)
+        json_print(&text, value, false);
     cJSON_Delete(value);
     return text.data;
 }
@@ -39,6 +40,8 @@ static void save(struct entry *entry)
     struct db *db = entry->registry->db;
     bool announces = sandbox->state != entry->saved &&
                      (sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_DELETING);
+    auto_free char *shares = print_and_free(cJSON_CreateStringArray(
+        (const char *const *)sandbox->shares.items, (int)sandbox->shares.count));
 
     /* Here, and not at creation, so that a row that could not be written gets another chance. */
     if (announces && !facts->has_disk) {
@@ -54,10 +57,13 @@ static void save(struct entry *entry)
     entry->saved = sandbox->state;
     db_run(db, announces ? &entry->saving : NULL, announces ? DB_POWER_SAFE : DB_PROCESS_SAFE,
            "UPDATE sandboxes SET state = ?, in_use = ?, has_disk = ?, cpu_ms = ?, running_ms = ?,"
-           " run_started_ms = ?, idle_since_ms = ? WHERE id = ?",
-           "tnnnnnnt", sandbox_state_name(sandbox->state), (uint64_t)sandbox_in_use(sandbox),
-           (uint64_t)facts->has_disk, facts->cpu_ms, facts->running_ms, facts->run_started_ms,
-           facts->idle_since_ms, sandbox->id);
+           " run_started_ms = ?, idle_since_ms = ?, disk_bytes = ?, metadata = ?, shares = ? WHERE "
+           "id = ?",
+           "tnnnnnnnttt",
+           sandbox_state_name(sandbox_is_doomed(sandbox) ? SANDBOX_DELETING : sandbox->state),
+           (uint64_t)sandbox_in_use(sandbox), (uint64_t)facts->has_disk, facts->cpu_ms,
+           facts->running_ms, facts->run_started_ms, facts->idle_since_ms, facts->disk_bytes,
+           sandbox->metadata, shares, sandbox->id);
 }
 
 static bool may_launch(struct sandbox *sandbox)
@@ -73,6 +79,7 @@ static void forget(struct entry *entry)
 
     db_run(registry->db, NULL, DB_PROCESS_SAFE, "DELETE FROM sandboxes WHERE id = ?", "t",
            entry->sandbox->id);
+    activity_forget(registry->activity, entry->sandbox->id);
     if (map_get(&registry->by_name, entry->name) == entry)
         map_remove(&registry->by_name, entry->name);
     map_remove(&registry->by_id, entry->sandbox->id);
@@ -84,20 +91,53 @@ static void forget(struct entry *entry)
     free(entry);
 }
 
-static void log_state(const struct entry *entry)
+static void report_state(const struct entry *entry)
 {
     const struct sandbox *sandbox = entry->sandbox;
     const struct log_fields about = {.sandbox = sandbox->id, .session = entry->name};
-    const char *reason = sandbox->reason ? sandbox->reason->text : NULL;
-    bool asked_for = !reason || sandbox->reason->code == ESHUTDOWN;
+    const struct err *reason = sandbox->reason;
+    struct activity_event event = {
+        .session = entry->name, .sandbox = sandbox->id, .detail = reason ? reason->text : NULL};
 
-    if (sandbox->state == SANDBOX_RUNNING)
+    /* That reason quotes the command's output, which is for the sandbox's own log alone. */
+    if (reason && reason->code == SANDBOX_HOOK_FAILED)
+        event.detail = "its startup command failed";
+    if (sandbox->state == SANDBOX_RUNNING) {
+        event.kind = "sandbox.running";
         log_info(&about, "sandbox running", .policy = entry->policy_name);
-    else if (sandbox->state == SANDBOX_STOPPED)
-        log_write(asked_for ? LOG_INFO : LOG_WARNING, "sandbox stopped", &about,
-                  &(struct log_fields){.reason = reason});
-    else if (sandbox->state == SANDBOX_DELETED)
-        log_info(&about, "sandbox deleted", .reason = reason);
+    } else if (sandbox->state == SANDBOX_STOPPED) {
+        event.kind = "sandbox.stopped";
+        log_write(!reason || reason->code == SANDBOX_ASKED_TO_STOP ? LOG_INFO : LOG_WARNING,
+                  "sandbox stopped", &about, &(struct log_fields){.reason = event.detail});
+    } else if (sandbox->state == SANDBOX_DELETED) {
+        event.kind = "sandbox.deleted";
+        log_info(&about, "sandbox deleted", .reason = event.detail);
+    }
+    if (event.kind)
+        activity_record(entry->registry->activity, &event);
+}
+
+static void on_hook_ended(struct sandbox *sandbox, const struct hook_report *report)
+{
+    const struct entry *entry = sandbox->owner;
+
+    if (report->failure)
+        log_warning(NULL, "a command of the policy failed", .session = entry->name,
+                    .sandbox = sandbox->id, .reason = report->name, .error = report->failure);
+    activity_record(entry->registry->activity,
+                    &(struct activity_event){.kind = report->name,
+                                             .session = entry->name,
+                                             .sandbox = sandbox->id,
+                                             .outcome = report->failure ? "error" : "ok",
+                                             .detail = report->failure,
+                                             .output = report->output,
+                                             .duration_ms = report->duration_ms});
+}
+
+static void on_launcher_failed(struct sandbox *sandbox, const struct err *failure)
+{
+    log_error(NULL, "the launcher failed, and will be asked again", .sandbox = sandbox->id,
+              .error = failure->text);
 }
 
 static void on_changed(struct sandbox *sandbox)
@@ -107,7 +147,7 @@ static void on_changed(struct sandbox *sandbox)
 
     if (sandbox->state != entry->reported) {
         entry->reported = sandbox->state;
-        log_state(entry);
+        report_state(entry);
         for (struct registry_watch *watch = TAILQ_FIRST(&registry->watches), *next; watch;
              watch = next) {
             next = TAILQ_NEXT(watch, link);
@@ -138,6 +178,7 @@ static struct entry *add(struct registry *registry, struct sandbox *sandbox, con
                             .saved = sandbox->state,
                             .saving.done = on_saved};
     sandbox->owner = entry;
+    sandbox->session = mem_strdup(name);
     TAILQ_INSERT_TAIL(&registry->entries, entry, link);
     map_put(&registry->by_id, sandbox->id, entry);
     map_put(&registry->by_name, name, entry);
@@ -147,12 +188,9 @@ static struct entry *add(struct registry *registry, struct sandbox *sandbox, con
 struct entry *registry_create(struct registry *registry, const char *name, const char *policy_name,
                               const struct policy *policy, struct err *e)
 {
-    auto_json cJSON *resolved = policy_to_json(policy);
-    struct policy *copy = policy_from_json(resolved, e);
+    struct policy *copy = policy_copy(policy);
     struct image image;
 
-    if (!copy)
-        return NULL;
     if (image_load(registry->images, policy->image, &image, e) < 0) {
         policy_free(copy);
         return NULL;
@@ -169,6 +207,18 @@ static enum sandbox_state state_of(const cJSON *row)
         state++;
     /* A name that is not known must never lead to a deletion. */
     return json_text_is(row, "state", sandbox_state_name(state)) ? state : SANDBOX_RUNNING;
+}
+
+static void restore_extras(struct sandbox *sandbox, const cJSON *row)
+{
+    const char *metadata = json_get_text(row, "metadata"), *text = json_get_text(row, "shares");
+    auto_json cJSON *shares =
+        text ? json_parse(span_of(text), JSON_STRICT, &(struct err){0}) : NULL;
+    const cJSON *path;
+
+    sandbox->metadata = metadata ? mem_strdup(metadata) : NULL;
+    cJSON_ArrayForEach (path, shares)
+        strings_add(&sandbox->shares, path->valuestring);
 }
 
 static int restore(struct registry *registry, const cJSON *row, struct err *e)
@@ -189,11 +239,13 @@ static int restore(struct registry *registry, const cJSON *row, struct err *e)
     enum sandbox_state state = state_of(row);
     const struct sandbox_facts facts = {
         .has_disk = json_get_count(row, "has_disk", 0),
+        .disk_bytes = json_get_count(row, "disk_bytes", 0),
         .cpu_ms = json_get_count(row, "cpu_ms", 0),
         .running_ms = json_get_count(row, "running_ms", 0),
         .run_started_ms = json_get_count(row, "run_started_ms", 0),
         .idle_since_ms = json_get_count(row, "idle_since_ms", 0),
     };
+    restore_extras(sandbox, row);
     sandbox_recover(sandbox, json_get_text(row, "id"), state, &facts,
                     json_get_count(row, "in_use", 0) ? RECOVERY_GRACE_MS : 0);
 
@@ -210,10 +262,15 @@ int registry_open(struct registry *registry, struct db *db, int launcher, int im
     auto_json cJSON *rows = db_load(db, "SELECT * FROM sandboxes ORDER BY rowid", e);
     const cJSON *row;
 
-    *registry = (struct registry){.db = db, .images = images};
+    *registry = (struct registry){
+        .db = db, .images = images, .activity = rows ? activity_open(db, e) : NULL};
+    if (!registry->activity)
+        return -1;
     sandbox_host_init(&registry->host, launcher);
     registry->host.may_launch = may_launch;
     registry->host.changed = on_changed;
+    registry->host.hook_ended = on_hook_ended;
+    registry->host.launcher_failed = on_launcher_failed;
     TAILQ_INIT(&registry->entries);
     TAILQ_INIT(&registry->watches);
     TAILQ_INIT(&registry->holding);
@@ -221,7 +278,7 @@ int registry_open(struct registry *registry, struct db *db, int launcher, int im
     cJSON_ArrayForEach (row, rows)
         if (restore(registry, row, e) < 0)
             return -1;
-    return rows ? 0 : -1;
+    return 0;
 }
 
 struct entry *registry_find_name(const struct registry *registry, const char *name)

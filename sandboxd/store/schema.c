@@ -14,7 +14,7 @@ static const char tables[] =
     " has_disk INTEGER NOT NULL DEFAULT 0, cpu_ms INTEGER NOT NULL DEFAULT 0,"
     " running_ms INTEGER NOT NULL DEFAULT 0, run_started_ms INTEGER NOT NULL DEFAULT 0,"
     " idle_since_ms INTEGER NOT NULL, disk_bytes INTEGER NOT NULL DEFAULT 0,"
-    " needs_finish INTEGER NOT NULL DEFAULT 0, metadata TEXT, shares TEXT);"
+    "  metadata TEXT, shares TEXT);"
     /* Each sandbox's latest events, as JSON. */
     "CREATE TABLE activity (sequence INTEGER PRIMARY KEY AUTOINCREMENT, sandbox TEXT NOT NULL,"
     " event TEXT NOT NULL);"

@@ -52,7 +52,7 @@ static bool stop_one_idle(struct registry *registry)
             chosen = entry;
     }
     if (chosen)
-        sandbox_stop(chosen->sandbox, "while idle, to make room for another");
+        sandbox_retire(chosen->sandbox, RETIRE_IF_IDLE, "while idle, to make room for another");
     return chosen != NULL;
 }
 

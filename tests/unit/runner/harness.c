@@ -35,8 +35,8 @@ static int cover(const char *target, const char *source)
 static _Noreturn void become_runner(int listener)
 {
     int null = open("/dev/null", O_RDWR);
-    int high_listener = fcntl(listener, F_DUPFD, RUNNER_FD_OOM + 1);
-    int high_oom = fcntl(open(TEST_OOM_FILE, O_RDONLY), F_DUPFD, RUNNER_FD_OOM + 1);
+    int high_listener = fcntl(listener, F_DUPFD, RUNNER_FD_LAYER_TOOL + 1);
+    int high_oom = fcntl(open(TEST_OOM_FILE, O_RDONLY), F_DUPFD, RUNNER_FD_LAYER_TOOL + 1);
 
     for (int number = 1; number < NSIG; number++)
         signal(number, SIG_DFL);
@@ -45,7 +45,8 @@ static _Noreturn void become_runner(int listener)
         cover("/etc/group", "/tmp/group") == 0 && cover("/proc/meminfo", "/tmp/meminfo") == 0 &&
         chdir("/") == 0 && clearenv() == 0 && dup2(null, STDIN_FILENO) >= 0 &&
         dup2(null, STDOUT_FILENO) >= 0 && dup2(high_listener, RUNNER_FD_LISTENER) >= 0 &&
-        dup2(high_oom, RUNNER_FD_OOM) >= 0 && close_range(RUNNER_FD_OOM + 1, ~0U, 0) == 0)
+        dup2(high_oom, RUNNER_FD_OOM) >= 0 && dup2(STDIN_FILENO, RUNNER_FD_LAYER_TOOL) >= 0 &&
+        close_range(RUNNER_FD_LAYER_TOOL + 1, ~0U, 0) == 0)
         runner_serve();
     perror("start the runner");
     _exit(EXIT_FAILURE);

@@ -1,0 +1,45 @@
+#include "routing.h"
+
+#include <mbedtls/md.h>
+
+#define WHOLE 10000
+
+/* The same on every host and in every release, so that a session's share never changes. */
+static uint32_t position_of(const char *session)
+{
+    unsigned char digest[MBEDTLS_MD_MAX_SIZE];
+    uint32_t position = 0;
+
+    if (mbedtls_md(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), (const unsigned char *)session,
+                   strlen(session), digest) != 0)
+        abort();
+    for (size_t i = 0; i < sizeof position; i++)
+        position = position << 8 | digest[i];
+    return position % WHOLE;
+}
+
+static bool has_metadata(const cJSON *metadata, const struct strings *wanted)
+{
+    for (size_t i = 0; i < wanted->count; i += 2)
+        if (!json_text_is(metadata, wanted->items[i], wanted->items[i + 1]))
+            return false;
+    return true;
+}
+
+/* Percentages lie side by side, so two routes of 10% each take a tenth of the sessions each. */
+const char *routing_choose(const struct settings *settings, const char *session,
+                           const cJSON *metadata)
+{
+    uint32_t covered = 0;
+
+    for (size_t i = 0; i < settings->route_count; i++) {
+        const struct policy_route *route = &settings->routes[i];
+
+        if (!has_metadata(metadata, &route->metadata))
+            continue;
+        covered += route->hundredths;
+        if (position_of(session) < covered)
+            return route->policy;
+    }
+    return NULL;
+}
