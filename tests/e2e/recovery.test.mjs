@@ -1,6 +1,6 @@
 // No call runs twice, and no result is lost, whichever of the daemon's processes ends.
 import assert from 'node:assert/strict';
-import { until } from '../lib/index.mjs';
+import { sleep, until } from '../lib/index.mjs';
 import {
   HeldCommand,
   assertFailed,
@@ -10,7 +10,7 @@ import {
   programOf,
   withoutNotices,
 } from '../lib/scenario.mjs';
-import { RELEASE_SOON, startServing } from '../lib/serving.mjs';
+import { RELEASE_SOON, seconds, startServing } from '../lib/serving.mjs';
 
 const serveAgain = ({ api, installation }) => installation.serve({ api, args: RELEASE_SOON });
 
@@ -101,6 +101,22 @@ concurrently('harder cases', {
     await session.connected();
     await command.finish();
     await assertRanOnce(session);
+  },
+
+  async 'a command outlasts a second crash before its lease is taken up'(t) {
+    const serving = await startServing(t, { policy: { idle: { stop_after: seconds(1) } } });
+    const session = serving.api.createSession();
+    const command = await HeldCommand.start(session);
+    const beats = holdRequests(serving.api, { kind: 'heartbeat' });
+    await serving.daemon.kill();
+    const second = await serveAgain(serving);
+    await second.logged('sandbox running');
+    await sleep(300);
+    await second.kill();
+    await serveAgain(serving);
+    await sleep(2000);
+    beats.open();
+    await command.finish();
   },
 
   async 'a call that was interrupted meanwhile is stopped'(t) {

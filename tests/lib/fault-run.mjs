@@ -79,9 +79,19 @@ export class FaultRun {
     await session.released(PATIENCE);
   }
 
+  /** A run cannot be replayed exactly, so a failure brings the session's part of the log. */
   async #play(index) {
-    const random = randomSeries(this.seed, 'session', index);
     const session = this.api.createSession();
+    try {
+      await this.#work(session, randomSeries(this.seed, 'session', index));
+    } catch (cause) {
+      const concernsIt = (line) => line.includes(session.id);
+      const log = this.#daemons.flatMap(({ lines }) => lines).filter(concernsIt);
+      throw new Error([cause.message, ...log].join('\n'), { cause });
+    }
+  }
+
+  async #work(session, random) {
     const results = new Map();
     await this.#insist(session, `echo ${session.id} > owner; echo END > edited; : > appended`);
     for (let turn = 0; turn < TURNS; turn++) {
@@ -110,10 +120,16 @@ export class FaultRun {
       const times = lines.filter((line) => line === mark).length;
       const story = `${mark} of ${session.id} happened ${times} times; its result: ${result.text}`;
       assert(result.isError ? times <= 1 : times === 1, story);
-      // No sandbox is ever killed here, so the only excuse for a failure is a lost lease.
-      if (result.isError) assert.match(withoutNotices(result), /^tool '\w+' was stopped/, story);
-      this.#count(result.isError ? 'side-effecting calls stopped' : 'side-effecting calls done');
+      if (result.isError) this.#checkExcuse(session, result, story);
+      else this.#count('side effects reported as done');
     }
+  }
+
+  /** Only a lost lease excuses a failure: it stops the call, or leaves its sandbox to idle out. */
+  #checkExcuse(session, result, story) {
+    const [excuse] = /was stopped|outcome is unknown/.exec(withoutNotices(result)) ?? [];
+    assert(excuse && session.items.some(({ expiries }) => expiries > 0), story);
+    this.#count(`side effects reported with "${excuse}"`);
   }
 
   #killProgram(name) {
@@ -159,13 +175,17 @@ export class FaultRun {
   async #playAll() {
     let next = 0;
     const playOn = async () => {
-      while (next < this.sessionCount && !this.#isOver) await this.#play(next++);
+      while (next < this.sessionCount && !this.#isOver)
+        await this.#play(next++).catch((error) => {
+          this.#isOver = true;
+          throw error;
+        });
     };
-    try {
-      await Promise.all(Array.from({ length: SESSIONS_AT_ONCE }, playOn));
-    } finally {
-      this.#isOver = true;
-    }
+    // After a failure the other sessions are seen out, or their waits would keep the process alive.
+    const players = Array.from({ length: SESSIONS_AT_ONCE }, playOn);
+    await Promise.allSettled(players);
+    this.#isOver = true;
+    await Promise.all(players);
   }
 
   #checkResults() {
