@@ -130,6 +130,9 @@ static int restart_in_scope(struct err *e)
 
 int cgroup_home_claim(struct err *e)
 {
+    /* A later call may come from a running daemon, which must not start over. */
+    static bool was_called;
+
     if (!cgroup_is_unified())
         return 0;
 
@@ -139,8 +142,9 @@ int cgroup_home_claim(struct err *e)
     auto_fd home = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (home < 0)
         return err_sys(e, "cannot open the cgroup %s", path);
-    bool systemd = access("/run/systemd/system", F_OK) == 0;
-    if (systemd && !is_delegated(home))
+    bool may_restart = !was_called && access("/run/systemd/system", F_OK) == 0;
+    was_called = true;
+    if (may_restart && !is_delegated(home))
         return restart_in_scope(e);
     if (has_controllers(home, "cgroup.subtree_control"))
         return 0;
@@ -150,7 +154,7 @@ int cgroup_home_claim(struct err *e)
     bool equipped = has_controllers(home, "cgroup.controllers");
     bool usable = equipped && (is_root || is_alone(home));
 
-    if (!usable && systemd && !getenv(IN_SCOPE))
+    if (!usable && may_restart && !getenv(IN_SCOPE))
         return restart_in_scope(e);
     if (!equipped)
         return err_set(e, ENOTSUP,

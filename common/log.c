@@ -17,9 +17,9 @@ static const struct {
     const char *name;
     size_t offset;
 } text_fields[] = {
-    FIELD(environment), FIELD(session), FIELD(work),  FIELD(sandbox),
-    FIELD(policy),      FIELD(call),    FIELD(tool),  FIELD(request),
-    FIELD(request_id),  FIELD(reason),  FIELD(error),
+    FIELD(environment), FIELD(session), FIELD(work),   FIELD(sandbox),
+    FIELD(policy),      FIELD(call),    FIELD(tool),   FIELD(request),
+    FIELD(request_id),  FIELD(address), FIELD(reason), FIELD(error),
 };
 
 static bool use_json;

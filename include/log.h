@@ -23,6 +23,7 @@ struct log_fields {
     const char *tool;
     const char *request;
     const char *request_id;
+    const char *address;
     const char *reason;
     const char *error;
     uint64_t status;

@@ -153,6 +153,8 @@ void sandbox_reconsider(struct sandbox *sandbox);
 bool sandbox_is_ending(const struct sandbox *sandbox);
 bool sandbox_is_doomed(const struct sandbox *sandbox);
 bool sandbox_in_use(const struct sandbox *sandbox);
+/* Or it was under the last daemon, and its user still has time to come back. */
+bool sandbox_is_expected_in_use(const struct sandbox *sandbox);
 /* Totals over all runs, this one included. */
 uint64_t sandbox_cpu_ms(const struct sandbox *sandbox);
 uint64_t sandbox_running_ms(const struct sandbox *sandbox);

@@ -12,6 +12,12 @@
 #define MAX_TIMEOUT_MS 295000
 #define START_TIMEOUT_MS 30000
 #define NEVER_RAN "tool 'bash' was stopped before the command ran"
+#define SHELL_ENDED                                                                               \
+    "[The previous shell had ended, so this command ran in a new one, without its variables and " \
+    "functions.]"
+#define SANDBOX_STOPPED                                                                         \
+    "[The sandbox was stopped since the last command. Its files and the working directory are " \
+    "kept; shell variables and background jobs are gone.]"
 
 /* A tool call, or RUNNER_CLOSE_SHELL, which is a restart whose job is not a tool call. */
 struct call {
@@ -51,7 +57,7 @@ struct thread {
     struct shell *shell;
     LIST_HEAD(, shell) retired; /* those whose background jobs live on */
     char *directory;            /* where the last shell was */
-    bool unreported_loss;       /* a shell ended between two calls */
+    const char *news;           /* for the next result: a shell ended between two calls */
     struct bash_saved saved;
     struct reader file_task; /* waits for the saved file to be written or removed */
     LIST_ENTRY(thread) link;
@@ -127,10 +133,9 @@ static void deliver_result(struct thread *thread, struct call *call)
 
     if (call->stopped)
         buf_printf(&text, TOOL_STOPPED, call->job->tool);
-    if (thread->unreported_loss)
-        buf_add_text(next_line(&text), "[The previous shell had ended, so this command ran in a "
-                                       "new one, without its variables and functions.]");
-    thread->unreported_loss = false;
+    if (thread->news)
+        buf_add_text(next_line(&text), thread->news);
+    thread->news = NULL;
     if (call->excerpt.text.size)
         buf_add_text(next_line(&text), call->excerpt.text.data);
     if (call->lost_shell)
@@ -202,7 +207,7 @@ static bool step_clearing(struct thread *thread, struct call *call)
     reader_detach(&thread->file_task);
     free(thread->directory);
     thread->directory = NULL;
-    thread->unreported_loss = false;
+    thread->news = NULL;
 
     call->restart = false;
     call->phase = WAITING;
@@ -326,7 +331,7 @@ static void advance(void *owner)
         call = TAILQ_FIRST(&thread->calls);
         if (thread->shell && thread->shell->tree->ended && (!call || call->phase == WAITING)) {
             retire_shell(thread);
-            thread->unreported_loss = true;
+            thread->news = SHELL_ENDED;
         }
     } while (call && steps[call->phase](thread, call));
     if (!call) {
@@ -408,6 +413,7 @@ void bash_call(struct job *job, const char *thread_id, const char *directory,
     if (!thread) {
         thread = new_thread(job->runner, thread_id);
         thread->directory = *directory ? mem_strdup(directory) : NULL;
+        thread->news = *directory ? SANDBOX_STOPPED : NULL;
     }
 
     struct call *call = enqueue(thread, job, input->restart);

@@ -92,8 +92,10 @@ static struct call *find_or_expect(struct calls *calls, const char *id)
 
 static void apply_call(struct calls *calls, cJSON *event)
 {
-    const char *id = text_or_empty(event, "id"),
-               *permission = json_get_text(event, "evaluated_permission");
+    const cJSON *evaluated = json_get(event, "evaluated_permission");
+    const char *permission =
+        evaluated && !cJSON_IsNull(evaluated) ? text_or_empty(event, "evaluated_permission") : NULL;
+    const char *id = text_or_empty(event, "id");
     struct call *call = *id && strlen(id) < RUNNER_MAX_JOB_ID ? find_or_expect(calls, id) : NULL;
 
     if (!call)
@@ -268,7 +270,7 @@ static const struct {
 /* An interrupt may have no id, and counts twice: when it is queued, and when it takes effect. */
 static char *identity_of(const cJSON *event)
 {
-    if (!json_text_is(event, "type", "user.interrupt"))
+    if (!json_text_is(event, "type", "user.interrupt") || !json_get_text(event, "processed_at"))
         return mem_strdup(text_or_empty(event, "id"));
     return mem_printf("%s interrupts %s at %s", text_or_empty(event, "id"),
                       text_or_empty(event, "session_thread_id"),

@@ -43,8 +43,8 @@ static void on_posted(struct api_call *call, const struct api_reply *reply)
 {
     struct execution *execution = CONTAINER_OF(call, struct execution, delivery.call);
     struct delivery *delivery = &execution->delivery;
-    bool too_early =
-        reply->status == 400 && *execution->thread && ++delivery->refusals < SUB_AGENT_ATTEMPTS;
+    bool is_invalid = reply->status == 400 && reply->verdict == API_REFUSED;
+    bool too_early = is_invalid && *execution->thread && ++delivery->refusals < SUB_AGENT_ATTEMPTS;
 
     if (reply->verdict == API_OK) {
         log_info(&execution->session->scope.about, "result delivered", .call = execution->id,
@@ -52,8 +52,7 @@ static void on_posted(struct api_call *call, const struct api_reply *reply)
         finish(execution);
         return;
     }
-    if ((reply->status == 400 || reply->status == 413) && !too_early &&
-        !delivery->substitute.size) {
+    if ((is_invalid || reply->status == 413) && !too_early && !delivery->substitute.size) {
         prepare_substitute(execution, reply->message);
         timer_start(&delivery->timer, 0, on_wait_over);
         return;

@@ -351,6 +351,7 @@ void lease_resume(struct queue *queue, const cJSON *row)
         lease_new(queue, json_get_text(row, "work"), json_get_text(row, "session"));
     const char *token = json_get_text(row, "token");
 
+    lease->is_inherited = true;
     log_info(&lease->scope.about, "taking up a lease");
     lease->scope.token = token ? mem_strdup(token) : NULL;
     set_heartbeat(lease, json_get_text(row, "last_heartbeat"));

@@ -18,6 +18,7 @@ struct lease {
     } state;
     uint64_t expires_at; /* by loop_now() */
     bool may_resume;     /* it is stopped for idleness, which a failed stop has to confirm anew */
+    bool is_inherited;   /* from an earlier daemon */
     TAILQ_ENTRY(lease) link, session_link;
 
     /* The rest is the module's own. */

@@ -54,16 +54,8 @@ bool session_needs_slot(const struct session *session)
 /* Between turns an agent expects new shells. Within one, its next command relies on the last. */
 void session_note_shells_lost(struct session *session, const struct sandbox *sandbox)
 {
-    struct journal *journal = &session->journal;
-
     if (sandbox->state == SANDBOX_DELETING || session_turn_is_over(session))
-        journal_forget_directories(journal);
-    else if (journal->directories.count && !journal->notice && sandbox->reason &&
-             sandbox->reason->code == SANDBOX_ASKED_TO_STOP)
-        journal_leave_notice(
-            journal->db, journal, session->id,
-            "[The sandbox was stopped while the session waited. Its files and the working "
-            "directory are kept; shell variables and background jobs are gone.]");
+        journal_forget_directories(&session->journal);
 }
 
 bool session_may_deliver(const struct session *session)

@@ -6,6 +6,7 @@
 
 #include "agents.h"
 #include "api.h"
+#include "skills/skill_cache.h"
 
 struct lease;
 struct session;
@@ -16,6 +17,7 @@ struct agents {
     const struct settings *settings;
     void (*refused)(const struct err *why);
     struct http_client http;
+    struct skill_cache skill_cache;
     TAILQ_HEAD(, queue) queues; /* the one that polled last is at the end */
     TAILQ_HEAD(, session) sessions;
     struct map sessions_by_id;

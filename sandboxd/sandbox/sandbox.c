@@ -12,6 +12,7 @@
 #include "hook.h"
 #include "launch.h"
 #include "layer_tool.h"
+#include "users.h"
 
 #define FIRST_RETRY_MS 250U
 #define START_ATTEMPTS 3
@@ -48,38 +49,6 @@ static void drop_handles(struct sandbox *sandbox)
     channel_drop_orders(sandbox);
     for (size_t i = 0; i < HANDLE_COUNT; i++)
         fd_drop(&sandbox->handles[i]);
-}
-
-/* Users that enter from inside a callback come after the mark, and are not turned away. */
-static void turn_users_away(struct sandbox *sandbox, const struct err *reason, bool spare_waiting)
-{
-    const struct err why = *reason;
-    struct sandbox_user mark = {0}, *user;
-
-    TAILQ_INSERT_TAIL(&sandbox->users, &mark, link);
-    while ((user = TAILQ_FIRST(&sandbox->users)) != &mark) {
-        sandbox_leave(user);
-        sandbox->facts.idle_since_ms = clock_wall_ms();
-        if (spare_waiting && !user->told_ready && !user->is_hook)
-            sandbox_enter(sandbox, user);
-        else if (user->lost)
-            user->lost(user, &why);
-    }
-    TAILQ_REMOVE(&sandbox->users, &mark, link);
-}
-
-static void tell_users_ready(struct sandbox *sandbox)
-{
-    for (struct sandbox_user *user = TAILQ_FIRST(&sandbox->users); user;) {
-        if (user->told_ready || (sandbox->hook && !user->is_hook)) {
-            user = TAILQ_NEXT(user, link);
-            continue;
-        }
-        user->told_ready = true;
-        if (user->ready)
-            user->ready(user);
-        user = TAILQ_FIRST(&sandbox->users);
-    }
 }
 
 static void stop_because(struct sandbox *sandbox, const struct err *reason)
@@ -241,7 +210,7 @@ void sandbox_launched(struct sandbox *sandbox, enum launcher_verb verb, const st
         if (sandbox->host->launcher_failed)
             sandbox->host->launcher_failed(sandbox, failure);
         if (sandbox->failures >= START_ATTEMPTS)
-            turn_users_away(sandbox, failure, false);
+            users_turn_away(sandbox, failure, false);
     }
 }
 
@@ -255,7 +224,7 @@ static void begin_ending(struct sandbox *sandbox, enum sandbox_state state)
     sandbox->facts.disk_bytes = sandbox_disk_used(sandbox);
     drop_handles(sandbox);
     set_state(sandbox, state);
-    turn_users_away(sandbox, sandbox->reason, orderly);
+    users_turn_away(sandbox, sandbox->reason, orderly);
     conclude_retirement(sandbox);
 }
 
@@ -275,8 +244,14 @@ static uint64_t idle_time_left(const struct sandbox *sandbox, uint64_t limit_ms)
 static uint64_t tend_running(struct sandbox *sandbox)
 {
     uint64_t idle_left = idle_time_left(sandbox, sandbox->policy->idle.stop_after_ms);
+    uint64_t now = clock_wall_ms();
     struct err e = {0};
 
+    /* From then on, it may have to give up its slot. */
+    if (sandbox->grace_ends_ms && sandbox->grace_ends_ms <= now) {
+        sandbox->grace_ends_ms = 0;
+        note_change(sandbox);
+    }
     if (sandbox_check_budget(sandbox, &e) < 0)
         stop_because(sandbox, &e);
     else if (idle_left == 0)
@@ -284,8 +259,9 @@ static uint64_t tend_running(struct sandbox *sandbox)
     else if (sandbox->lacks_shares && !sandbox->hook)
         sandbox_stop(sandbox, "to mount its memory stores");
     else
-        tell_users_ready(sandbox);
-    return MIN(idle_left, budget_safe_ms(sandbox));
+        users_tell_ready(sandbox);
+    return MIN(sandbox->grace_ends_ms ? sandbox->grace_ends_ms - now : idle_left,
+               budget_safe_ms(sandbox));
 }
 
 static uint64_t tend_stopped(struct sandbox *sandbox)
@@ -296,7 +272,7 @@ static uint64_t tend_stopped(struct sandbox *sandbox)
     if (idle_left == 0) {
         sandbox_delete(sandbox, "after its idle time");
     } else if (sandbox_in_use(sandbox) && sandbox_check_budget(sandbox, &e) < 0) {
-        turn_users_away(sandbox, &e, false);
+        users_turn_away(sandbox, &e, false);
     } else if (sandbox_in_use(sandbox)) {
         set_reason(sandbox, NULL);
         set_state(sandbox, SANDBOX_STARTING);
@@ -331,7 +307,7 @@ static uint64_t step(struct sandbox *sandbox)
         struct err e = {0};
 
         err_set(&e, ENOENT, "the sandbox is being deleted");
-        turn_users_away(sandbox, &e, false);
+        users_turn_away(sandbox, &e, false);
     }
     if (sandbox->launch.verb)
         return UINT64_MAX;
@@ -358,7 +334,7 @@ static void advance(struct timer *timer)
     bool deleted = sandbox->state == SANDBOX_DELETED;
 
     if (deleted)
-        turn_users_away(sandbox, sandbox->reason, false);
+        users_turn_away(sandbox, sandbox->reason, false);
     if (sandbox->unreported) {
         sandbox->unreported = false;
         if (sandbox->host->changed)
@@ -420,30 +396,6 @@ void sandbox_free(struct sandbox *sandbox)
     free(sandbox);
 }
 
-void sandbox_enter(struct sandbox *sandbox, struct sandbox_user *user)
-{
-    user->sandbox = sandbox;
-    user->told_ready = false;
-    sandbox->unreported |= !sandbox_in_use(sandbox);
-    sandbox->grace_ends_ms = 0;
-    TAILQ_INSERT_TAIL(&sandbox->users, user, link);
-    sandbox_reconsider(sandbox);
-}
-
-void sandbox_leave(struct sandbox_user *user)
-{
-    struct sandbox *sandbox = user->sandbox;
-
-    if (!sandbox)
-        return;
-    TAILQ_REMOVE(&sandbox->users, user, link);
-    user->sandbox = NULL;
-    if (!sandbox_in_use(sandbox)) {
-        sandbox->facts.idle_since_ms = clock_wall_ms();
-        note_change(sandbox);
-    }
-}
-
 void sandbox_stop(struct sandbox *sandbox, const char *why)
 {
     struct err e = {0};
@@ -503,11 +455,6 @@ bool sandbox_is_ending(const struct sandbox *sandbox)
 bool sandbox_is_doomed(const struct sandbox *sandbox)
 {
     return sandbox->wants_delete || sandbox->retirement == RETIRE_DELETE;
-}
-
-bool sandbox_in_use(const struct sandbox *sandbox)
-{
-    return !TAILQ_EMPTY(&sandbox->users);
 }
 
 const char *sandbox_state_name(enum sandbox_state state)

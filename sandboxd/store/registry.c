@@ -61,7 +61,7 @@ static void save(struct entry *entry)
            "id = ?",
            "tnnnnnnnttt",
            sandbox_state_name(sandbox_is_doomed(sandbox) ? SANDBOX_DELETING : sandbox->state),
-           (uint64_t)sandbox_in_use(sandbox), (uint64_t)facts->has_disk, facts->cpu_ms,
+           (uint64_t)sandbox_is_expected_in_use(sandbox), (uint64_t)facts->has_disk, facts->cpu_ms,
            facts->running_ms, facts->run_started_ms, facts->idle_since_ms, facts->disk_bytes,
            sandbox->metadata, shares, sandbox->id);
 }

@@ -47,7 +47,7 @@ static bool stop_one_idle(struct registry *registry)
     TAILQ_FOREACH (entry, &registry->holding, slot_link) {
         const struct sandbox *sandbox = entry->sandbox;
 
-        if (sandbox->state == SANDBOX_RUNNING && !sandbox_in_use(sandbox) &&
+        if (sandbox->state == SANDBOX_RUNNING && !sandbox_is_expected_in_use(sandbox) &&
             !sandbox_is_ending(sandbox) && (!chosen || gives_way_before(entry, chosen)))
             chosen = entry;
     }
