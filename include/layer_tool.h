@@ -6,6 +6,11 @@
  *
  * `sandboxd-layer pack DIR` runs on the host, and writes DIR as a tar stream to standard output.
  * When it fails, the reason goes to standard error and the stream lacks its end marker.
+ *
+ * `sandboxd-layer skill NAME VERSION keep|replace` runs in a session's sandbox, and makes the zip
+ * on standard input into SANDBOX_SKILLS/NAME. With `keep`, a folder that it made for the same
+ * VERSION stays as it is. `sandboxd-layer keep-skills NAME...` removes the other folders that it
+ * made there. Both give the reason for a failure on standard error.
  */
 #pragma once
 
@@ -16,6 +21,10 @@
 #define LAYER_MAX_BYTES (56ULL << 30)
 #define LAYER_DISK_SIZE (64ULL << 30)
 
+/* The exit status for a zip that is damaged, and so worth fetching again. */
+#define LAYER_EXIT_DAMAGED 3
+
 #define SANDBOX_HOSTNAME "sandbox"
 #define SANDBOX_WORKSPACE "/workspace"
+#define SANDBOX_SKILLS SANDBOX_WORKSPACE "/skills"
 #define SANDBOX_USER "user"

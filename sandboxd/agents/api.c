@@ -112,7 +112,8 @@ static void finish(struct api_call *call, struct api_reply *reply, const char *p
         reply->message = message.data;
         reply->retry_after_ms = read_retry_after(&call->transfer);
     }
-    if (problem && (!reply->status || reply->status != call->request.expected_status)) {
+    if (problem && !call->request.is_quiet &&
+        (!reply->status || reply->status != call->request.expected_status)) {
         log_write(reply->verdict == API_REFUSED ? LOG_ERROR : LOG_WARNING, "request failed",
                   &scope->about,
                   &(struct log_fields){.request = call->request.name,

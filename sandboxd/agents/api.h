@@ -55,6 +55,7 @@ struct api_request {
     uint64_t timeout_ms;
     size_t max_reply;     /* 0 for enough for one object */
     long expected_status; /* a failure that is no news, and is not logged */
+    bool is_quiet;        /* no failure is logged: the caller reports those that matter */
     bool may_be_empty;    /* otherwise a 2xx reply has to be a JSON object */
 };
 

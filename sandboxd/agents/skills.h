@@ -7,7 +7,10 @@
 struct session;
 struct skills;
 
-/* Starts the downloads. NULL if the session, as the API describes it, has no skills. */
+/*
+ * Starts asking for the versions. NULL if the session, as the API describes it, has no skills, and
+ * has no workspace in which an earlier work item could have left some.
+ */
 struct skills *skills_open(struct session *session, const cJSON *description);
 /*
  * True once each skill is in this sandbox, or has failed and been logged. Until then it works on

@@ -1,6 +1,7 @@
-/* The layer tool's three jobs, and the path handling that they share. */
+/* The layer tool's jobs on images, and the path handling that they share. */
 #pragma once
 
+#include <limits.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -21,7 +22,17 @@ int layer_furnish(int root, struct err *e);
 /* Writes `directory` as a tar stream, and leaves the process confined to it. */
 int layer_pack(const char *directory, int output, struct err *e);
 
+struct place {
+    char parent[PATH_MAX];
+    char name[NAME_MAX + 1]; /* empty for the root itself */
+};
+
+/* Splits a path from an archive, which is refused if it holds ".." or is past the limits. */
+int place_parse(const char *path, struct place *place, struct err *e);
+
 /* These take `root` for "/", whatever links the path leads through, and leave a cause in errno. */
 int tree_open(int root, const char *path, int flags, mode_t mode);
 /* Opens a directory, first making it and its parents if they are missing. */
 int tree_ensure_dir(int root, const char *path);
+/* Removes what has this name and all beneath it, following no link. It need not exist. */
+int tree_remove(int parent, const char *name);

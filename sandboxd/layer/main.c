@@ -7,6 +7,7 @@
 #include "layer.h"
 #include "layer_tool.h"
 #include "mem.h"
+#include "skill.h"
 
 static int unpack(struct err *e)
 {
@@ -19,10 +20,24 @@ static int unpack(struct err *e)
     return layer_unpack(STDIN_FILENO, root, &limits, e) < 0 ? -1 : layer_furnish(root, e);
 }
 
+static int report(int result, const struct err *e)
+{
+    if (result == 0)
+        return EXIT_SUCCESS;
+    fputs(e->text, stderr);
+    return e->code == EBADMSG ? LAYER_EXIT_DAMAGED : EXIT_FAILURE;
+}
+
 int main(int argc, char **argv)
 {
     struct err e = {0};
 
+    if (argc == 5 && strcmp(argv[1], "skill") == 0)
+        return report(skill_install(SANDBOX_SKILLS, STDIN_FILENO, argv[2], argv[3],
+                                    strcmp(argv[4], "keep") == 0, &e),
+                      &e);
+    if (argc >= 2 && strcmp(argv[1], "keep-skills") == 0)
+        return report(skill_keep_only(SANDBOX_SKILLS, argv + 2, &e), &e);
     if (argc == 2 && strcmp(argv[1], "unpack") == 0) {
         if (unpack(&e) < 0)
             puts(e.text);

@@ -5,7 +5,6 @@
  */
 #include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <stdbool.h>
 #include <sys/stat.h>
 
@@ -19,38 +18,6 @@ struct unpacking {
     int root;
     const struct unpack_limits *limits;
 };
-
-struct place {
-    char parent[PATH_MAX];
-    char name[NAME_MAX + 1]; /* empty for the root itself */
-};
-
-static int place_parse(const char *path, struct place *place, struct err *e)
-{
-    char *end = place->parent;
-
-    place->parent[0] = place->name[0] = '\0';
-    if (strlen(path) >= PATH_MAX - 1)
-        return err_set(e, ENAMETOOLONG, "the path is longer than %d bytes", PATH_MAX - 2);
-
-    auto_free char *copy = mem_strdup(path);
-    size_t depth = 0;
-    for (char *rest = copy, *name; (name = strsep(&rest, "/"));) {
-        if (!*name || strcmp(name, ".") == 0)
-            continue;
-        if (strcmp(name, "..") == 0)
-            return err_set(e, EINVAL, "a path must not hold \"..\"");
-        if (strlen(name) > NAME_MAX)
-            return err_set(e, ENAMETOOLONG, "a name is longer than %d bytes", NAME_MAX);
-        if (++depth > LAYER_MAX_DEPTH)
-            return err_set(e, ENAMETOOLONG, "the path is more than %d levels deep",
-                           LAYER_MAX_DEPTH);
-        if (*place->name)
-            end = stpcpy(stpcpy(end, "/"), place->name);
-        memcpy(place->name, name, strlen(name) + 1);
-    }
-    return 0;
-}
 
 static int check_size(const struct unpacking *job, uint64_t coming, struct err *e)
 {
