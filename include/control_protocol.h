@@ -1,17 +1,27 @@
 /* How the supervisor starts the control plane, which has no privilege and can open none of this. */
 #pragma once
 
+#include "mem.h"
+
 enum {
-    CONTROL_FD_SUPERVISOR = 3, /* a pipe that ends when the supervisor does */
-    CONTROL_FD_SETTINGS,       /* a file with settings_to_json() */
+    CONTROL_FD_SETTINGS = 3, /* a file with settings_to_json() */
+    /* A socket that ends when the supervisor does. Each message brings a new file of settings. */
+    CONTROL_FD_SUPERVISOR,
     CONTROL_FD_LAUNCHER,
     CONTROL_FD_API,    /* the local socket, listening */
     CONTROL_FD_IMAGES, /* the directory STATE_IMAGES */
     CONTROL_FD_HOME,   /* the directory STATE_CONTROL, locked for as long as this daemon lasts */
+    /* Listening on TCP, or /dev/null if the settings have no such address. */
+    CONTROL_FD_LISTEN,
+    CONTROL_FD_WEBHOOK_LISTEN,
 };
+
+#define CONTROL_MAX_SETTINGS (16 * MiB)
 
 /* Its one argument, if it has one. */
 #define CONTROL_LOG_JSON "--log-json"
+/* It gets the settings alone, and its exit status says whether their TLS identity can be served. */
+#define CONTROL_CHECK_TLS "--check-tls"
 
 /* It has said why it cannot work, and starting it again would not help. */
 #define CONTROL_EXIT_HOPELESS 78

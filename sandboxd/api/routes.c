@@ -3,10 +3,11 @@
 #include "exchange.h"
 
 static const struct route routes[] = {
-    {"GET", "/v1/sandboxes", list_sandboxes},
-    {"GET", "/v1/sandboxes/*", show_sandbox},
-    {"DELETE", "/v1/sandboxes/*", delete_sandbox},
-    {"GET", "/v1/sessions", list_sessions},
+    {"POST", "/webhook", receive_webhook, LISTENER_LOCAL | LISTENER_NETWORK | LISTENER_WEBHOOK},
+    {"GET", "/v1/sandboxes", list_sandboxes, LISTENER_LOCAL},
+    {"GET", "/v1/sandboxes/*", show_sandbox, LISTENER_LOCAL},
+    {"DELETE", "/v1/sandboxes/*", delete_sandbox, LISTENER_LOCAL},
+    {"GET", "/v1/sessions", list_sessions, LISTENER_LOCAL},
 };
 
 static bool matches(const char *pattern, const char *path, struct span *subject)
@@ -31,7 +32,7 @@ const struct route *route_find(struct exchange *exchange, const char *method, co
     struct span subject;
 
     for (size_t i = 0; i < COUNT(routes); i++) {
-        if (!matches(routes[i].path, path, &subject))
+        if (!(routes[i].listeners & exchange->listener) || !matches(routes[i].path, path, &subject))
             continue;
         path_known = true;
         if (strcmp(routes[i].method, method) != 0)
@@ -47,6 +48,9 @@ const struct route *route_find(struct exchange *exchange, const char *method, co
     if (path_known)
         exchange_fail(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "method_not_allowed",
                       "%s does not take %s", path, method);
+    else if (exchange->listener == LISTENER_NETWORK && strncmp(path, "/v1/", 4) == 0)
+        exchange_fail(exchange, MHD_HTTP_UNAUTHORIZED, "unauthorized",
+                      "this version serves the API on its local socket alone");
     else
         exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "not_found", "there is no route %s", path);
     return NULL;

@@ -1,8 +1,8 @@
-/* `sandboxd serve`: finds out at once whatever would make every session fail, then supervises. */
+/* `sandboxd serve`: reads the flags and the settings, then supervises. */
 #include "cgroup_home.h"
 #include "cli.h"
+#include "io.h"
 #include "log.h"
-#include "sandbox.h"
 #include "state.h"
 #include "supervisor.h"
 #include "units.h"
@@ -19,7 +19,8 @@ static const struct usage usage = {
         "Usage: sandboxd serve [FLAGS]\n"
         "\n"
         "Serves Managed Agents sessions, each in its own sandbox, and the local API. It stays in\n"
-        "the foreground. Stopping it leaves sandboxes running for the next daemon.\n"
+        "the foreground. Stopping it leaves sandboxes running for the next daemon, and\n"
+        "SIGHUP makes it read its settings and policies again.\n"
         "\n"
         "The environments come from sandboxd.json, or else from ANTHROPIC_ENVIRONMENT_ID and\n"
         "ANTHROPIC_ENVIRONMENT_KEY. With neither, it serves the API alone.\n"
@@ -59,17 +60,6 @@ static bool read_flags(int argc, char **argv, struct settings_flags *flags)
     return log_json;
 }
 
-static int try_policies(int state, const struct settings *settings, struct err *e)
-{
-    for (size_t i = 0; i < settings->environment_count; i++) {
-        const char *name = settings->environments[i].policy;
-
-        if (sandbox_try(state, settings_policy(settings, name), e) < 0)
-            return err_wrap(e, "policy %s", name);
-    }
-    return 0;
-}
-
 int command_serve(int argc, char **argv)
 {
     struct settings_flags flags = {.max_idle_ms = SETTINGS_DEFAULT_MAX_IDLE_MS};
@@ -78,13 +68,14 @@ int command_serve(int argc, char **argv)
     struct err e = {0};
     int status = -1;
 
+    supervisor_hold_signals();
     log_use_json(log_json);
     if (cli_need_root("serve", &e) == 0 && cgroup_home_claim(&e) == 0)
         settings = settings_load(config_path(), &flags, &e);
 
     auto_fd state = settings ? state_open(true, &e) : -1;
-    if (state >= 0 && try_policies(state, settings, &e) == 0)
-        status = supervise(state, settings, log_json, &e);
+    if (state >= 0)
+        status = supervise(state, &settings, &flags, log_json, &e);
     settings_free(settings);
     if (status < 0 && log_json)
         log_error(NULL, "cannot serve", .error = e.text);

@@ -4,7 +4,6 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/mman.h>
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -13,7 +12,9 @@
 
 #include "client.h"
 #include "control_protocol.h"
+#include "listeners.h"
 #include "log.h"
+#include "preflight.h"
 #include "programs.h"
 #include "state.h"
 
@@ -31,10 +32,15 @@ struct child {
 };
 
 /*
- * It keeps both ends of every connection, so one program's death is invisible to the other:
+ * It keeps both ends of the launcher's socket, so one program's death is invisible to the other:
  * requests wait in the socket until there is a launcher again.
  */
 struct supervisor {
+    int state;
+    const struct settings_flags *flags;
+    struct settings **settings;
+    int settings_file;
+    int to_control; /* new for each control plane, which so sees no older settings than its first */
     struct service_user user;
     struct strings variables;
     struct child launcher, control;
@@ -83,18 +89,6 @@ static int listen_locally(int state, struct err *e)
     return fd_take(&listener);
 }
 
-static int write_settings(const struct settings *settings, struct err *e)
-{
-    auto_fd file = memfd_create("settings", MFD_CLOEXEC);
-    auto_json cJSON *json = settings_to_json(settings);
-    auto_buf struct buf text = {0};
-
-    json_print(&text, json, false);
-    if (file < 0 || io_write_all(file, text.data, text.size) < 0)
-        return err_sys(e, "cannot pass the settings on");
-    return fd_take(&file);
-}
-
 /* All that the control plane gets of the environment: how to reach the API through a proxy. */
 static void choose_variables(struct strings *variables)
 {
@@ -110,10 +104,10 @@ static void choose_variables(struct strings *variables)
 }
 
 /* The descriptors last as long as the process. */
-static int prepare(struct supervisor *supervisor, int state, const struct settings *settings,
-                   bool log_json, struct err *e)
+static int prepare(struct supervisor *supervisor, bool log_json, struct err *e)
 {
-    int requests[2], lifeline[2];
+    int state = supervisor->state, requests[2];
+    struct listeners tcp;
     struct rlimit files;
 
     /* Each running sandbox takes a few. */
@@ -123,13 +117,13 @@ static int prepare(struct supervisor *supervisor, int state, const struct settin
     choose_variables(&supervisor->variables);
 
     int images = io_ensure_dir(state, STATE_IMAGES, 0755);
-    if (images < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, requests) < 0 ||
-        pipe2(lifeline, O_CLOEXEC) < 0)
+    if (images < 0 || socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, requests) < 0)
         return err_sys(e, "cannot connect the daemon's programs");
     int programs = programs_open(e);
-    int file = programs < 0 ? -1 : write_settings(settings, e);
-    int home = file < 0 ? -1 : lock_home(state, supervisor->user, e);
-    int listener = home < 0 ? -1 : listen_locally(state, e);
+    int home = programs < 0 ? -1 : lock_home(state, supervisor->user, e);
+    if (home < 0 || listeners_open(*supervisor->settings, &tcp, e) < 0)
+        return -1;
+    int listener = listen_locally(state, e);
     if (listener < 0)
         return -1;
 
@@ -139,7 +133,8 @@ static int prepare(struct supervisor *supervisor, int state, const struct settin
         .name = PROGRAM_CONTROL,
         .argument = log_json ? CONTROL_LOG_JSON : NULL,
         .environment = supervisor->variables.items,
-        .fds = {{lifeline[0], file, requests[1], listener, images, home}, 6},
+        /* start_control() supplies the first two. */
+        .fds = {{-1, -1, requests[1], listener, images, home, tcp.network, tcp.webhook}, 8},
         .user = &supervisor->user,
     };
     return 0;
@@ -157,6 +152,57 @@ static int start(struct child *child, struct err *e)
     return child->pid < 0 ? -1 : 0;
 }
 
+static int start_control(struct supervisor *supervisor, struct err *e)
+{
+    int pair[2];
+
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0, pair) < 0)
+        return err_sys(e, "cannot connect to the control plane");
+
+    auto_fd theirs = pair[1];
+    fd_drop(&supervisor->to_control);
+    supervisor->to_control = pair[0];
+    supervisor->control.program.fds.items[0] = supervisor->settings_file;
+    supervisor->control.program.fds.items[1] = theirs;
+    return start(&supervisor->control, e);
+}
+
+/* On success, `*next` is left with the old settings. */
+static int adopt(struct supervisor *supervisor, struct settings **next, struct err *e)
+{
+    struct settings *old = *supervisor->settings;
+
+    if (listeners_check_unchanged(old, *next, e) < 0)
+        return -1;
+    /* It may be random, and the API knows this host by it. */
+    free((*next)->worker_id);
+    (*next)->worker_id = mem_strdup(old->worker_id);
+
+    auto_fd file = preflight(supervisor->state, *next, e);
+    if (file < 0)
+        return -1;
+    /* If the control plane has just died, the next one starts with them. */
+    if (io_send(supervisor->to_control, "", 1, &(struct io_fds){{file}, 1}) < 0 && errno != EPIPE &&
+        errno != ECONNRESET)
+        return err_sys(e, "cannot pass the settings on");
+    fd_drop(&supervisor->settings_file);
+    supervisor->settings_file = fd_take(&file);
+    *supervisor->settings = *next;
+    *next = old;
+    return 0;
+}
+
+static void reload(struct supervisor *supervisor)
+{
+    struct err e = {0};
+    struct settings *next = settings_load(config_path(), supervisor->flags, &e);
+
+    if (!next || adopt(supervisor, &next, &e) < 0)
+        log_error(NULL, "settings refused", .reason = "the old ones stay in force",
+                  .error = e.text);
+    settings_free(next);
+}
+
 static bool has_ended(struct child *child, int *status)
 {
     if (waitpid(child->pid, status, WNOHANG) != child->pid)
@@ -165,7 +211,7 @@ static bool has_ended(struct child *child, int *status)
     return true;
 }
 
-static int restart(struct child *child, int status, struct err *e)
+static void log_restart(const struct child *child, int status)
 {
     auto_free char *reason =
         mem_printf("%s %s %d", child->program.name,
@@ -173,23 +219,54 @@ static int restart(struct child *child, int status, struct err *e)
                    WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
 
     log_error(NULL, "starting a program again", .reason = reason);
-    return start(child, e);
 }
 
-static int keep_running(struct supervisor *supervisor, const sigset_t *signals, struct err *e)
+static sigset_t handled_signals(void)
 {
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGCHLD);
+    sigaddset(&signals, SIGHUP);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    return signals;
+}
+
+static bool is_asked_to_stop(void)
+{
+    sigset_t pending;
+
+    sigpending(&pending);
+    return sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT);
+}
+
+static int keep_running(struct supervisor *supervisor, struct err *e)
+{
+    const sigset_t signals = handled_signals();
+
+    if (is_asked_to_stop())
+        return EXIT_SUCCESS;
+    if (start(&supervisor->launcher, e) < 0 || start_control(supervisor, e) < 0)
+        return -1;
     for (int number, status;
-         (number = sigwaitinfo(signals, NULL)) != SIGTERM && number != SIGINT;) {
+         (number = sigwaitinfo(&signals, NULL)) != SIGTERM && number != SIGINT;) {
+        /* SIGHUP is delivered first, so a run of them would otherwise put off the end. */
+        if (number == SIGHUP && is_asked_to_stop())
+            break;
         if (number == SIGHUP)
-            log_warning(NULL, "this version cannot reload its settings; restart it");
-        if (has_ended(&supervisor->launcher, &status) &&
-            restart(&supervisor->launcher, status, e) < 0)
-            return -1;
+            reload(supervisor);
+        if (has_ended(&supervisor->launcher, &status)) {
+            log_restart(&supervisor->launcher, status);
+            if (start(&supervisor->launcher, e) < 0)
+                return -1;
+        }
         if (!has_ended(&supervisor->control, &status))
             continue;
         if (WIFEXITED(status) && WEXITSTATUS(status) == CONTROL_EXIT_HOPELESS)
             return EXIT_FAILURE;
-        if (restart(&supervisor->control, status, e) < 0)
+        log_restart(&supervisor->control, status);
+        if (start_control(supervisor, e) < 0)
             return -1;
     }
     return EXIT_SUCCESS;
@@ -205,23 +282,29 @@ static bool stop(const struct child *child)
     return WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : WEXITSTATUS(status) == 0;
 }
 
-int supervise(int state, const struct settings *settings, bool log_json, struct err *e)
+void supervisor_hold_signals(void)
 {
-    struct supervisor supervisor = {0};
-    sigset_t signals;
-    int result = -1;
+    const sigset_t signals = handled_signals();
 
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGCHLD);
-    sigaddset(&signals, SIGHUP);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
     signal(SIGCHLD, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
-    if (prepare(&supervisor, state, settings, log_json, e) == 0) {
-        sigprocmask(SIG_BLOCK, &signals, NULL);
-        if (start(&supervisor.launcher, e) == 0 && start(&supervisor.control, e) == 0)
-            result = keep_running(&supervisor, &signals, e);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+}
+
+int supervise(int state, struct settings **settings, const struct settings_flags *flags,
+              bool log_json, struct err *e)
+{
+    struct supervisor supervisor = {
+        .state = state,
+        .flags = flags,
+        .settings = settings,
+        .settings_file = preflight(state, *settings, e),
+        .to_control = -1,
+    };
+    int result = -1;
+
+    if (supervisor.settings_file >= 0 && prepare(&supervisor, log_json, e) == 0) {
+        result = keep_running(&supervisor, e);
         unlinkat(state, STATE_SOCKET, 0);
     }
     if (!stop(&supervisor.control) && result == EXIT_SUCCESS)

@@ -6,5 +6,11 @@
 
 #include "settings.h"
 
-/* Returns the exit status, or -1 with the reason if it could not start. */
-int supervise(int state, const struct settings *settings, bool log_json, struct err *e);
+/* Call it first: a signal that comes while the daemon starts then waits for supervise(). */
+void supervisor_hold_signals(void);
+/*
+ * Returns the exit status, or -1 with the reason if it could not start. A reload reads the settings
+ * again with `flags`, and replaces `*settings`.
+ */
+int supervise(int state, struct settings **settings, const struct settings_flags *flags,
+              bool log_json, struct err *e);

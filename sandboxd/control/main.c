@@ -11,13 +11,11 @@
 #include "log_writer.h"
 #include "programs.h"
 
-#define MAX_SETTINGS (16 * MiB)
-
 /* Nothing is torn down: at any moment, the process may as well have been killed. */
 static struct {
-    struct settings *settings;
     struct registry registry;
     struct services services;
+    struct server *network, *webhook;
     struct watch supervisor;
     uv_signal_t termination;
     struct db_wait last_write;
@@ -44,24 +42,17 @@ static void on_termination(uv_signal_t *handle, int number)
     exit_when_saved(EXIT_SUCCESS);
 }
 
-static void on_supervisor_gone(struct watch *watch, int events)
-{
-    watch_stop(watch);
-    exit_when_saved(EXIT_FAILURE);
-}
-
 static void on_refused(const struct err *why)
 {
     log_error(NULL, "cannot serve", .error = why->text);
     exit(CONTROL_EXIT_HOPELESS);
 }
 
-static struct settings *read_settings(struct err *e)
+static struct settings *read_settings(int file, struct err *e)
 {
-    auto_fd file = CONTROL_FD_SETTINGS;
     auto_buf struct buf text = {0};
 
-    if (lseek(file, 0, SEEK_SET) < 0 || io_read_all(file, MAX_SETTINGS, &text) < 0) {
+    if (lseek(file, 0, SEEK_SET) < 0 || io_read_all(file, CONTROL_MAX_SETTINGS, &text) < 0) {
         err_sys(e, "cannot read the settings");
         return NULL;
     }
@@ -70,10 +61,74 @@ static struct settings *read_settings(struct err *e)
     return json ? settings_from_json(json, e) : NULL;
 }
 
+/* A server keeps the certificate that it started with, so new settings get a new server. */
+static int serve_again(struct server **server, int socket, enum listener listener, struct err *e)
+{
+    if (*server)
+        server_retire(*server);
+    *server = server_start(socket, listener, &control.services, e);
+    return *server ? 0 : -1;
+}
+
+static int serve_tcp(const struct settings *settings, struct err *e)
+{
+    if (*settings->listen.host &&
+        serve_again(&control.network, CONTROL_FD_LISTEN, LISTENER_NETWORK, e) < 0)
+        return -1;
+    if (*settings->webhook_listen.host)
+        return serve_again(&control.webhook, CONTROL_FD_WEBHOOK_LISTEN, LISTENER_WEBHOOK, e);
+    return 0;
+}
+
+static int reload(int file, struct err *e)
+{
+    struct settings *old = control.services.settings, *settings = read_settings(file, e);
+
+    if (!settings)
+        return -1;
+    control.services.settings = settings;
+    registry_set_slots(&control.registry, settings->max_sandboxes);
+    agents_reconfigure(control.services.agents, settings);
+    settings_free(old);
+    return serve_tcp(settings, e);
+}
+
+/* The supervisor has tried the settings, so after a failure here a fresh start is the remedy. */
+static void on_supervisor(struct watch *watch, int events)
+{
+    struct err e = {0};
+    struct io_fds files;
+    char byte;
+
+    if (io_receive(CONTROL_FD_SUPERVISOR, &byte, 1, &files) < 0 && errno == EAGAIN)
+        return;
+    if (files.count == 1 && reload(files.items[0], &e) == 0) {
+        log_info(NULL, "settings reloaded");
+    } else {
+        if (files.count)
+            log_error(NULL, "cannot apply the settings", .error = e.text);
+        watch_stop(watch);
+        exit_when_saved(EXIT_FAILURE);
+    }
+    io_fds_close(&files);
+}
+
+static int check_tls(void)
+{
+    struct err e = {0};
+    struct settings *settings = read_settings(CONTROL_FD_SETTINGS, &e);
+    bool usable = settings && server_can_use(&settings->tls);
+
+    settings_free(settings);
+    return usable ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
 static int start(struct err *e)
 {
-    control.settings = read_settings(e);
-    if (!control.settings)
+    auto_fd file = CONTROL_FD_SETTINGS;
+    struct settings *settings = control.services.settings = read_settings(file, e);
+
+    if (!settings)
         return -1;
     if (fchdir(CONTROL_FD_HOME) < 0)
         return err_sys(e, "cannot enter the control plane's directory");
@@ -81,13 +136,15 @@ static int start(struct err *e)
     struct db *db = db_open(e);
     if (!db || registry_open(&control.registry, db, CONTROL_FD_LAUNCHER, CONTROL_FD_IMAGES, e) < 0)
         return -1;
-    registry_set_slots(&control.registry, control.settings->max_sandboxes);
+    registry_set_slots(&control.registry, settings->max_sandboxes);
     control.services.registry = &control.registry;
-    control.services.agents = agents_start(&control.registry, control.settings, on_refused, e);
-    if (!control.services.agents || api_serve_local(CONTROL_FD_API, &control.services, e) < 0)
+    control.services.agents = agents_start(&control.registry, settings, on_refused, e);
+    if (!control.services.agents ||
+        !server_start(CONTROL_FD_API, LISTENER_LOCAL, &control.services, e) ||
+        serve_tcp(settings, e) < 0)
         return -1;
 
-    watch_start(&control.supervisor, CONTROL_FD_SUPERVISOR, UV_READABLE, on_supervisor_gone);
+    watch_start(&control.supervisor, CONTROL_FD_SUPERVISOR, UV_READABLE, on_supervisor);
     uv_signal_init(uv_default_loop(), &control.termination);
     uv_signal_start(&control.termination, on_termination, SIGTERM);
     return 0;
@@ -97,7 +154,7 @@ int main(int argc, char **argv)
 {
     struct err e = {0};
 
-    if (fcntl(CONTROL_FD_HOME, F_GETFD) < 0 || geteuid() == 0) {
+    if (fcntl(CONTROL_FD_SETTINGS, F_GETFD) < 0 || geteuid() == 0) {
         fputs(PROGRAM_CONTROL " is started by `sandboxd serve`, not by hand\n", stderr);
         return CONTROL_EXIT_HOPELESS;
     }
@@ -106,6 +163,10 @@ int main(int argc, char **argv)
     prctl(PR_SET_NAME, PROGRAM_CONTROL);
     umask(077);
     signal(SIGPIPE, SIG_IGN);
+    /* It is meant for the supervisor, but may have been sent to every process of the service. */
+    signal(SIGHUP, SIG_IGN);
+    if (argc > 1 && strcmp(argv[1], CONTROL_CHECK_TLS) == 0)
+        return check_tls();
     log_use_json(argc > 1 && strcmp(argv[1], CONTROL_LOG_JSON) == 0);
 
     log_writer_start();

@@ -1,0 +1,74 @@
+#include "preflight.h"
+
+#include <sys/mman.h>
+#include <sys/wait.h>
+
+#include "control_protocol.h"
+#include "programs.h"
+#include "sandbox.h"
+
+static bool is_in_use(const struct settings *settings, const char *policy)
+{
+    for (size_t i = 0; i < settings->environment_count; i++)
+        if (strcmp(settings->environments[i].policy, policy) == 0)
+            return true;
+    for (size_t i = 0; i < settings->route_count; i++)
+        if (strcmp(settings->routes[i].policy, policy) == 0)
+            return true;
+    return false;
+}
+
+static int try_policies(int state, const struct settings *settings, struct err *e)
+{
+    for (size_t i = 0; i < settings->policy_count; i++) {
+        const struct named_policy *named = &settings->policies[i];
+
+        if (is_in_use(settings, named->name) && sandbox_try(state, named->policy, e) < 0)
+            return err_wrap(e, "policy %s", named->name);
+    }
+    return 0;
+}
+
+/* The control plane's program does it, which keeps a TLS library out of this one. */
+static int try_tls(int file, struct err *e)
+{
+    const struct service_user user = service_user_find();
+    const struct program program = {
+        .name = PROGRAM_CONTROL, .argument = CONTROL_CHECK_TLS, .fds = {{file}, 1}, .user = &user};
+    pid_t pid = program_start(&program, e);
+    int status = -1;
+
+    if (pid < 0)
+        return -1;
+    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    if (status == 0)
+        return 0;
+    return err_set(e, EINVAL,
+                   "tls: the certificate and the key cannot be used; check that both are whole, "
+                   "that they belong together, and that the key has no passphrase");
+}
+
+static int write_settings(const struct settings *settings, struct err *e)
+{
+    auto_fd file = memfd_create("settings", MFD_CLOEXEC);
+    auto_json cJSON *json = settings_to_json(settings);
+    auto_buf struct buf text = {0};
+
+    json_print(&text, json, false);
+    if (text.size > CONTROL_MAX_SETTINGS)
+        return err_set(e, E2BIG, "the settings and their policies pass %lluMiB; use fewer policies",
+                       CONTROL_MAX_SETTINGS / MiB);
+    if (file < 0 || io_write_all(file, text.data, text.size) < 0)
+        return err_sys(e, "cannot pass the settings on");
+    return fd_take(&file);
+}
+
+int preflight(int state, const struct settings *settings, struct err *e)
+{
+    auto_fd file = write_settings(settings, e);
+
+    if (file < 0 || (settings->tls.certificate && try_tls(file, e) < 0) ||
+        try_policies(state, settings, e) < 0)
+        return -1;
+    return fd_take(&file);
+}
