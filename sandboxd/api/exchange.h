@@ -52,7 +52,14 @@ void receive_webhook(struct exchange *exchange);
 /* sandboxes.c */
 void list_sandboxes(struct exchange *exchange);
 void show_sandbox(struct exchange *exchange);
+void show_sandbox_log(struct exchange *exchange);
 void delete_sandbox(struct exchange *exchange);
 
 /* sessions.c */
 void list_sessions(struct exchange *exchange);
+void stop_session(struct exchange *exchange);
+void drain_host(struct exchange *exchange);
+
+/* monitoring.c */
+void show_health(struct exchange *exchange);
+void show_metrics(struct exchange *exchange);

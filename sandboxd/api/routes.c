@@ -4,10 +4,15 @@
 
 static const struct route routes[] = {
     {"POST", "/webhook", receive_webhook, LISTENER_LOCAL | LISTENER_NETWORK | LISTENER_WEBHOOK},
+    {"GET", "/healthz", show_health, LISTENER_LOCAL | LISTENER_NETWORK},
+    {"GET", "/metrics", show_metrics, LISTENER_LOCAL | LISTENER_NETWORK},
     {"GET", "/v1/sandboxes", list_sandboxes, LISTENER_LOCAL},
     {"GET", "/v1/sandboxes/*", show_sandbox, LISTENER_LOCAL},
     {"DELETE", "/v1/sandboxes/*", delete_sandbox, LISTENER_LOCAL},
+    {"GET", "/v1/sandboxes/*/logs", show_sandbox_log, LISTENER_LOCAL},
     {"GET", "/v1/sessions", list_sessions, LISTENER_LOCAL},
+    {"POST", "/v1/sessions/*/stop", stop_session, LISTENER_LOCAL},
+    {"POST", "/v1/drain", drain_host, LISTENER_LOCAL},
 };
 
 static bool matches(const char *pattern, const char *path, struct span *subject)

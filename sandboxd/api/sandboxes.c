@@ -5,12 +5,20 @@
 #include "units.h"
 
 #define DELETION_WAIT_MS 120000
+#define NEWS_WAIT_MS 30000
+#define MAX_SEQUENCE_DIGITS 15
 
 struct deletion {
     struct registry_watch watch;
     struct timer deadline;
     struct exchange *exchange;
     struct entry *entry;
+};
+
+struct log_request {
+    struct activity_reader reader;
+    struct exchange *exchange;
+    char sandbox[ID_LENGTH + 1];
 };
 
 static cJSON *describe(const struct entry *entry)
@@ -29,6 +37,8 @@ static cJSON *describe(const struct entry *entry)
                   sandbox_in_use(sandbox) ? NULL : time_format(sandbox->facts.idle_since_ms).text);
     cJSON_AddNumberToObject(json, "cpu_ms", (double)sandbox_cpu_ms(sandbox));
     cJSON_AddNumberToObject(json, "running_ms", (double)sandbox_running_ms(sandbox));
+    cJSON_AddNumberToObject(json, "memory_bytes", (double)sandbox_memory_used(sandbox));
+    cJSON_AddNumberToObject(json, "disk_bytes", (double)sandbox_disk_used(sandbox));
     return json;
 }
 
@@ -58,6 +68,51 @@ void show_sandbox(struct exchange *exchange)
 
     if (entry)
         exchange_reply(exchange, MHD_HTTP_OK, describe(entry));
+}
+
+static void on_events(struct activity_reader *reader, cJSON *events, const struct err *failure)
+{
+    auto_free struct log_request *request = CONTAINER_OF(reader, struct log_request, reader);
+
+    if (failure) {
+        exchange_fail(request->exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, "internal", "%s",
+                      failure->text);
+        return;
+    }
+
+    cJSON *json = cJSON_CreateObject();
+    json_set_text(json, "sandbox", request->sandbox);
+    cJSON_AddItemToObject(json, "events", events);
+    exchange_reply(request->exchange, MHD_HTTP_OK, json);
+}
+
+static bool is_sequence(const char *text)
+{
+    size_t digits = strspn(text, "0123456789");
+
+    return digits > 0 && digits <= MAX_SEQUENCE_DIGITS && text[digits] == '\0';
+}
+
+/* With `after`, a long poll. */
+void show_sandbox_log(struct exchange *exchange)
+{
+    auto_free char *after = exchange_query(exchange, "after");
+
+    if (after && !is_sequence(after)) {
+        exchange_fail(exchange, MHD_HTTP_BAD_REQUEST, "bad_request",
+                      "\"after\" must be 0 or the sequence of an event");
+        return;
+    }
+
+    const struct entry *entry = find_subject(exchange);
+    if (!entry)
+        return;
+
+    struct log_request *request = mem_new(struct log_request);
+    *request = (struct log_request){.reader.done = on_events, .exchange = exchange};
+    memcpy(request->sandbox, entry->sandbox->id, sizeof request->sandbox);
+    activity_read(entry->registry->activity, &request->reader, request->sandbox,
+                  after ? strtoull(after, NULL, 10) : 0, after ? NEWS_WAIT_MS : 0);
 }
 
 static void end_deletion(struct deletion *deletion)

@@ -16,7 +16,9 @@ struct command {
 };
 
 int command_doctor(int argc, char **argv);
+int command_drain(int argc, char **argv);
 int command_image(int argc, char **argv);
+int command_logs(int argc, char **argv);
 int command_ls(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_rm(int argc, char **argv);

@@ -9,6 +9,8 @@
 #include "state.h"
 
 #define MAX_REPLY (256 * MiB)
+#define RESTART_WAIT_MS 30000
+#define RETRY_US 50000
 
 struct sockaddr_un client_address(int state)
 {
@@ -20,7 +22,9 @@ struct sockaddr_un client_address(int state)
 
 static int connect_to_daemon(struct err *e)
 {
-    if (getenv("SANDBOXD_URL") && *getenv("SANDBOXD_URL"))
+    const char *url = getenv("SANDBOXD_URL");
+
+    if (url && *url)
         return err_set(e, ENOTSUP, "this version cannot reach a remote daemon; unset SANDBOXD_URL");
 
     auto_fd state = open(state_path(), O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -58,13 +62,15 @@ static cJSON *read_reply(const struct buf *reply, struct err *e)
     }
     body += 4;
 
+    const char *status = text + strlen("HTTP/1.x ");
     cJSON *json = *body ? json_parse(span_of(body), JSON_FOREIGN, e) : cJSON_CreateNull();
     if (!json) {
         err_wrap(e, "the daemon's reply is malformed");
-    } else if (text[strlen("HTTP/1.x ")] != '2') {
+    } else if (status[0] != '2') {
         const char *message = json_get_text(json_get(json, "error"), "message");
 
-        err_set(e, EREMOTE, "%s", message ? message : "the daemon refused the request");
+        err_set(e, strncmp(status, "404", 3) == 0 ? CLIENT_NOT_FOUND : EREMOTE, "%s",
+                message ? message : "the daemon refused the request");
         json_drop(&json);
         return NULL;
     }
@@ -89,4 +95,22 @@ cJSON *client_call(const char *method, const char *route, const char *subject, s
         return NULL;
     }
     return read_reply(&reply, e);
+}
+
+cJSON *client_call_again(const char *method, const char *route, const char *subject, struct err *e)
+{
+    cJSON *reply = client_call(method, route, subject, e);
+    uint64_t deadline = clock_monotonic_ms() + RESTART_WAIT_MS;
+
+    while (!reply && !client_was_refused(e) && clock_monotonic_ms() < deadline) {
+        usleep(RETRY_US);
+        *e = (struct err){0};
+        reply = client_call(method, route, subject, e);
+    }
+    return reply;
+}
+
+bool client_was_refused(const struct err *e)
+{
+    return e->code == EREMOTE || e->code == CLIENT_NOT_FOUND;
 }

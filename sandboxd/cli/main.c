@@ -14,9 +14,11 @@ static const struct usage usage = {
             "\n"
             "  run        run one command in a throwaway sandbox\n"
             "  serve      serve Managed Agents sessions and the local API\n"
+            "  drain      take no new work, and wait for the sessions to end\n"
             "  ls         list the daemon's sandboxes\n"
+            "  logs       show a sandbox's tool calls, hook output and stops\n"
             "  rm         delete sandboxes and their files\n"
-            "  sessions   show each session's sandbox, call, lease and last error\n"
+            "  sessions   show what each session is waiting for, or stop one\n"
             "  image      import, list and remove images\n"
             "  policy     check, show and list policies\n"
             "  doctor     check that this host is fit, and say how to mend it\n"
@@ -34,16 +36,12 @@ static int command_version(int argc, char **argv)
 }
 
 static const struct command commands[] = {
-    {"run", command_run},
-    {"serve", command_serve},
-    {"ls", command_ls},
-    {"rm", command_rm},
-    {"sessions", command_sessions},
-    {"image", command_image},
-    {"policy", command_policy},
-    {"doctor", command_doctor},
-    {"version", command_version},
-    {"--version", command_version},
+    {"run", command_run},           {"serve", command_serve},
+    {"drain", command_drain},       {"ls", command_ls},
+    {"logs", command_logs},         {"rm", command_rm},
+    {"sessions", command_sessions}, {"image", command_image},
+    {"policy", command_policy},     {"doctor", command_doctor},
+    {"version", command_version},   {"--version", command_version},
 };
 
 int main(int argc, char **argv)

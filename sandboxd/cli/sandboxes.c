@@ -14,6 +14,8 @@ int command_ls(int argc, char **argv)
         {"IMAGE", "image", CELL_TEXT},
         {"POLICY", "policy", CELL_TEXT},
         {"CPU TIME", "cpu_ms", CELL_DURATION},
+        {"MEMORY", "memory_bytes", CELL_SIZE},
+        {"DISK", "disk_bytes", CELL_SIZE},
         {"CREATED", "created_at", CELL_TEXT},
     };
     bool as_json =
@@ -53,7 +55,7 @@ int command_rm(int argc, char **argv)
 
         if (!reply)
             status = cli_fail(&e);
-        if (!reply && e.code != EREMOTE)
+        if (!reply && !client_was_refused(&e))
             break;
     }
     return status;

@@ -12,6 +12,9 @@ static const struct column session_columns[] = {
     {"WAITING FOR", "waiting_for", CELL_TEXT},
     {"SINCE", "waiting_ms", CELL_DURATION},
     {"LEASE", "lease_expires_in_ms", CELL_DURATION},
+    {"CPU TIME", "cpu_ms", CELL_DURATION},
+    {"MEMORY", "memory_bytes", CELL_SIZE},
+    {"DISK", "disk_bytes", CELL_SIZE},
     {"LAST ERROR", "last_error", CELL_TEXT},
 };
 
@@ -21,14 +24,33 @@ static const struct column queue_columns[] = {
     {"LAST ERROR", "last_error", CELL_TEXT},
 };
 
+static const char help[] =
+    "Usage: sandboxd sessions [--json]\n"
+    "       sandboxd sessions stop ID\n"
+    "\n"
+    "Shows the sessions that this host is serving, what each is waiting for and uses, and\n"
+    "how many more are queued. `sandboxd logs ID` shows what one has done.\n"
+    "\n"
+    "`stop` ends a session's calls, its work item and its sandbox. Its files stay.\n";
+
+static int stop_session(int argc, char **argv)
+{
+    static const struct usage usage = {.command = "sessions stop", .help = help};
+    struct err e = {0};
+
+    cli_next_flag(argc, argv, &usage);
+    cli_expect_operands(argc, argv, 1, 1, &usage);
+
+    auto_json cJSON *reply = client_call("POST", "/v1/sessions/*/stop", argv[optind], &e);
+    return reply ? EXIT_SUCCESS : cli_fail(&e);
+}
+
 int command_sessions(int argc, char **argv)
 {
-    bool as_json = cli_json_flag(
-        argc, argv, "sessions",
-        "Usage: sandboxd sessions [--json]\n"
-        "\n"
-        "Shows the sessions that this host is serving, what each is waiting for, and\n"
-        "how many more are queued.\n");
+    if (argc > 1 && strcmp(argv[1], "stop") == 0)
+        return stop_session(argc - 1, argv + 1);
+
+    bool as_json = cli_json_flag(argc, argv, "sessions", help);
     struct err e = {0};
     auto_json cJSON *reply = client_call("GET", "/v1/sessions", NULL, &e);
 

@@ -1,0 +1,80 @@
+/* `sandboxd drain`. */
+#include <unistd.h>
+
+#include "cli.h"
+#include "client.h"
+#include "io.h"
+
+#define ASK_EVERY_US 200000
+#define SAY_EVERY_MS 2000
+#define SESSIONS_NAMED 3
+
+static const struct usage usage = {
+    .command = "drain",
+    .help =
+        "Usage: sandboxd drain\n"
+        "\n"
+        "Has the daemon take no new work, and returns once its sessions have ended and every\n"
+        "sandbox has stopped with its files saved. The daemon stays up, and takes work again\n"
+        "when it is restarted. `sandboxd sessions stop ID` ends a session that takes too long.\n",
+};
+
+static void describe_wait(struct buf *out, const cJSON *reply)
+{
+    const cJSON *sessions = json_get(reply, "sessions"), *session;
+    int count = cJSON_GetArraySize(sessions), named = 0;
+    int sandboxes = cJSON_GetArraySize(json_get(reply, "sandboxes"));
+
+    if (count)
+        buf_printf(out, "%d session%s to end", count, count == 1 ? "" : "s");
+    else if (sandboxes)
+        buf_printf(out, "%d sandbox%s to stop", sandboxes, sandboxes == 1 ? "" : "es");
+    else
+        buf_add_text(out, "the last requests and writes to end");
+    cJSON_ArrayForEach (session, sessions) {
+        const char *awaited = json_get_text(session, "waiting_for");
+        const char *tool = json_get_text(session, "call");
+
+        if (named++ == SESSIONS_NAMED) {
+            buf_add_text(out, "; `sandboxd sessions` shows the rest");
+            break;
+        }
+        buf_printf(out, "; %s waits for %s", json_get_text(session, "id"),
+                   awaited ? awaited : "its release");
+        if (tool)
+            buf_printf(out, " (%s)", tool);
+    }
+}
+
+/* Each request also starts the drain, for a control plane that has been restarted since the last.
+ */
+int command_drain(int argc, char **argv)
+{
+    auto_buf struct buf said = {0};
+    uint64_t quiet_until = 0;
+
+    cli_next_flag(argc, argv, &usage);
+    cli_expect_operands(argc, argv, 0, 0, &usage);
+    for (bool first = true;; first = false) {
+        struct err e = {0};
+        auto_buf struct buf awaited = {0};
+        auto_json cJSON *reply =
+            (first ? client_call : client_call_again)("POST", "/v1/drain", NULL, &e);
+
+        if (!reply)
+            return cli_fail(&e);
+        if (cJSON_IsTrue(json_get(reply, "drained")))
+            break;
+        describe_wait(&awaited, reply);
+        if (strcmp(buf_text(&awaited), buf_text(&said)) != 0 &&
+            clock_monotonic_ms() >= quiet_until) {
+            cli_say("waiting for %s", buf_text(&awaited));
+            quiet_until = clock_monotonic_ms() + SAY_EVERY_MS;
+            buf_free(&said);
+            said = buf_take(&awaited);
+        }
+        usleep(ASK_EVERY_US);
+    }
+    cli_say("drained; the daemon takes no work until it is restarted");
+    return EXIT_SUCCESS;
+}
