@@ -242,6 +242,10 @@ static void on_connection(void *owner, struct MHD_Connection *connection, void *
 static struct MHD_Daemon *start_daemon(struct server *server, int socket,
                                        const struct tls_identity *tls)
 {
+    struct MHD_OptionItem socket_options[] = {
+        {socket >= 0 ? MHD_OPTION_LISTEN_SOCKET : MHD_OPTION_END, socket, NULL},
+        {MHD_OPTION_END, 0, NULL},
+    };
     struct MHD_OptionItem tls_options[] = {
         {tls->certificate ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, tls->certificate},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, tls->key},
@@ -255,7 +259,7 @@ static struct MHD_Daemon *start_daemon(struct server *server, int socket,
     if (socket < 0)
         flags |= MHD_USE_NO_LISTEN_SOCKET;
     return MHD_start_daemon(
-        flags, 0, NULL, NULL, on_request, server, MHD_OPTION_LISTEN_SOCKET, socket,
+        flags, 0, NULL, NULL, on_request, server, MHD_OPTION_ARRAY, socket_options,
         MHD_OPTION_NOTIFY_COMPLETED, on_completed, server, MHD_OPTION_NOTIFY_CONNECTION,
         on_connection, server, MHD_OPTION_UNESCAPE_CALLBACK, keep_escaped, NULL,
         MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT,

@@ -2,20 +2,9 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
-import path from 'node:path';
 import { test } from 'node:test';
+import { makeTree } from '../lib/image-tree.mjs';
 import { Installation, host, until } from '../lib/index.mjs';
-
-const PROGRAMS = ['/bin/sh', '/bin/cat', '/usr/bin/id', '/usr/bin/stat'];
-
-/** A root directory with a few of the host's programs, and /version holding `version`. */
-function makeTree(box, version) {
-  const tree = fs.mkdtempSync(path.join(box.dir, 'tree-'));
-  const libraries = execFileSync('ldd', PROGRAMS, { encoding: 'utf8' }).match(/\/\S+(?= \()/g);
-  execFileSync('cp', ['--parents', '-L', ...new Set([...PROGRAMS, ...libraries]), tree]);
-  fs.writeFileSync(`${tree}/version`, version);
-  return tree;
-}
 
 const tar = (tree, ...flags) =>
   execFileSync('tar', [...flags, '-C', tree, '-c', '.'], { maxBuffer: 2 ** 28 });
