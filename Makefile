@@ -64,7 +64,7 @@ runner_DIRS := runner runner/tools
 runner_USES := common
 layer_DIRS := sandboxd/layer
 layer_USES := common
-layer_LIBS := -larchive -lzstd -lz -llzma -lbz2 -lnettle -lacl
+layer_LIBS := -lmbedcrypto -larchive -lzstd -lz -llzma -lbz2 -lnettle -lacl
 
 archives = $(patsubst %,$(BUILD)/$2/%.a,$1 $($1_USES))
 

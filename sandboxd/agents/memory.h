@@ -35,8 +35,15 @@ struct memory_wait {
     /* The rest is the module's own. */
     struct memory *memory; /* NULL unless it is waiting */
     TAILQ_ENTRY(memory_wait) link;
+    enum {
+        MEMORY_WAIT_QUEUED,
+        MEMORY_WAIT_SYNCING,
+        MEMORY_WAIT_OVER
+    } phase;
     enum tool_kind tool;
-    char *path;
+    struct store *store; /* that a write went to, at `path` */
+    char *path, *note;
+    bool was_cancelled, may_undo, failed;
     struct timer deadline;
 };
 

@@ -8,6 +8,7 @@
 #include "layer_tool.h"
 #include "mem.h"
 #include "skill.h"
+#include "store.h"
 
 static int unpack(struct err *e)
 {
@@ -44,6 +45,8 @@ int main(int argc, char **argv)
     } else if (argc == 3 && strcmp(argv[1], "pack") == 0) {
         if (layer_pack(argv[2], STDOUT_FILENO, &e) < 0)
             fprintf(stderr, "%s\n", e.text);
+    } else if (argc > 1 && strcmp(argv[1], "store") == 0) {
+        return store_main(argc - 2, argv + 2);
     } else {
         fputs("sandboxd-layer is a part of sandboxd; use `sandboxd image import`\n", stderr);
         return 2;

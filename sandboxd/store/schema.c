@@ -19,9 +19,11 @@ static const char tables[] =
     "CREATE TABLE activity (sequence INTEGER PRIMARY KEY AUTOINCREMENT, sandbox TEXT NOT NULL,"
     " event TEXT NOT NULL);"
     "CREATE INDEX activity_by_sandbox ON activity (sandbox, sequence);"
-    /* What each file of a memory store was when the sandbox and the API last agreed on it. */
-    "CREATE TABLE memory_baselines (sandbox TEXT NOT NULL, store TEXT NOT NULL, path TEXT NOT NULL,"
-    " sha256 TEXT NOT NULL, memory TEXT, PRIMARY KEY (sandbox, store, path));"
+    /* What each file of a memory store was when the sandbox and the API last agreed on it.
+     * `sent` is the hash of an upload whose outcome is unknown. Either may be empty. */
+    "CREATE TABLE memory_baselines (sandbox TEXT NOT NULL, folder TEXT NOT NULL,"
+    " path TEXT NOT NULL, sha256 TEXT NOT NULL, sent TEXT NOT NULL, memory TEXT,"
+    " PRIMARY KEY (sandbox, folder, path));"
     /* Work items that the next daemon is to take up. */
     "CREATE TABLE leases (environment TEXT NOT NULL, work TEXT NOT NULL, session TEXT, token TEXT,"
     " last_heartbeat TEXT, ours_since_ms INTEGER NOT NULL,"

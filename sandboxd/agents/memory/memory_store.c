@@ -1,0 +1,184 @@
+#include "memory_store.h"
+
+/* True if that changed it. */
+static bool replace_text(char **text, const char *other)
+{
+    if (*text && other ? strcmp(*text, other) == 0 : *text == other)
+        return false;
+    free(*text);
+    *text = other ? mem_strdup(other) : NULL;
+    return true;
+}
+
+void file_set_id(struct memory_file *file, const char *id)
+{
+    replace_text(&file->id, id);
+}
+
+void file_set_back(struct memory_file *file, enum setback setback, const char *why)
+{
+    if (replace_text(&file->why, why))
+        file->is_told = false;
+    file->setback = setback;
+    file->was_replaced = false;
+}
+
+void file_set_local(struct memory_file *file, struct digest digest)
+{
+    if (digest_equal(&file->is.local, &digest))
+        return;
+    file->is.local = digest;
+    file->is_told = false;
+    file->missing_since = 0;
+    file_set_back(file, SETBACK_PASSING, NULL);
+}
+
+bool file_is_unsaved(const struct memory_file *file)
+{
+    return digest_is_set(&file->is.local) && !digest_equal(&file->is.local, &file->is.base);
+}
+
+static void free_file(void *value)
+{
+    struct memory_file *file = value;
+
+    free(file->path);
+    free(file->id);
+    free(file->why);
+    free(file);
+}
+
+struct memory_file *store_file(struct store *store, const char *path)
+{
+    struct memory_file *file = map_get(&store->files, path);
+
+    if (!file) {
+        file = mem_new(struct memory_file);
+        file->path = mem_strdup(path);
+        map_put(&store->files, path, file);
+    }
+    return file;
+}
+
+static void append(const char *path, void *file, void *context)
+{
+    struct memory_file ***next = context;
+
+    *(*next)++ = file;
+}
+
+struct memory_file **store_files(const struct store *store)
+{
+    struct memory_file **files = mem_zeroed((store->files.count + 1) * sizeof *files);
+    struct memory_file **next = files;
+
+    map_each(&store->files, append, &next);
+    return files;
+}
+
+size_t store_count_baselines(const struct store *store)
+{
+    auto_free struct memory_file **files = store_files(store);
+    size_t count = 0;
+
+    for (size_t i = 0; files[i]; i++)
+        count += digest_is_set(&files[i]->is.base);
+    return count;
+}
+
+void store_tidy(struct store *store)
+{
+    auto_free struct memory_file **files = store_files(store);
+
+    for (size_t i = 0; files[i]; i++) {
+        struct memory_file *file = files[i];
+
+        file->must_save = false;
+        if (!digest_is_set(&file->is.local) && !digest_is_set(&file->is.base) &&
+            !digest_is_set(&file->sent) && (!file->was_replaced || file->is_told))
+            free_file(map_remove(&store->files, file->path));
+    }
+}
+
+void store_reset(struct store *store)
+{
+    map_clear(&store->files, free_file);
+    store_set_problem(store, NULL);
+    replace_text(&store->mount_failure, NULL);
+    replace_text(&store->host_path, NULL);
+    store->is_loaded = store->is_mounted = false;
+}
+
+void store_warn(const struct store *store, const char *message, const char *error)
+{
+    auto_free char *text = mem_printf("%s: %s", store->id, error);
+
+    api_scope_fail(store->context->scope, message, text);
+}
+
+void store_set_problem(struct store *store, const char *problem)
+{
+    if (!replace_text(&store->problem, problem))
+        return;
+    store->problem_is_told = false;
+    if (problem)
+        store_warn(store, "a memory store's folder is left as it is", problem);
+}
+
+void store_load_baselines(struct store *store, struct db_wait *wait)
+{
+    db_run(
+        store->context->db, wait, DB_PROCESS_SAFE,
+        "SELECT path, sha256, sent, memory FROM memory_baselines WHERE sandbox = ? AND folder = ?",
+        "tt", store->context->sandbox, store->path);
+}
+
+void store_take_baselines(struct store *store, const cJSON *rows)
+{
+    const cJSON *row;
+
+    cJSON_ArrayForEach (row, rows) {
+        struct memory_file *file = store_file(store, json_get_text(row, "path"));
+
+        digest_parse(json_get_text(row, "sha256"), &file->is.base);
+        digest_parse(json_get_text(row, "sent"), &file->sent);
+        file_set_id(file, json_get_text(row, "memory"));
+    }
+    store->is_loaded = true;
+}
+
+void store_erase_baselines(struct store *store, struct db_wait *wait)
+{
+    db_run(store->context->db, wait, DB_POWER_SAFE,
+           "DELETE FROM memory_baselines WHERE sandbox = ? AND folder = ?", "tt",
+           store->context->sandbox, store->path);
+}
+
+/* Nobody else writes to a read-only store's folder, so that is its own baseline. */
+void store_save_file(struct store *store, const struct memory_file *file, struct db_wait *wait)
+{
+    const struct store_context *context = store->context;
+
+    if (store->is_read_only)
+        return;
+    if (digest_is_set(&file->is.base) || digest_is_set(&file->sent))
+        db_run(context->db, wait, DB_PROCESS_SAFE,
+               "REPLACE INTO memory_baselines (sandbox, folder, path, sha256, sent, memory)"
+               " VALUES (?, ?, ?, ?, ?, ?)",
+               "tttttt", context->sandbox, store->path, file->path, file->is.base.hex,
+               file->sent.hex, file->id);
+    else
+        db_run(context->db, wait, DB_PROCESS_SAFE,
+               "DELETE FROM memory_baselines WHERE sandbox = ? AND folder = ? AND path = ?", "ttt",
+               context->sandbox, store->path, file->path);
+}
+
+void store_agree(struct store *store, struct memory_file *file, struct digest digest)
+{
+    file->is.base = digest;
+    file->sent = (struct digest){0};
+    file->missing_since = 0;
+    if (digest_equal(&file->is.local, &digest))
+        file_set_back(file, SETBACK_PASSING, NULL);
+    store_save_file(store, file, NULL);
+}
