@@ -14,7 +14,7 @@ import {
   restartsOf,
   untilListed,
 } from '../lib/scenario.mjs';
-import { sandboxOf, startServing, untilSandbox } from '../lib/serving.mjs';
+import { sandboxOf, seconds, startServing, untilSandbox } from '../lib/serving.mjs';
 
 const MiB = 2 ** 20;
 const SAMPLE = /^(sandboxd_(\w+)(?:\{(?:\w+="[^"]*",?)+\})?) (\S+)$/;
@@ -106,7 +106,7 @@ concurrently('operations', {
       resources: { memory: '64MiB' },
       startup: { command: String.raw`printf 'staged\n\033[2Jcleared\n'` },
       finish: { command: 'echo collected' },
-      idle: { stop_after: '1s' },
+      idle: { stop_after: seconds(3) },
     };
     const { api, installation, daemon } = await startServing(t, { policy });
     const session = api.createSession({ metadata: { customer: 'private-metadata' } });
@@ -116,7 +116,7 @@ concurrently('operations', {
     await session.bash(`cat note # sk-ant-private-key ${'x'.repeat(5000)}`);
     await session.bash('head -c 200M /dev/zero | tail');
     session.endTurn();
-    await session.released();
+    await follower.output(/session\.released/);
     await follower.output(/sandbox\.stopped.*idle/);
 
     const events = jsonLines(await installation.succeed(['logs', '--json', session.id]));
