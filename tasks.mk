@@ -58,8 +58,9 @@ demo:
 
 bench:
 	@$(need_root)$(INSTALL_PACKAGES) build run test
-	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(IMAGE_TAR) >&2
+	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(IMAGE_TAR) $(NODE_MODULES) >&2
 	@$(TEST_ENV) node tests/bench/start.mjs $(IMAGE_TAR)
+	@$(TEST_ENV) node tests/bench/history.mjs
 
 lint:
 	@$(INSTALL_PACKAGES) build lint

@@ -118,6 +118,7 @@ struct sandbox {
     struct channel *preparing;
     int handles[HANDLE_COUNT];
     bool cpu_in_microseconds;
+    uint64_t last_cpu_ms; /* of a run that is ending, until the launcher has the final count */
     struct watch process;
 };
 

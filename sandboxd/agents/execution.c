@@ -232,15 +232,16 @@ static int read_input(struct execution *execution, const struct call *call, stru
     return 0;
 }
 
+/* `call` is NULL for one that is resumed. */
 static void begin(struct execution *execution, const struct call *call)
 {
     struct err e = {0};
 
-    if (!execution->resumed && call->interrupt == INTERRUPT_DONE)
+    if (call && call->interrupt == INTERRUPT_DONE)
         fail(execution, "was stopped before it started", "the session was interrupted");
     else if (workspace_enter(&execution->session->workspace, &execution->user, &e) < 0)
         on_sandbox_lost(&execution->user, &e);
-    else if (!execution->resumed && read_input(execution, call, &e) < 0)
+    else if (call && read_input(execution, call, &e) < 0)
         answer_give(execution, true, MEDIA_TEXT, span_of(e.text));
 }
 
@@ -267,7 +268,7 @@ void execution_start(struct session *session, const char *id)
     if (entry && entry->result)
         execution->phase = EXECUTION_DELIVERING;
     else
-        begin(execution, call);
+        begin(execution, entry ? NULL : call);
     session_reconsider(session);
 }
 

@@ -2,8 +2,6 @@
 
 #include <mbedtls/md.h>
 
-#define WHOLE 10000
-
 /* The same on every host and in every release, so that a session's share never changes. */
 static uint32_t position_of(const char *session)
 {
@@ -15,7 +13,7 @@ static uint32_t position_of(const char *session)
         abort();
     for (size_t i = 0; i < sizeof position; i++)
         position = position << 8 | digest[i];
-    return position % WHOLE;
+    return position % ROUTE_EVERY_SESSION;
 }
 
 static bool has_metadata(const cJSON *metadata, const struct strings *wanted)

@@ -37,6 +37,12 @@ int request_check(const struct launcher_request *request, size_t size, size_t fd
 void task_run(const struct task *task);
 void task_refuse(int socket, const struct err *e);
 
+/*
+ * rootfs.c. A private launcher would be idle while its worker makes the disk, so it mounts the
+ * layers meanwhile, and the worker finds them ready. If it fails, the worker will too, and say why.
+ */
+void rootfs_premount(int layers, const struct launcher_request *request, struct io_fds *mounts);
+
 /* sealed.c: a copy of one of our programs that nobody can change, for use inside a sandbox. */
 int sealed_copy(int programs, const char *name, struct err *e);
 

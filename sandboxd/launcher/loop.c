@@ -52,7 +52,10 @@ int disk_attach(int dir, struct loop *loop, struct err *e)
     /* The device inherits the lock, so no second one can mount a disk that is still in use. */
     if (file < 0 || flock(file, LOCK_EX | LOCK_NB) < 0)
         return err_sys(e, "lock the sandbox's disk");
-    /* Direct I/O, or the sandbox's memory would hold each page twice. */
+    /*
+     * Direct I/O. Without it, writing a page out takes another page of the sandbox's memory, and on
+     * cgroup v2 a sandbox at its limit stalls.
+     */
     return attach(file, LO_FLAGS_DIRECT_IO, loop, e);
 }
 

@@ -69,6 +69,7 @@ static void serve(const struct launcher *launcher, const struct err *broken)
 {
     static struct launcher_request request;
     static struct filter_cache cache;
+    struct io_fds premounted = {0};
 
     for (;;) {
         struct task task = {.launcher = launcher, .request = &request};
@@ -77,14 +78,17 @@ static void serve(const struct launcher *launcher, const struct err *broken)
 
         if (task.fds.count == 0) {
             if (size <= 0 && client_is_gone())
-                return;
+                break;
             continue;
         }
         if (e.code || request_check(&request, (size_t)size, task.fds.count, &e) < 0 ||
             start_worker(&task, &cache, &e) < 0)
             task_refuse(task.fds.items[0], &e);
+        else if (launcher->private && request.verb == LAUNCHER_CREATE && !premounted.count)
+            rootfs_premount(launcher->layers, &request, &premounted);
         io_fds_close(&task.fds);
     }
+    io_fds_close(&premounted);
 }
 
 static int set_up(struct launcher *launcher, int *scratch, struct err *e)

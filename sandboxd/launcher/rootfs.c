@@ -20,23 +20,48 @@
 
 static int make_stage(struct err *e)
 {
-    auto_fd stage = mount_new("tmpfs", MOUNT_INERT, e, "mode=0755");
+    auto_fd tmpfs = mount_new("tmpfs", MOUNT_INERT, e, "mode=0755");
 
-    if (stage < 0)
+    if (tmpfs < 0)
         return -1;
-    if (mkdirat(stage, EMPTY, 0755) < 0 || mount_attach(stage, AT_FDCWD, "") < 0 ||
-        fchdir(stage) < 0)
+    if (mkdirat(tmpfs, EMPTY, 0755) < 0 || mount_attach(tmpfs, AT_FDCWD, "") < 0 ||
+        fchdir(tmpfs) < 0)
         return err_sys(e, "attach the stage");
     return 0;
 }
 
-static int stage_disk(const struct loop *loop, const char *options, const char *name,
-                      const struct identity *identity, struct err *e)
+static int mount_disk(const struct loop *loop, const char *options, struct err *e)
 {
-    auto_fd disk = mount_new("ext4", MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME, e,
-                             "source=/dev/loop%u,errors=remount-ro,noinit_itable,"
-                             "no_prefetch_block_bitmaps,inode_readahead_blks=0,%s",
-                             loop->number, options);
+    return mount_new("ext4", MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME, e,
+                     "source=/dev/loop%u,errors=remount-ro,noinit_itable,"
+                     "no_prefetch_block_bitmaps,inode_readahead_blks=0,%s",
+                     loop->number, options);
+}
+
+static int mount_layer(int layers, const char *layer, struct err *e)
+{
+    struct loop loop;
+
+    if (disk_attach_layer(layers, layer, &loop, e) < 0)
+        return -1;
+    auto_fd device = loop.device;
+    return mount_disk(&loop, "ro", e);
+}
+
+void rootfs_premount(int layers, const struct launcher_request *request, struct io_fds *mounts)
+{
+    for (size_t i = 0; i < request->layer_count && mounts->count < IO_MAX_FDS; i++) {
+        int mount = mount_layer(layers, request->layers[i], &(struct err){0});
+
+        if (mount >= 0)
+            mounts->items[mounts->count++] = mount;
+    }
+}
+
+/* Takes the mount over, or passes on the failure to make it. */
+static int stage(int mount, const char *name, const struct identity *identity, struct err *e)
+{
+    auto_fd disk = mount;
 
     if (disk < 0)
         return -1;
@@ -61,14 +86,10 @@ static int stage_layers(const struct task *task, const struct record *record,
     if (layers.count == 0)
         buf_add_text(lower, EMPTY);
     for (size_t i = layers.count; i-- > 0;) {
-        struct loop loop;
         char name[24];
 
         snprintf(name, sizeof name, "%zu", i);
-        if (disk_attach_layer(task->launcher->layers, layers.items[i], &loop, e) < 0)
-            return -1;
-        auto_fd device = loop.device;
-        if (stage_disk(&loop, "ro", name, identity, e) < 0)
+        if (stage(mount_layer(task->launcher->layers, layers.items[i], e), name, identity, e) < 0)
             return err_wrap(e, "layer %s", layers.items[i]);
         buf_printf(lower, "%s/" DISK_UPPER "%s", name, i ? ":" : "");
     }
@@ -120,7 +141,7 @@ static int assemble(const struct task *task, const struct record *record, const 
     auto_buf struct buf lower = {0};
 
     /* `discard` gives the space of deleted files back to the host. */
-    if (stage_disk(disk, "discard", DISK, identity, e) < 0 ||
+    if (stage(mount_disk(disk, "discard", e), DISK, identity, e) < 0 ||
         stage_layers(task, record, identity, &lower, e) < 0)
         return -1;
     if (mkdir("root", 0755) < 0 || act_as(identity->root) < 0)

@@ -12,8 +12,9 @@ uint64_t sandbox_cpu_ms(const struct sandbox *sandbox)
 {
     int counter = sandbox->handles[HANDLE_CPU];
 
-    return sandbox->facts.cpu_ms +
-           (counter < 0 ? 0 : cpu_counter_ms(counter, sandbox->cpu_in_microseconds));
+    return sandbox->facts.cpu_ms + (counter < 0
+                                        ? sandbox->last_cpu_ms
+                                        : cpu_counter_ms(counter, sandbox->cpu_in_microseconds));
 }
 
 uint64_t sandbox_running_ms(const struct sandbox *sandbox)

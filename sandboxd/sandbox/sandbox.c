@@ -174,7 +174,8 @@ static void on_found_dead(struct sandbox *sandbox)
 
 static void on_ended(struct sandbox *sandbox, const struct launcher_reply *reply)
 {
-    sandbox->facts.cpu_ms += reply->cpu_ms;
+    sandbox->facts.cpu_ms += MAX(reply->cpu_ms, sandbox->last_cpu_ms);
+    sandbox->last_cpu_ms = 0;
     sandbox->facts.disk_bytes = reply->disk_bytes;
     sandbox->facts.running_ms = sandbox_running_ms(sandbox);
     sandbox->facts.run_started_ms = 0;
@@ -221,6 +222,7 @@ static void begin_ending(struct sandbox *sandbox, enum sandbox_state state)
                    sandbox->reason->code == SANDBOX_ASKED_TO_STOP;
 
     sandbox->wants_stop = sandbox->lacks_shares = false;
+    sandbox->last_cpu_ms = sandbox_cpu_ms(sandbox) - sandbox->facts.cpu_ms;
     sandbox->facts.disk_bytes = sandbox_disk_used(sandbox);
     drop_handles(sandbox);
     set_state(sandbox, state);

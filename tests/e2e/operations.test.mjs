@@ -106,7 +106,7 @@ concurrently('operations', {
       resources: { memory: '64MiB' },
       startup: { command: String.raw`printf 'staged\n\033[2Jcleared\n'` },
       finish: { command: 'echo collected' },
-      idle: { stop_after: seconds(3) },
+      idle: { stop_after: seconds(1) },
     };
     const { api, installation, daemon } = await startServing(t, { policy });
     const session = api.createSession({ metadata: { customer: 'private-metadata' } });

@@ -19,6 +19,12 @@ test('a command that is killed for memory says so', async (t) => {
   assert.equal((await neighbour.bash('echo $shell')).text, 'same');
 });
 
+test("writing far more than fits in a session's memory kills nothing", async (t) => {
+  const { api } = await startServing(t, { policy: { resources: { memory: '32MiB' } } });
+  const copy = 'dd if=/dev/zero of=big bs=1M count=256 status=none && cp big copy && cmp big copy';
+  assert.equal((await api.createSession().bash(`${copy} && echo same`)).text, 'same');
+});
+
 for (const [budget, command] of [
   ['cpu_time', 'while :; do :; done'],
   ['lifetime', 'sleep 1000'],

@@ -1,10 +1,10 @@
 // Webhooks, and the TCP listeners that take them.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
 import { once } from 'node:events';
 import fs from 'node:fs';
 import net from 'node:net';
 import test from 'node:test';
+import { makeCertificate } from '../lib/certificate.mjs';
 import { Configured } from '../lib/configured.mjs';
 import { Installation, sleep, until } from '../lib/index.mjs';
 import { startServing } from '../lib/serving.mjs';
@@ -134,20 +134,15 @@ test('slow clients keep nobody out, and are cut off', async (t) => {
   await until(() => open() === 0, { timeoutMs: 20_000 });
 });
 
-function makeCertificate(installation, name) {
-  const stem = `${installation.dir}/${name}`;
-  const tls = { cert_file: `${stem}.pem`, key_file: `${stem}.key` };
-  const words = `req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=${name}
-    -addext subjectAltName=IP:127.0.0.1`.split(/\s+/);
-  const files = ['-out', tls.cert_file, '-keyout', tls.key_file];
-  execFileSync('openssl', [...words, ...files], { stdio: 'pipe' });
-  return { tls, ca: fs.readFileSync(tls.cert_file) };
+function listenerIdentity(installation, name) {
+  const { cert, key } = makeCertificate(`${installation.dir}/${name}`, 'IP:127.0.0.1');
+  return { tls: { cert_file: cert, key_file: key }, ca: fs.readFileSync(cert) };
 }
 
 test('both listeners speak TLS, and a reload renews the certificate', async (t) => {
   const box = await Configured.for(t);
-  const first = makeCertificate(box.installation, 'first');
-  const second = makeCertificate(box.installation, 'second');
+  const first = listenerIdentity(box.installation, 'first');
+  const second = listenerIdentity(box.installation, 'second');
   const environments = [box.entry(undefined, { secret })];
   const settings = (tls) => ({ listen: ANY_PORT, webhook_listen: ANY_PORT, environments, tls });
   const daemon = await box.start(settings(first.tls));

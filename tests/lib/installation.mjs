@@ -163,10 +163,10 @@ export class Installation {
   }
 
   /** Starts the daemon and does not wait for it. With `api`, it serves that stand-in. */
-  spawnServe({ api, policy, args = [], env, logFormat = 'json' } = {}) {
+  spawnServe({ api, policy, args = [], env, through = [], logFormat = 'json' } = {}) {
     const flags = ['--log-format', logFormat, ...this.#policyFlags(policy), ...args];
     const options = { env: { ...api?.workerEnv(), ...env } };
-    const daemon = this.#start(Daemon, [command, 'serve', ...flags], options);
+    const daemon = this.#start(Daemon, [...through, command, 'serve', ...flags], options);
     daemon.endInput();
     return daemon;
   }
