@@ -3,6 +3,7 @@ import { check } from './wire.mjs';
 
 const VERSIONS = ['2026-10-21', '2023-06-01'];
 const BETA = 'managed-agents-2026-04-01';
+const MEMORY_BETA = 'agent-memory-2026-07-22';
 
 /** Gives {type: "key", environment}, {type: "token", environment, item}, or undefined. */
 export function identify(api, headers) {
@@ -15,11 +16,12 @@ export function identify(api, headers) {
   return undefined;
 }
 
-function checkHeaders({ method, headers, bytes }) {
+function checkHeaders({ method, headers, bytes }, route) {
   check(!headers['x-api-key'], 'x-api-key must not be sent with a bearer credential', 401);
   check(VERSIONS.includes(headers['anthropic-version']), 'anthropic-version: missing or unknown');
   const betas = (headers['anthropic-beta'] ?? '').split(/\s*,\s*/);
-  check(betas.includes(BETA), `anthropic-beta: must include ${BETA}`);
+  const beta = route?.isForMemory ? MEMORY_BETA : BETA;
+  check(betas.includes(beta), `anthropic-beta: must include ${beta}`);
   const hasLength = 'content-length' in headers || 'transfer-encoding' in headers;
   check(method !== 'POST' || hasLength, 'content-length: required', 411);
   const isJson = /^application\/json(;|$)/.test(headers['content-type'] ?? '');
@@ -27,6 +29,7 @@ function checkHeaders({ method, headers, bytes }) {
 }
 
 function checkScope(credential, { route, environment, item, session }) {
+  if (route.isForMemory) return;
   check(credential.environment === environment, 'the credential is for another environment', 403);
   if (credential.type === 'key') return;
   check(!route.keyOnly, 'this endpoint needs the environment key', 403);
@@ -36,7 +39,7 @@ function checkScope(credential, { route, environment, item, session }) {
 
 export function admit(request, credential, target) {
   check(credential, 'invalid bearer token', 401);
-  checkHeaders(request);
+  checkHeaders(request, target.route);
   check(target.found, `not found: ${request.method} ${request.path}`, 404);
   checkScope(credential, target);
   for (const name of request.query.keys())

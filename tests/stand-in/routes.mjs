@@ -1,5 +1,6 @@
 // The endpoints: what each one accepts, and what it does.
 import { HISTORY_FILTERS } from './event-log.mjs';
+import { MEMORY_ROUTES } from './memory.mjs';
 import { check, checkFields, integerParameter, page } from './wire.mjs';
 
 const WORK = '/v1/environments/(?<environment>[^/]+)/work';
@@ -83,6 +84,7 @@ const ROUTES = [
     line: `POST ${SESSION}/events`,
     handle: ({ session, request }) => ({ data: session.receive(request.body) }),
   },
+  ...MEMORY_ROUTES,
 ].map((route) => ({ parameters: [], ...route, pattern: new RegExp(`^${route.line}$`) }));
 
 export const KINDS = ROUTES.map((route) => route.kind);
@@ -92,6 +94,7 @@ export function resolve(api, method, path) {
   const line = `${method} ${path}`;
   const route = ROUTES.find(({ pattern }) => pattern.test(line));
   if (!route) return { found: false };
+  if (route.isForMemory) return { route, found: true };
   const ids = route.pattern.exec(line).groups;
   if (ids.session) {
     const session = api.sessions.find(({ id }) => encodeURIComponent(id) === ids.session);

@@ -25,6 +25,8 @@ export class Session {
   calls = new Map();
   /** Results that came for a call that was already answered or closed. */
   duplicates = [];
+  /** From a MemoryStore's `resource`. Set it before the test first waits. */
+  resources = [];
   #work;
 
   /** `work` holds WorkItem options for each of its items. */
@@ -47,7 +49,7 @@ export class Session {
       metadata: this.metadata,
       async_tools: { type: this.asyncTools ? 'enabled' : 'disabled' },
       agent: { type: 'agent', id: 'agent_stand_in', multiagent: null, skills: [] },
-      resources: [],
+      resources: this.resources,
     };
   }
 

@@ -19,6 +19,8 @@ char *notes_after_write(struct store *store, const char *path, bool was_synced, 
         return mem_printf(NOT_CONFIRMED, "no answer came in time");
     if (store->problem)
         return mem_printf(ONLY_HERE, store->problem);
+    if (!store->was_scanned)
+        return mem_printf(NOT_CONFIRMED, "the sync was cut off");
     if (is_marker && store->marker_was_restored)
         return mem_printf(NOT_MADE, "this file marks the folder as a memory store");
     if (file && (file->was_replaced || file_is_unsaved(file))) {

@@ -2,8 +2,6 @@
  */
 #include "memory_sync.h"
 
-#define BAD_REPLY "the folder cannot sync: the list of its files is malformed"
-
 static char *marker_text(const struct store *store)
 {
     return mem_printf("version 1\n%s", store->id);
@@ -176,21 +174,20 @@ static void on_scanned(struct sync *sync, struct span reply)
 
     sync->scanned_at = loop_now();
     map_each(&store->files, drop_unseen, NULL);
-    if (count < 0) {
-        sync_fail_folder(sync, BAD_REPLY);
-    } else if (!is_marked && (store->is_read_only || sync->guards_marker)) {
-        store->marker_was_restored = true;
-        stamp(sync, reply);
-    } else if (is_wiped && !store->is_read_only) {
-        if (sync->kind == SYNC_UPLOAD)
-            sync_finish(sync);
-        else
-            start_afresh(sync);
-    } else if (!is_marked) {
-        sync_fail_folder(sync, "the folder cannot sync without its original " STORE_MARKER " file");
-    } else {
+    store->was_scanned = true;
+    store->marker_was_restored = !is_marked && sync->guards_marker;
+    if (count < 0)
+        sync_fail_folder(sync, "the folder cannot sync: the list of its files is malformed");
+    else if (is_wiped && sync->kind == SYNC_UPLOAD)
+        sync_finish(sync);
+    else if (is_wiped && !store->is_read_only)
+        start_afresh(sync);
+    else if (is_marked)
         go_on(sync);
-    }
+    else if (store->is_read_only || sync->guards_marker)
+        stamp(sync, reply);
+    else
+        sync_fail_folder(sync, "the folder cannot sync without its original " STORE_MARKER " file");
 }
 
 void scan_start(struct sync *sync)

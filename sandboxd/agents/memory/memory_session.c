@@ -1,6 +1,6 @@
 /*
- * When a session's stores sync. They do so side by side, in rounds, one round at a time; whoever
- * needs the folders as they are now waits for the end of the next round to begin.
+ * When a session's stores sync. They do so side by side, in rounds, one round at a time. A call's
+ * result waits for the first round that begins after the call has ended.
  */
 #include <sys/param.h>
 
@@ -64,15 +64,10 @@ static void want_due_syncs(struct memory *memory)
 static void on_wait_over(struct timer *timer)
 {
     struct memory_wait *wait = CONTAINER_OF(timer, struct memory_wait, deadline);
-    struct memory *memory = wait->memory;
     auto_free char *note = wait->note;
     bool failed = wait->failed;
 
     wait->note = NULL;
-    if (wait->phase != MEMORY_WAIT_OVER && wait->store)
-        note = notes_after_write(wait->store, wait->path, false, &failed);
-    else if (wait->phase != MEMORY_WAIT_OVER)
-        note = notes_after_command(memory->stores, memory->count, wait->was_cancelled);
     memory_abandon(wait);
     wait->done(wait, note, failed);
 }
@@ -87,6 +82,11 @@ static void end_wait(struct memory_wait *wait, bool was_synced)
     else if (wait->tool == TOOL_BASH)
         wait->note = notes_after_command(memory->stores, memory->count, wait->was_cancelled);
     timer_start(&wait->deadline, 0, on_wait_over);
+}
+
+static void on_wait_overdue(struct timer *timer)
+{
+    end_wait(CONTAINER_OF(timer, struct memory_wait, deadline), false);
 }
 
 static void join_round(struct memory_wait *wait)
@@ -309,7 +309,8 @@ void memory_after_call(struct memory *memory, struct memory_wait *wait, struct s
 
     bool must_wait = tool == TOOL_BASH ? await_command(memory, was_cancelled) : wait->store != NULL;
     if (must_wait && can_sync) {
-        timer_start(&wait->deadline, wait->store ? WRITE_LIMIT_MS : COMMAND_LIMIT_MS, on_wait_over);
+        timer_start(&wait->deadline, wait->store ? WRITE_LIMIT_MS : COMMAND_LIMIT_MS,
+                    on_wait_overdue);
     } else {
         end_wait(wait, false);
         want_due_syncs(memory);

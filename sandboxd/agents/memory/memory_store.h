@@ -8,7 +8,7 @@
 #include "memory_rules.h"
 #include "sandbox.h"
 
-/* Each includes those before it. */
+/* Of two that are wanted, the later one serves for both. */
 enum sync_kind {
     SYNC_NONE,
     SYNC_UPLOAD, /* leaves the folder as it is */
@@ -64,8 +64,8 @@ struct store {
     struct sync *sync;     /* NULL between syncs */
     uint64_t full_sync_at; /* by loop_now() */
     bool is_loaded, is_mounted;
-    bool marker_was_restored;
-    char *problem; /* why the folder cannot sync, or NULL */
+    bool was_scanned, marker_was_restored; /* by the last sync */
+    char *problem;                         /* why the folder cannot sync, or NULL */
     bool problem_is_told;
     char *mount_failure; /* for the next call to report */
 };

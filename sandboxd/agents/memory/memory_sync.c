@@ -80,7 +80,9 @@ bool sync_check_sandbox(struct sync *sync)
 
     if (sandbox && sandbox->state == SANDBOX_RUNNING && !sandbox_is_ending(sandbox))
         return true;
-    sync_fail(sync, "the sandbox was stopped");
+    /* It counts for nothing, and the next run of the sandbox gets another. */
+    sync->kind = SYNC_NONE;
+    sync_finish(sync);
     return false;
 }
 
@@ -216,6 +218,6 @@ void sync_start(struct store *store)
         .answered = on_folder_answered, .path = store->path, .host_path = store->host_path};
     store->sync = sync;
     store->wanted = SYNC_NONE;
-    store->wants_restore = store->guards_marker = store->marker_was_restored = false;
+    store->wants_restore = store->guards_marker = store->was_scanned = false;
     timer_start(&sync->timer, 0, begin);
 }
