@@ -89,6 +89,8 @@ int file_call_fail_path(struct file_call *call, int code)
         return refuse(call, "not a regular file", "");
     case ENOTDIR:
         return refuse(call, "not a directory", "");
+    case EROFS:
+        return refuse(call, "inside a read-only directory", "");
     case ENAMETOOLONG:
         return refuse(call, BAD_PATH, "");
     default:

@@ -171,6 +171,7 @@ struct agents *agents_start(struct registry *registry, const struct settings *se
         else
             lease_forget(agents->db, json_get_text(row, "environment"), json_get_text(row, "work"));
     }
+    memory_forget_strays(registry);
     keep_house(&agents->housekeeping);
     agents_reconsider(agents);
     return agents;

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "db.h"
+#include "registry.h"
 #include "runner_protocol.h"
 #include "sandbox.h"
 
@@ -69,3 +69,5 @@ void memory_close(struct memory *memory);
 
 /* A sandbox is being deleted: removes whatever is kept for it on the host. */
 void memory_forget_sandbox(struct db *db, const char *sandbox);
+/* At start: finishes what the last daemon was killed in the middle of. */
+void memory_forget_strays(const struct registry *registry);

@@ -222,8 +222,8 @@ const ON_ONE_DAEMON = {
   async 'a read-only store yields to nothing inside, and follows the API'({ api, installation }) {
     const memory = attach(api, { '/dir/a': 'old', '/b': 'old' }, { access: 'read_only' });
     const { store, session, sh, files } = memory;
-    assertFailed(await memory.write('new', 'local'), /EROFS|read-only/);
-    assertFailed(await memory.edit('b', 'old', 'local'), /EROFS|read-only/);
+    assertFailed(await memory.write('new', 'local'), /inside a read-only directory/);
+    assertFailed(await memory.edit('b', 'old', 'local'), /inside a read-only directory/);
     assert.equal(await sh('sudo touch /mnt/memory/beside && echo is root'), 'is root');
     for (const command of ['touch new', 'rm b', 'chmod 666 b', 'tee dir/a <<< local'])
       assert.match(await sh(`sudo ${command}`), /Read-only file system/);

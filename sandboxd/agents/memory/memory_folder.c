@@ -186,3 +186,8 @@ void folder_remove_from_host(const char *sandbox)
     work->path = mem_printf(HOST_FOLDERS "/%s", sandbox);
     chore_start(&work->removal, &steps, work);
 }
+
+void folder_list_on_host(struct strings *sandboxes)
+{
+    io_list_dir(AT_FDCWD, HOST_FOLDERS, sandboxes);
+}

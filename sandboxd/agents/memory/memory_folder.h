@@ -36,3 +36,5 @@ char *folder_host_path(const char *sandbox, size_t index);
 int folder_make_on_host(const char *host_path, struct err *e);
 /* Removes all of a sandbox's folders, on the thread pool. */
 void folder_remove_from_host(const char *sandbox);
+/* Adds the ids of the sandboxes that have folders. */
+void folder_list_on_host(struct strings *sandboxes);

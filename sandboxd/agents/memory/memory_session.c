@@ -381,3 +381,13 @@ void memory_forget_sandbox(struct db *db, const char *sandbox)
            sandbox);
     folder_remove_from_host(sandbox);
 }
+
+void memory_forget_strays(const struct registry *registry)
+{
+    auto_strings struct strings sandboxes = {0};
+
+    folder_list_on_host(&sandboxes);
+    for (size_t i = 0; i < sandboxes.count; i++)
+        if (!registry_find(registry, sandboxes.items[i]))
+            memory_forget_sandbox(registry->db, sandboxes.items[i]);
+}

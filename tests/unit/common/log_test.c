@@ -75,7 +75,7 @@ static void a_json_line_has_the_fields_that_are_set(void **state)
 static void every_text_field_is_scrubbed(void **state)
 {
     const char *s = "sk-ant-hidden";
-    const struct log_fields fields = {s, s, s, s, s, s, s, s, s, s, s, 0, 0};
+    const struct log_fields fields = {s, s, s, s, s, s, s, s, s, s, s, s, 0, 0};
 
     for (int json = 0; json < 2; json++) {
         auto_free char *line = line_of(json, LOG_INFO, &fields, &(struct log_fields){0});
