@@ -21,7 +21,7 @@ function checkHeaders({ method, headers, bytes }, route) {
   check(VERSIONS.includes(headers['anthropic-version']), 'anthropic-version: missing or unknown');
   const betas = (headers['anthropic-beta'] ?? '').split(/\s*,\s*/);
   const beta = route?.isForMemory ? MEMORY_BETA : BETA;
-  check(betas.includes(beta), `anthropic-beta: must include ${beta}`);
+  check(route?.isForSkills || betas.includes(beta), `anthropic-beta: must include ${beta}`);
   const hasLength = 'content-length' in headers || 'transfer-encoding' in headers;
   check(method !== 'POST' || hasLength, 'content-length: required', 411);
   const isJson = /^application\/json(;|$)/.test(headers['content-type'] ?? '');
@@ -29,7 +29,7 @@ function checkHeaders({ method, headers, bytes }, route) {
 }
 
 function checkScope(credential, { route, environment, item, session }) {
-  if (route.isForMemory) return;
+  if (route.isForMemory || route.isForSkills) return;
   check(credential.environment === environment, 'the credential is for another environment', 403);
   if (credential.type === 'key') return;
   check(!route.keyOnly, 'this endpoint needs the environment key', 403);

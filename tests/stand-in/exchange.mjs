@@ -43,6 +43,10 @@ function send(request, response, { status, json, text }, headers) {
     json.subscribe(response);
     return;
   }
+  if (Buffer.isBuffer(json)) {
+    response.writeHead(status, { 'content-type': 'application/zip', ...headers }).end(json);
+    return;
+  }
   const type = text === undefined ? 'application/json' : 'text/html';
   response.writeHead(status, { 'content-type': type, ...headers });
   response.end(text ?? JSON.stringify(json));

@@ -10,6 +10,7 @@ import { Session } from './session.mjs';
 export class StandIn {
   environments = [];
   sessions = [];
+  skills = [];
   faults = [];
   /**
    * Every request in order of arrival: {id, at, kind, method, path, query, headers, bytes, body,

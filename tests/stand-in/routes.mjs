@@ -1,6 +1,7 @@
 // The endpoints: what each one accepts, and what it does.
 import { HISTORY_FILTERS } from './event-log.mjs';
 import { MEMORY_ROUTES } from './memory.mjs';
+import { SKILL_ROUTES } from './skills.mjs';
 import { check, checkFields, integerParameter, page } from './wire.mjs';
 
 const WORK = '/v1/environments/(?<environment>[^/]+)/work';
@@ -33,7 +34,7 @@ function stop({ item, request: { body = {} } }) {
 
 /**
  * `kind` names the endpoint in the request log and in faults. `keyOnly` refuses a sessions token.
- * `handle` gives the JSON reply, or the events to stream.
+ * `handle` gives the JSON reply, an archive's bytes, or the events to stream.
  */
 const ROUTES = [
   {
@@ -85,6 +86,7 @@ const ROUTES = [
     handle: ({ session, request }) => ({ data: session.receive(request.body) }),
   },
   ...MEMORY_ROUTES,
+  ...SKILL_ROUTES,
 ].map((route) => ({ parameters: [], ...route, pattern: new RegExp(`^${route.line}$`) }));
 
 export const KINDS = ROUTES.map((route) => route.kind);
@@ -94,7 +96,7 @@ export function resolve(api, method, path) {
   const line = `${method} ${path}`;
   const route = ROUTES.find(({ pattern }) => pattern.test(line));
   if (!route) return { found: false };
-  if (route.isForMemory) return { route, found: true };
+  if (route.isForMemory || route.isForSkills) return { route, found: true };
   const ids = route.pattern.exec(line).groups;
   if (ids.session) {
     const session = api.sessions.find(({ id }) => encodeURIComponent(id) === ids.session);

@@ -29,12 +29,16 @@ export class Session {
   resources = [];
   #work;
 
-  /** `work` holds WorkItem options for each of its items. */
-  constructor(environment, { id = newId('sesn'), metadata = {}, asyncTools = false, work } = {}) {
+  /** `work` holds WorkItem options for each of its items; `agent`, `skills` and `multiagent`. */
+  constructor(
+    environment,
+    { id = newId('sesn'), metadata = {}, asyncTools = false, agent, work } = {},
+  ) {
     this.environment = environment;
     this.id = id;
     this.metadata = metadata;
     this.asyncTools = asyncTools;
+    this.agent = { type: 'agent', id: 'agent_stand_in', multiagent: null, skills: [], ...agent };
     this.#work = work;
     this.enqueue();
   }
@@ -48,7 +52,7 @@ export class Session {
       archived_at: this.archivedAt,
       metadata: this.metadata,
       async_tools: { type: this.asyncTools ? 'enabled' : 'disabled' },
-      agent: { type: 'agent', id: 'agent_stand_in', multiagent: null, skills: [] },
+      agent: this.agent,
       resources: this.resources,
     };
   }
