@@ -44,8 +44,10 @@ void agents_note_start_failure(struct agents *agents)
     agents->counters.start_failures++;
 }
 
-static bool is_fit(struct agents *agents)
+bool agents_take_work(struct agents *agents)
 {
+    if (agents->draining)
+        return false;
     if (agents->start_failures < TOLERATED_START_FAILURES)
         return true;
     if (!timer_is_set(&agents->recuperating)) {
@@ -70,7 +72,7 @@ static void retire_released_sandboxes(struct agents *agents)
 static void poll_queues(struct timer *timer)
 {
     struct agents *agents = CONTAINER_OF(timer, struct agents, reconsidering);
-    int64_t free_slots = !agents->draining && is_fit(agents) ? agents_free_slots(agents) : 0;
+    int64_t free_slots = agents_take_work(agents) ? agents_free_slots(agents) : 0;
 
     if (agents->draining)
         retire_released_sandboxes(agents);

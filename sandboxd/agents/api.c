@@ -24,9 +24,9 @@ static void send_request(struct api_call *call)
     const struct api_scope *scope = call->scope;
     auto_strings struct strings headers = {0};
 
-    call->used_token = scope->token && !request->needs_key;
-    add_header(&headers, "Authorization: Bearer ",
-               call->used_token ? scope->token : scope->account->key);
+    free(call->token);
+    call->token = scope->token && !request->needs_key ? mem_strdup(scope->token) : NULL;
+    add_header(&headers, "Authorization: Bearer ", call->token ? call->token : scope->account->key);
     strings_add(&headers, "anthropic-version: " API_VERSION);
     if (!request->beta || *request->beta)
         add_header(&headers, "anthropic-beta: ", request->beta ? request->beta : BETA_AGENTS);
@@ -83,14 +83,26 @@ static enum api_verdict judge(const struct transfer *transfer, const cJSON *body
 /* A server may quote the credential in a form that the log's patterns do not know. */
 static void blot_out(char *text, const char *secret)
 {
-    for (char *found; secret && strlen(secret) >= 8 && (found = strstr(text, secret));)
-        memset(found, '*', strlen(secret));
+    size_t length = secret ? strlen(secret) : 0;
+
+    for (; length >= 8 && (text = strstr(text, secret)); text += length)
+        memset(text, '*', length);
 }
 
 static void set_last_error(struct api_scope *scope, const char *what, const char *error)
 {
     free(scope->last_error);
     scope->last_error = mem_printf("%s: %s", what, error);
+}
+
+/* Tokens expire and cannot be renewed, and the key is accepted in their place. */
+static void drop_token(struct api_scope *scope, const char *refused)
+{
+    if (!scope->token || strcmp(scope->token, refused) != 0)
+        return;
+    log_warning(&scope->about, "the session token was refused; using the environment key");
+    free(scope->token);
+    scope->token = NULL;
 }
 
 static void finish(struct api_call *call, struct api_reply *reply, const char *problem)
@@ -107,7 +119,7 @@ static void finish(struct api_call *call, struct api_reply *reply, const char *p
     if (problem) {
         log_add_scrubbed(&message, problem);
         buf_reserve(&message, 0);
-        blot_out(message.data, scope->token);
+        blot_out(message.data, call->token);
         blot_out(message.data, scope->account->key);
         reply->message = message.data;
         reply->retry_after_ms = read_retry_after(&call->transfer);
@@ -124,11 +136,9 @@ static void finish(struct api_call *call, struct api_reply *reply, const char *p
         scope->account->failures++;
     }
 
-    /* Tokens expire and cannot be renewed, and the key is accepted in their place. */
-    if (reply->status == 401 && call->used_token && !call->request.needs_token) {
-        log_warning(&scope->about, "the session token was refused; using the environment key");
-        free(scope->token);
-        scope->token = NULL;
+    if (reply->status == 401 && reply->verdict == API_REFUSED && call->token &&
+        !call->request.needs_token) {
+        drop_token(scope, call->token);
         send_request(call);
         return;
     }
@@ -219,7 +229,8 @@ void api_close(struct api_call *call)
     http_close(&call->transfer);
     parsing_abandon(&call->parsing);
     free(call->url);
-    call->url = NULL;
+    free(call->token);
+    call->url = call->token = NULL;
     call->scope = NULL;
 }
 

@@ -69,7 +69,7 @@ struct api_call {
     struct api_scope *scope; /* NULL while it is closed */
     struct api_request request;
     char *url;
-    bool used_token;
+    char *token; /* that it was sent with; the scope may have another by now */
     struct transfer transfer;
     struct parsing parsing;
 };

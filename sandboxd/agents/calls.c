@@ -48,6 +48,12 @@ bool call_needs_confirmation(const struct call *call)
     return call->permission == PERMISSION_ASK && call->confirmation == CONFIRMATION_NONE;
 }
 
+bool call_waits_for_user(const struct call *call)
+{
+    return call->name ? call_needs_confirmation(call)
+                      : call_is_awaited(call) && call->confirmation == CONFIRMATION_NONE;
+}
+
 static void leave_list(struct calls *calls, struct call *call)
 {
     if (call->is_open)

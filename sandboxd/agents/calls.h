@@ -84,6 +84,8 @@ bool calls_thread_ended(const struct calls *calls, const char *thread);
 bool call_is_awaited(const struct call *call);
 bool call_is_denied(const struct call *call);
 bool call_needs_confirmation(const struct call *call);
+/* Also true of a call that the service runs itself, as an MCP server's, and lists as blocking. */
+bool call_waits_for_user(const struct call *call);
 
 /* Whether this host answers a call of that name. */
 typedef bool call_owner_test(const void *context, const struct call *call);

@@ -31,7 +31,7 @@ static struct standing standing_of(const struct session *session)
     if (!session->feed.is_current)
         return (struct standing){"connecting", "the event stream", .since = session->active_at};
     TAILQ_FOREACH (call, &calls->open, link) {
-        if (call->name && call_needs_confirmation(call))
+        if (call_waits_for_user(call))
             return (struct standing){"waiting", "a confirmation", call->id, call->name,
                                      session->active_at};
         if (call->name && call_is_awaited(call) && !session_owns_call(session, call))

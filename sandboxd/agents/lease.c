@@ -65,6 +65,14 @@ static void lose(struct lease *lease, const char *reason)
     discard(lease);
 }
 
+/* For a loss that no other worker is the cause of. */
+static void fail(struct lease *lease, const char *reason)
+{
+    if (lease->state == LEASE_TAKING)
+        queue_note_failed_claim(lease->queue, reason);
+    lose(lease, reason);
+}
+
 static void send_stop(struct timer *timer);
 
 static void on_stopped(struct api_call *call, const struct api_reply *reply)
@@ -124,6 +132,8 @@ static void on_extended(struct lease *lease, const cJSON *heartbeat)
     uint64_t ttl_ms = ttl_of(heartbeat), age_ms = loop_now() - lease->sent_at;
     uint64_t interval_ms = MIN(ttl_ms / 3, LONGEST_BEAT_INTERVAL_MS);
 
+    if (!lease->session)
+        lease->queue->failed_claims.count = 0;
     enter(lease, LEASE_HELD, MIN(ttl_ms / 10, 1000));
     set_heartbeat(lease, json_get_text(heartbeat, "last_heartbeat"));
     lease->expires_at = lease->sent_at + ttl_ms;
@@ -183,7 +193,7 @@ static void on_beaten(struct api_call *call, const struct api_reply *reply)
         on_mismatch(lease,
                     json_get(json_get(json_get(reply->json, "error"), "details"), "current_state"));
     } else if (reply->verdict == API_REFUSED) {
-        lose(lease, "the API refused its heartbeat");
+        fail(lease, "the API refused its heartbeat");
     } else {
         uint64_t left_ms = lease->expires_at - MIN(loop_now(), lease->expires_at);
         uint64_t wait_ms = backoff_next(&lease->backoff, reply);
@@ -204,7 +214,7 @@ static void beat(struct timer *timer)
 
     lease->sent_at = loop_now();
     if (lease->sent_at >= lease->expires_at) {
-        lose(lease, "no heartbeat got through in time");
+        fail(lease, "no heartbeat got through in time");
         return;
     }
     /* Half of what is left, so that a request that hangs leaves time for another. */
@@ -244,6 +254,7 @@ static void on_acked(struct api_call *call, const struct api_reply *reply)
         take(lease, LEASE_TAKING);
     } else {
         log_warning(&lease->scope.about, "work item dropped", .reason = "its ack failed");
+        queue_note_failed_claim(lease->queue, "its ack failed");
         discard(lease);
     }
 }

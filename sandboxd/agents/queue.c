@@ -9,6 +9,9 @@
 /* How long polls may fail, and items may wait for a full host, before it counts as unhealthy. */
 #define TOLERATED_FAILING_MS 30000
 #define TOLERATED_FULL_MS 600000
+/* Items that could not be taken count against health once there are this many, for this long. */
+#define TOLERATED_FAILED_CLAIMS 3
+#define FAILED_CLAIMS_COUNT_MS 60000
 /* A 404 can be a stale entry in the queue; several in a row mean a wrong environment id. */
 #define TOLERATED_NOT_FOUND 5
 #define DEPTH_INTERVAL_MS 3000
@@ -76,6 +79,7 @@ static void on_polled(struct api_call *call, const struct api_reply *reply)
             timer_start(&queue->resting, LEAST_EMPTY_POLL_MS - took_ms, on_rested);
     } else if (!lease_claim(queue, reply->json, reply->request_id)) {
         api_scope_fail(&queue->scope, "a work item is malformed", "it has no usable id");
+        queue_note_failed_claim(queue, "it is malformed");
         timer_start(&queue->resting, backoff_next(&queue->backoff, NULL), on_rested);
         return;
     }
@@ -106,6 +110,13 @@ void queue_wake(struct queue *queue)
     agents_reconsider(queue->agents);
 }
 
+void queue_note_failed_claim(struct queue *queue, const char *why)
+{
+    queue->failed_claims.count++;
+    queue->failed_claims.last_at = loop_now();
+    queue->failed_claims.why = why;
+}
+
 int queue_check_health(const struct queue *queue, struct err *e)
 {
     const char *environment = queue->account.environment;
@@ -117,6 +128,10 @@ int queue_check_health(const struct queue *queue, struct err *e)
     if (queue->failing_since && loop_now() - queue->failing_since >= TOLERATED_FAILING_MS)
         return err_set(e, EIO, "polls for %s are failing: %s", environment,
                        queue->scope.last_error);
+    if (queue->failed_claims.count >= TOLERATED_FAILED_CLAIMS &&
+        loop_now() - queue->failed_claims.last_at < FAILED_CLAIMS_COUNT_MS)
+        return err_set(e, EIO, "items of %s cannot be taken: for the last, %s", environment,
+                       queue->failed_claims.why);
     if (queue->depth > 0 && loop_now() - queue->last_polled >= TOLERATED_FULL_MS)
         return err_set(e, EBUSY, "items wait in %s, and no slot has come free for 10 minutes",
                        environment);

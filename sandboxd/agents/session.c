@@ -38,7 +38,7 @@ static bool waits_for_others(const struct session *session)
     if (session->feed.calls->turn != TURN_WAITING)
         return session_turn_is_over(session);
     TAILQ_FOREACH (call, &session->feed.calls->open, link)
-        if (call->name && (call_needs_confirmation(call) || !session_owns_call(session, call)))
+        if (call_waits_for_user(call) || (call->name && !session_owns_call(session, call)))
             return true;
     return false;
 }
@@ -97,6 +97,13 @@ static void session_end(struct session *session, const char *reason)
     session->ending = reason;
     timer_start(&session->deadline, WIND_UP_MS, on_out_of_time);
     session_reconsider(session);
+}
+
+static void call_off_ending(struct session *session)
+{
+    session->ending = NULL;
+    session->out_of_time = false;
+    timer_stop(&session->deadline);
 }
 
 void session_stop(struct session *session)
@@ -282,6 +289,10 @@ static void review(struct timer *timer)
     struct session *session = CONTAINER_OF(timer, struct session, reviewing);
     const char *reason = reason_to_end(session);
 
+    /* The stores' last sync takes time, and a turn that begins meanwhile gets no other item. */
+    if (session->ending == idle_ending &&
+        (reason || !session->feed.is_current || !session_turn_is_over(session)))
+        call_off_ending(session);
     if (reason)
         session_end(session, reason);
     else
@@ -394,9 +405,7 @@ void session_add_lease(struct lease *lease)
     TAILQ_INSERT_TAIL(&session->leases, lease, session_link);
     session->active_at = loop_now();
     if (session->ending) {
-        session->ending = NULL;
-        session->out_of_time = false;
-        timer_stop(&session->deadline);
+        call_off_ending(session);
         feed_refresh(&session->feed, loop_now());
     }
     session_reconsider(session);

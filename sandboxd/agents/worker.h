@@ -32,6 +32,8 @@ struct agents {
 /* Call it when a slot may have come free. */
 void agents_reconsider(struct agents *agents);
 void agents_note_start_failure(struct agents *agents);
+/* False while it drains, or cannot start sandboxes. */
+bool agents_take_work(struct agents *agents);
 /* Below zero when sessions have woken, or the limit has been lowered. */
 int64_t agents_free_slots(const struct agents *agents);
 
@@ -55,6 +57,11 @@ struct queue {
     uint64_t last_polled;
     bool has_worked;
     char *refusal; /* of the last poll */
+    struct {
+        unsigned count; /* in a row */
+        uint64_t last_at;
+        const char *why;
+    } failed_claims;
 
     struct api_call counting;
     struct timer count_timer;
@@ -72,6 +79,8 @@ struct queue {
 /* Adds the queue, or gives it the new settings. */
 void queue_configure(struct agents *agents, const struct environment *environment);
 void queue_wake(struct queue *queue);
+/* An item could not be taken. `why` has to last. */
+void queue_note_failed_claim(struct queue *queue, const char *why);
 int queue_check_health(const struct queue *queue, struct err *e);
 struct queue *queue_find(const struct agents *agents, const char *environment);
 bool queue_can_poll(const struct queue *queue);

@@ -10,6 +10,7 @@ import {
   concurrently,
   holdRequests,
   restartsOf,
+  untilListed,
   withoutNotices,
 } from '../lib/scenario.mjs';
 import { RELEASE_SOON, sandboxOf, seconds, startServing, untilSandbox } from '../lib/serving.mjs';
@@ -277,6 +278,41 @@ const ON_ONE_DAEMON = {
     assertFailed(await session.bash('true'), /cannot mount the memory store .*not yours/);
     refusal.clear();
     assert.deepEqual(await files(), { '/a': 'a' });
+  },
+
+  async 'a turn that begins during the last sync keeps the item'({ api, installation }) {
+    const { store, session, files } = attach(api, { '/a': 'a' });
+    await files();
+    const lastSync = holdRequests(api, { kind: 'memory-list', when: store.isMeant });
+    session.endTurn();
+    await lastSync.reached();
+    const call = session.begin('bash', { command: 'echo served' });
+    await untilListed(installation, session, (entry) => entry?.state !== 'ending');
+    lastSync.open();
+    assert.equal((await call.result()).text, 'served');
+    assert.deepEqual([session.items.length, session.item.state], [1, 'active']);
+  },
+
+  async "a proxy's 401 does not cost the stores their token"({ api }) {
+    const { store, session, write } = attach(api, {});
+    const proxy = api.fault({ kind: 'send', session, status: 401, body: '<h1>Proxy</h1>' });
+    await session.bash('true');
+    assert.equal((await write('a', 'saved')).isError, false);
+    assert.deepEqual([proxy.hits, store.contents], [1, { '/a': 'saved' }]);
+  },
+
+  async "nor does a 401 for an earlier claim's token"({ api }) {
+    const { store, session, write } = attach(api, {});
+    const sending = holdRequests(api, { kind: 'send', session, status: 401 });
+    const call = session.begin('bash', { command: 'true' });
+    await sending.reached();
+    session.item.expire();
+    await until(() => api.find({ kind: 'ack', session }).length === 2);
+    sending.open();
+    await call.result();
+    assert.equal(api.find({ session, status: 401 }).length, 1);
+    assert.equal((await write('a', 'saved')).isError, false);
+    assert.deepEqual(store.contents, { '/a': 'saved' });
   },
 
   async 'a new sandbox starts afresh'({ api, installation }) {

@@ -162,7 +162,6 @@ concurrently('operations', {
 
     const session = api.createSession();
     await session.bash('head -c 20M /dev/urandom > big; sync big');
-    const refusal = api.fault({ kind: 'poll', status: 401, times: Infinity });
     await session.bash('false');
     const sandbox = await sandboxOf(installation, session);
     assert(sandbox.memory_bytes > 0 && sandbox.disk_bytes >= 20 * MiB, JSON.stringify(sandbox));
@@ -185,6 +184,7 @@ concurrently('operations', {
     }
     assert.equal((await get(tcp, `/v1/sandboxes/${sandbox.id}/logs`)).status, 401);
 
+    const refusal = api.fault({ kind: 'poll', status: 401, times: Infinity });
     await until(healthIs(503));
     assert.match((await get(tcp, '/healthz')).text, /refuses polls/);
     assert.equal((await metricsOf(tcp))('healthy'), 0);
@@ -193,6 +193,20 @@ concurrently('operations', {
     const depth = `queue_depth{environment="${api.environment.id}"}`;
     await until(async () => (await metricsOf(tcp))(depth) === 0);
     assert.deepEqual(restartsOf(daemon), []);
+  },
+
+  async 'health fails while polls work and their items cannot be taken'(t) {
+    const { api, installation } = await startServing(t);
+    const health = () => get(local(installation), '/healthz');
+    for (const kind of ['ack', 'heartbeat']) {
+      const refusal = api.fault({ kind, status: 403, times: Infinity });
+      for (let i = 0; i < 3; i++) api.environment.enqueue({ type: 'healthcheck' });
+      await until(async () => (await health()).status === 503);
+      assert.match((await health()).text, new RegExp(`cannot be taken: .*${kind}`));
+      refusal.clear();
+      api.environment.enqueue({ type: 'healthcheck' });
+      await until(async () => (await health()).status === 200);
+    }
   },
 
   async 'drain waits for a call, takes no work, and leaves the files'(t) {

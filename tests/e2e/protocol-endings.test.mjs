@@ -226,6 +226,20 @@ concurrently('slots', {
     assert.deepEqual([session.items.length, session.item.expiries], [1, 0]);
   },
 
+  async "so does a wait for the confirmation of an MCP server's tool"(t) {
+    const { api, installation } = await startServing(t, ONE_SLOT);
+    const session = await sessionWithFile(api);
+    const { id } = session.emit({ type: 'agent.mcp_tool_use', evaluated_permission: 'ask' });
+    const reason = { type: 'requires_action', event_ids: [id] };
+    session.emit({ type: 'session.status_idle', stop_reason: reason });
+    const other = await sessionWithFile(api);
+    const entry = await untilListed(installation, session, Boolean);
+    assert.deepEqual([entry.waiting_for, entry.call_id], ['a confirmation', id]);
+    other.endTurn();
+    session.emit({ type: 'user.tool_confirmation', tool_use_id: id, result: 'allow' });
+    assert.equal(withoutNotices(await session.bash('cat file')), 'kept');
+  },
+
   async 'a session in mid-turn is not stopped to make room'(t) {
     const { holder, call } = await contendForSlot(t);
     await holder.bash('sleep 0.3');

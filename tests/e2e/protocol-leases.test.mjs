@@ -329,6 +329,20 @@ concurrently('the queue', {
     assert.deepEqual([api.find({ session: fresh }), api.find({ session: held })], [[], []]);
   },
 
+  async 'a host that has begun to drain takes over no stranded item'(t) {
+    const [api, installation] = [await StandIn.start(), Installation.for(t)];
+    const stranded = api.createSession();
+    stranded.item.strand();
+    const listing = holdRequests(api, { kind: 'work' });
+    await installation.serve({ api });
+    await listing.reached();
+    await installation.succeed(['drain']);
+    listing.open();
+    await api.requested({ kind: 'work', status: 200 });
+    await sleep(1000);
+    assert.deepEqual(api.find({ session: stranded }), []);
+  },
+
   async 'stranded items are taken over only as far as there are slots'(t) {
     const api = await StandIn.start();
     const sessions = Array.from({ length: 6 }, () => api.createSession());
