@@ -7,6 +7,7 @@
 #include <pwd.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #define SERVICE_USER "sandboxd"
@@ -43,6 +44,15 @@ int service_user_become(struct service_user user, struct err *e)
     return 0;
 }
 
+/* glibc will not touch the two that it keeps for threads, and `make` leaves those ignored. */
+void signals_reset(void)
+{
+    const uint64_t default_action[4] = {0};
+
+    for (int number = 1; number < NSIG; number++)
+        syscall(SYS_rt_sigaction, number, default_action, NULL, (NSIG - 1) / 8);
+}
+
 static int become_program(const struct program *program, int file, int *report, struct err *e)
 {
     char *argv[] = {(char *)program->name, (char *)program->argument, NULL}, *no_variables = NULL;
@@ -52,8 +62,7 @@ static int become_program(const struct program *program, int file, int *report, 
 
     for (size_t i = 0; i < program->fds.count; i++)
         fds.items[fds.count++] = program->fds.items[i];
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
+    signals_reset();
     sigemptyset(&none);
     if (sigprocmask(SIG_SETMASK, &none, NULL) < 0 || setsid() < 0 || chdir("/") < 0 ||
         io_fds_install(&fds, (int *[]){&file, report}, 2) < 0)

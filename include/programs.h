@@ -28,6 +28,9 @@ struct service_user service_user_find(void);
 /* For good: no groups, no capabilities, and no way to gain any. */
 int service_user_become(struct service_user user, struct err *e);
 
+/* For a child about to exec: no signal stays ignored. */
+void signals_reset(void);
+
 struct program {
     const char *name;
     const char *argument;            /* or NULL */

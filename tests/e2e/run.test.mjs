@@ -1,10 +1,10 @@
 // `sandboxd run` as a command: streams, exit statuses, flags, terminals and signals.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { randomBytes } from 'node:crypto';
 import fs from 'node:fs';
 import test from 'node:test';
-import { Installation, host, sleep, until } from '../lib/index.mjs';
+import { Installation, command, host, sleep, until } from '../lib/index.mjs';
 import { OpenSandbox, processesOf } from '../lib/open-sandbox.mjs';
 
 const MiB = 2 ** 20;
@@ -23,6 +23,16 @@ test('the two streams stay apart, and every byte stays as it is', async (t) => {
   assert.equal(result.status, 0);
   assert(result.stdoutBytes.equals(input));
   assert(result.stderrBytes.equals(input.subarray(1)));
+});
+
+test('no signal stays ignored, not even those that make leaves so', async (t) => {
+  const installation = Installation.for(t);
+  const recipe = (line) => installation.writeFile('Makefile', `all:\n\t@${line}\n`);
+  const probe = 'grep -c ^SigIgn:.0*$$ /proc/self/status';
+  const env = { ...process.env, ...installation.env };
+  const make = (line) => spawnSync('make', ['-sf', recipe(line)], { env, encoding: 'utf8' }).stdout;
+  assert.equal(make(`trap '' USR1; ${probe}`), '0\n');
+  assert.equal(make(`${command} run -- ${probe}`), '1\n');
 });
 
 test('input and output flow at once, from and to files too', async (t) => {

@@ -259,9 +259,9 @@ static void a_bad_field_is_refused(void **state)
 
 static void a_bad_mount_is_refused(void **state)
 {
-    struct launcher_mount mounts[] = {{"relative", "/data", 0}, {"/tmp", "relative", 0},
-                                      {"/tmp", "/", 0},         {"", "", 0},
-                                      {"/tmp", "/data", 0},     {"/tmp", "/data", 0}};
+    struct launcher_mount mounts[] = {{"share", "/data", 1}, {"/tmp", "relative", 0},
+                                      {"/tmp", "/", 0},      {"", "", 0},
+                                      {"/tmp", "/data", 0},  {"/tmp", "/data", 0}};
     struct launcher_request r = sound(LAUNCHER_CREATE);
 
     UNTERMINATE(mounts[4].source);

@@ -5,6 +5,17 @@
 #define FILE_NAME CONFIG "/sandboxd.json"
 #define ONE_ENVIRONMENT "{'environments': [{'id': 'env_1', 'key_file': 'key'}]}"
 
+/* cmocka looks its own up again for each line that it prints. */
+static void clear_variables(void)
+{
+    const char *format = getenv("CMOCKA_MESSAGE_OUTPUT");
+    auto_free char *kept = format ? mem_strdup(format) : NULL;
+
+    clearenv();
+    if (kept)
+        setenv("CMOCKA_MESSAGE_OUTPUT", kept, 1);
+}
+
 static void drop(struct settings **settings)
 {
     settings_free(*settings);
@@ -33,7 +44,7 @@ static void assert_refused(const char *message)
 
 static void nothing_is_required(void **state)
 {
-    clearenv();
+    clear_variables();
     setenv("ANTHROPIC_ENVIRONMENT_ID", "", 1);
 
     auto_settings settings = load(NULL);
@@ -48,7 +59,7 @@ static void nothing_is_required(void **state)
 
 static void variables_give_one_environment(void **state)
 {
-    clearenv();
+    clear_variables();
     setenv("ANTHROPIC_ENVIRONMENT_KEY", "HIDDEN\r\n", 1);
     assert_refused("ANTHROPIC_ENVIRONMENT_KEY is set but ANTHROPIC_ENVIRONMENT_ID is not");
     setenv("ANTHROPIC_ENVIRONMENT_ID", "env_1", 1);
@@ -83,7 +94,7 @@ static void bad_variables_are_refused(void **state)
     };
 
     for (size_t i = 0; i < COUNT(cases); i++) {
-        clearenv();
+        clear_variables();
         setenv("ANTHROPIC_ENVIRONMENT_ID", "env_1", 1);
         setenv("ANTHROPIC_ENVIRONMENT_KEY", "HIDDEN", 1);
         setenv(cases[i][0], cases[i][1], 1);
@@ -95,7 +106,7 @@ static void the_file_wins_and_survives_the_journey(void **state)
 {
     struct err e = {0};
 
-    clearenv();
+    clear_variables();
     setenv("ANTHROPIC_ENVIRONMENT_ID", "env_unused", 1);
     put_file(CONFIG "/key", "\xef\xbb\xbf HIDDEN\r\n");
     put_file(CONFIG "/own.json", "{'resources': {'pids': 77}}");
@@ -129,7 +140,7 @@ static void routes_listeners_and_secrets_survive_it_too(void **state)
     const struct settings_flags flags = {.listen = "[::1]:0", .poll_interval = "5m"};
     struct err e = {0};
 
-    clearenv();
+    clear_variables();
     setenv("ANTHROPIC_WEBHOOK_SIGNING_KEY", "whsec_a-_b", 1);
     put_file(CONFIG "/key", "HIDDEN");
     put_file(CONFIG "/hook", "whsec_HIDDEN==\r\n");
@@ -194,7 +205,7 @@ static void bad_files_are_refused(void **state)
         {"{'environments': [{'id': 'a', 'key_file': 'key'}, {'id': 'a'}]}", "has the same id"},
     };
 
-    clearenv();
+    clear_variables();
     put_file(CONFIG "/key", "HIDDEN");
     for (size_t i = 0; i < COUNT(cases); i++) {
         put_file(FILE_NAME, cases[i][0]);
@@ -204,7 +215,7 @@ static void bad_files_are_refused(void **state)
 
 static void bad_keys_are_refused(void **state)
 {
-    clearenv();
+    clear_variables();
     put_file(FILE_NAME, ONE_ENVIRONMENT);
     put_file(CONFIG "/key", " \n");
     assert_refused("etc/key is empty");

@@ -11,6 +11,7 @@
 #include <sys/un.h>
 #include <sys/wait.h>
 
+#include "programs.h"
 #include "runner/runner.h"
 
 #define PATIENCE_SECONDS 30
@@ -38,8 +39,7 @@ static _Noreturn void become_runner(int listener)
     int high_listener = fcntl(listener, F_DUPFD, RUNNER_FD_LAYER_TOOL + 1);
     int high_oom = fcntl(open(TEST_OOM_FILE, O_RDONLY), F_DUPFD, RUNNER_FD_LAYER_TOOL + 1);
 
-    for (int number = 1; number < NSIG; number++)
-        signal(number, SIG_DFL);
+    signals_reset();
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && setsid() > 0 && unshare(CLONE_NEWNS) == 0 &&
         mount("proc", "/proc", "proc", 0, NULL) == 0 && cover("/etc/passwd", "/tmp/passwd") == 0 &&
         cover("/etc/group", "/tmp/group") == 0 && cover("/proc/meminfo", "/tmp/meminfo") == 0 &&
