@@ -31,7 +31,7 @@ static_objects = $(patsubst %.c,$(BUILD)/static/%.o,$(call sources,$1))
 
 LIBEXEC := $(BUILD)/libexec/sandboxd
 COMMAND := $(BUILD)/bin/sandboxd
-HELPERS := $(addprefix $(LIBEXEC)/sandboxd-,launcher runner layer control)
+HELPERS := $(addprefix $(LIBEXEC)/sandboxd-,launcher runner layer control fetch)
 
 .PHONY: all install uninstall clean
 .DELETE_ON_ERROR:
@@ -57,12 +57,16 @@ launcher_DIRS := sandboxd/launcher
 launcher_USES := policy common
 launcher_LIBS := -lseccomp -lcap -lnl-3
 control_DIRS := sandboxd/control sandboxd/agents sandboxd/agents/skills sandboxd/agents/memory \
-	sandboxd/api sandboxd/store
+	sandboxd/api sandboxd/api/commands sandboxd/api/files sandboxd/api/ports sandboxd/store \
+	sandboxd/snapshot sandboxd/tenant
 control_USES := sandbox policy common
 control_LIBS := -lcurl -lsqlite3 -lmicrohttpd -lmbedcrypto $(sandbox_LIBS)
+fetch_DIRS := sandboxd/fetch
+fetch_USES := common
+fetch_LIBS := -lcurl -lmbedcrypto $(common_LIBS)
 runner_DIRS := runner runner/tools
 runner_USES := common
-layer_DIRS := sandboxd/layer
+layer_DIRS := sandboxd/layer sandboxd/layer/files
 layer_USES := common
 layer_LIBS := -lmbedcrypto -larchive -lzstd -lz -llzma -lbz2 -lnettle -lacl
 
@@ -90,7 +94,7 @@ $(COMMAND): $(call archives,cli,obj)
 	@mkdir -p $(@D)
 	$(LINK) $(CHECKS) -pie $^ $(cli_LIBS) -o $@
 
-$(LIBEXEC)/sandboxd-launcher $(LIBEXEC)/sandboxd-control: $(LIBEXEC)/sandboxd-%: \
+$(addprefix $(LIBEXEC)/sandboxd-,launcher control fetch): $(LIBEXEC)/sandboxd-%: \
 		$$(call archives,$$*,obj)
 	@mkdir -p $(@D)
 	$(LINK) $(CHECKS) -pie $^ $($*_LIBS) -o $@

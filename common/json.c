@@ -152,3 +152,42 @@ void json_set_text(cJSON *object, const char *key, const char *text)
 {
     cJSON_AddItemToObject(object, key, text ? json_from_bytes(span_of(text)) : cJSON_CreateNull());
 }
+
+char *json_copy_text(const cJSON *object, const char *key)
+{
+    const char *text = json_get_text(object, key);
+
+    return text ? mem_strdup(text) : NULL;
+}
+
+void json_add_texts_to(struct strings *out, const cJSON *array)
+{
+    const cJSON *item;
+
+    cJSON_ArrayForEach (item, array)
+        if (cJSON_IsString(item))
+            strings_add(out, item->valuestring);
+}
+
+cJSON *json_from_texts(const struct strings *texts)
+{
+    cJSON *array = cJSON_CreateArray();
+
+    for (size_t i = 0; i < texts->count; i++)
+        cJSON_AddItemToArray(array, json_from_bytes(span_of(texts->items[i])));
+    return array;
+}
+
+void json_set_count(cJSON *object, const char *key, uint64_t count)
+{
+    cJSON_AddNumberToObject(object, key, (double)count);
+}
+
+char *json_to_text(const cJSON *value)
+{
+    struct buf text = {0};
+
+    if (value)
+        json_print(&text, value, false);
+    return text.data;
+}

@@ -7,6 +7,7 @@
 #include "io.h"
 
 #define USERS "users"
+#define FOUNDING_ATTEMPTS 3
 
 static const char *prefix_of(enum layer_user kind)
 {
@@ -18,17 +19,31 @@ static char *entry_path(const char *layer, enum layer_user kind, const char *use
     return mem_printf("%s/" USERS "/%s%s", layer, prefix_of(kind), user);
 }
 
-int layer_publish(int layers, const char *layer, int disk_dir, const char *image, struct err *e)
+/* A sweep removes a layer that has no user, so it may undo the first steps. */
+static int found_layer(int layers, const char *layer, const char *entry)
 {
+    auto_free char *users = mem_printf("%s/" USERS, layer);
+
+    for (int attempt = 0; attempt < FOUNDING_ATTEMPTS; attempt++)
+        if ((mkdirat(layers, layer, 0700) == 0 || errno == EEXIST) &&
+            (mkdirat(layers, users, 0700) == 0 || errno == EEXIST) &&
+            mknodat(layers, entry, S_IFREG | 0600, 0) == 0)
+            return openat(layers, layer, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return -1;
+}
+
+int layer_publish(int layers, const char *layer, int disk_dir, enum layer_user kind,
+                  const char *user, struct err *e)
+{
+    auto_free char *entry = entry_path(layer, kind, user);
     auto_fd disk = openat(disk_dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
-    auto_fd dir = disk < 0 || fsync(disk) < 0 ? -1 : io_ensure_dir(layers, layer, 0700);
+    auto_fd dir = disk < 0 || fsync(disk) < 0 ? -1 : found_layer(layers, layer, entry);
     auto_fd users = dir < 0 ? -1 : io_ensure_dir(dir, USERS, 0700);
 
-    if (users < 0 || layer_use(layers, layer, LAYER_USER_IMAGE, image, e) < 0 ||
-        renameat(disk_dir, LAYER_DISK, dir, LAYER_DISK) < 0 || fsync(users) < 0 || fsync(dir) < 0 ||
-        fsync(layers) < 0) {
+    if (users < 0 || renameat(disk_dir, LAYER_DISK, dir, LAYER_DISK) < 0 || fsync(users) < 0 ||
+        fsync(dir) < 0 || fsync(layers) < 0) {
         err_sys(e, "store layer %s", layer);
-        layer_release(layers, layer, LAYER_USER_IMAGE, image);
+        layer_release(layers, layer, kind, user);
         return -1;
     }
     return 0;

@@ -49,11 +49,16 @@ char *mem_printf(const char *fmt, ...)
     return must(length < 0 ? NULL : text);
 }
 
-void strings_add(struct strings *list, const char *text)
+void strings_take(struct strings *list, char *text)
 {
     list->items = mem_resize(list->items, list->count + 2, sizeof *list->items);
-    list->items[list->count++] = mem_strdup(text);
+    list->items[list->count++] = text;
     list->items[list->count] = NULL;
+}
+
+void strings_add(struct strings *list, const char *text)
+{
+    strings_take(list, mem_strdup(text));
 }
 
 void strings_set_variable(struct strings *list, const char *assignment)

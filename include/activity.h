@@ -10,8 +10,8 @@ struct activity;
 
 /* Every field but the first may be NULL or 0. */
 struct activity_event {
-    /* session.claimed, session.released, call.started, call.ended, sandbox.running,
-     * sandbox.stopped, sandbox.deleted, startup, finish, warning */
+    /* session.claimed, session.released, call.started, call.ended,  sandbox.running,
+     * sandbox.paused, sandbox.stopped, sandbox.deleted, startup, finish, warning */
     const char *kind;
     const char *environment, *session, *sandbox;
     const char *call, *tool;
@@ -28,6 +28,15 @@ struct activity *activity_open(struct db *db, struct err *e);
 void activity_record(struct activity *activity, const struct activity_event *event);
 /* The sandbox is gone, and so is its log: no later event may name it. The audit log stays. */
 void activity_forget(struct activity *activity, const char *sandbox);
+
+/* Hears of each event that names a sandbox, from inside activity_record(). */
+struct activity_listener {
+    void (*heard)(struct activity_listener *listener, const cJSON *event);
+    LIST_ENTRY(activity_listener) link;
+};
+
+void activity_listen(struct activity *activity, struct activity_listener *listener);
+void activity_unlisten(struct activity_listener *listener);
 
 /* Embed it, and start it as {0} but for the callback, which is called once and may free it. */
 struct activity_reader {

@@ -2,19 +2,22 @@
 #pragma once
 
 #include "agents.h"
+#include "snapshot.h"
+#include "tenant.h"
 
 /* What the routes work on. */
 struct services {
     struct registry *registry;
     struct agents *agents;
+    struct snapshots *snapshots;
+    struct tenants *tenants;
     struct settings *settings; /* a reload replaces them, so keep no pointer into them */
 };
 
-/* Each route names the listeners that offer it, as a set of these. */
 enum listener {
-    LISTENER_LOCAL = 1,   /* the Unix socket, for root alone */
-    LISTENER_NETWORK = 2, /* the settings' `listen` */
-    LISTENER_WEBHOOK = 4, /* the settings' `webhook_listen` */
+    LISTENER_LOCAL,   /* the Unix socket, for root alone */
+    LISTENER_NETWORK, /* the settings' `listen` */
+    LISTENER_WEBHOOK, /* the settings' `webhook_listen` */
 };
 
 struct server;
@@ -25,3 +28,6 @@ struct server *server_start(int socket, enum listener listener, const struct ser
 /* Leaves the socket to another server, and frees this one once its clients have gone. */
 void server_retire(struct server *server);
 bool server_can_use(const struct tls_identity *tls);
+
+/* Starts sandboxes' entry commands, and keeps those with a background command from being idle. */
+void commands_supervise(struct registry *registry);

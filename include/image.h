@@ -10,15 +10,23 @@
 struct image {
     char name[NAME_MAX_LENGTH + 1];
     char id[ID_LENGTH + 1];
-    struct strings layers; /* the lowest first */
-    uint64_t size;         /* bytes that the layers take on disk */
+    struct strings layers;  /* the lowest first */
+    size_t snapshot_layers; /* in a snapshot or its fork: how many at the top are not the image's */
+    char *digest;       /* "sha256:...", the same wherever this content is imported; may be NULL */
+    struct strings env; /* "NAME=value", beneath the policy's */
+    char *directory;    /* where commands start; NULL for /workspace */
+    uint64_t size;      /* bytes that the layers take on disk */
     uint64_t created_ms;
 };
 
-/* `images` is the directory STATE_IMAGES. A missing image is ENOENT, with the remedy. */
-int image_load(int images, const char *name, struct image *image, struct err *e);
+/*
+ * `images` is the directory STATE_IMAGES. A tenant's own image comes before the shared one of that
+ * name; with no tenant, there are only shared ones. A missing image is ENOENT, with the remedy.
+ */
+int image_load(int images, const char *tenant, const char *name, struct image *image,
+               struct err *e);
 /* The same, for root, from the state directory itself. */
-int image_find(int state, const char *name, struct image *image, struct err *e);
+int image_find(int state, const char *tenant, const char *name, struct image *image, struct err *e);
 /* What image_load() says of a missing image, for callers that find no state directory at all. */
 int image_missing(const char *name, struct err *e);
 void image_free(struct image *image);

@@ -34,8 +34,9 @@ struct job {
     /* The job is closed by then, and may be freed or started again in here. */
     void (*finished)(struct job *job, const struct job_outcome *outcome);
 
-    bool is_hook; /* it is not among those that wait for the hook */
-    bool sent;    /* whether the runner may have heard of it */
+    bool is_hook;                    /* it is not among those that wait for the hook */
+    bool despite_budget, lets_sleep; /* as for a sandbox_user */
+    bool sent;                       /* whether the runner may have heard of it */
 
     /* The rest is the module's own. */
     char *id;
@@ -47,7 +48,7 @@ struct job {
     struct timer timer;
 };
 
-/* NULL and empty fields come from the policy. */
+/* NULL and empty fields come from the policy and the image. */
 struct command_spec {
     struct strings argv;
     struct strings env; /* on top of the policy's */
@@ -59,6 +60,8 @@ struct command_spec {
     struct span input; /* without EXEC_INPUT: all of it, as a file, up to about 4 MiB */
 };
 
+/* Adds the words that run shell text in bash, or in sh where there is none, after `prelude`. */
+void command_from_shell_text(struct strings *argv, const char *prelude, const char *text);
 /* A policy's shell text, with the session's id and metadata in its environment. */
 void command_spec_from_policy(struct command_spec *spec, const struct sandbox *sandbox,
                               const struct policy_command *command);

@@ -11,6 +11,7 @@
 
 #include "buf.h"
 #include "err.h"
+#include "mem.h"
 
 enum json_source {
     /* RFC 8259 and nothing else, at most 64 levels deep; \u0000 is refused. */
@@ -40,15 +41,25 @@ static inline void json_drop(cJSON **value)
 cJSON *json_get(const cJSON *object, const char *key);
 /* NULL unless the member is a string. */
 const char *json_get_text(const cJSON *object, const char *key);
+/* Likewise, but a copy for the caller to free. */
+char *json_copy_text(const cJSON *object, const char *key);
 bool json_text_is(const cJSON *object, const char *key, const char *expected);
 /* `fallback` unless the member is a whole number from 0 to 2^53. */
 uint64_t json_get_count(const cJSON *object, const char *key, uint64_t fallback);
 /* Appends the true bytes of a string value, which in a JSON_FOREIGN document may include NULs. */
 void json_add_bytes_to(struct buf *out, const cJSON *string);
 
+/* Adds the strings of an array, which may be NULL. */
+void json_add_texts_to(struct strings *out, const cJSON *array);
+
+cJSON *json_from_texts(const struct strings *texts);
 /* A string value from any bytes: NULs are kept, and ill-formed UTF-8 becomes U+FFFD. */
 cJSON *json_from_bytes(struct span bytes);
 /* Adds a member through json_from_bytes(); NULL adds a null. */
 void json_set_text(cJSON *object, const char *key, const char *text);
+/* A whole number up to 2^53. */
+void json_set_count(cJSON *object, const char *key, uint64_t count);
+/* One line, for the caller to free; NULL for NULL. */
+char *json_to_text(const cJSON *value);
 /* Appends the value as one line, or indented by two spaces for people. Always valid UTF-8. */
 void json_print(struct buf *out, const cJSON *value, bool indented);

@@ -20,6 +20,7 @@
 #define LAUNCHER_MAX_PATH 512 /* with the NUL */
 #define LAUNCHER_MAX_SYSCALLS 64
 #define LAUNCHER_MAX_SYSCALL_NAME 32 /* with the NUL */
+#define LAUNCHER_MAX_IMAGE 128       /* NAME or TENANT@NAME, with the NUL */
 
 #define LIMIT_MIN_MILLICORES 10
 #define LIMIT_MAX_MILLICORES (1024 * 1000)
@@ -61,11 +62,18 @@ enum launcher_verb {
     LAUNCHER_STOP,
     LAUNCHER_DELETE,
     /*
-     * Makes the disk and runs the layer tool on it. The request also brings the tool's standard
-     * input and output. The reply comes once the tool has ended: if it succeeded, the disk is now
-     * the layer with the same id, which the image named in the request uses.
+     * Makes the disk and runs the layer tool on it. The request also brings the tool's three
+     * standard streams. The reply comes once the tool has ended: if it succeeded, the disk is now
+     * the layer with the same id. That is used by the image named in the request or, with none, by
+     * a holder with the same id: a sandbox with no disk, which keeps the new layer and all beneath
+     * it until LAUNCHER_DELETE. Neither this verb nor the next can be repeated with one id.
      */
     LAUNCHER_MAKE_LAYER,
+    /*
+     * Makes a holder whose new layer is a copy of the disk of `source`, running or not. If the
+     * launcher dies on the way, that disk stays frozen until the next request about its sandbox.
+     */
+    LAUNCHER_SNAPSHOT,
 };
 
 enum launcher_handle {
@@ -73,6 +81,8 @@ enum launcher_handle {
     HANDLE_SOCKET,  /* O_PATH of the socket that it listens on */
     HANDLE_CPU,     /* the cgroup file that counts CPU time */
     HANDLE_MEMORY,  /* the cgroup file that gives the bytes in use */
+    HANDLE_PIDS,    /* the cgroup file that gives the number of threads */
+    HANDLE_FREEZER, /* the cgroup file that pauses it, open for writing */
     HANDLE_DISK,    /* O_PATH of the disk file, for its size */
     HANDLE_COUNT,
 };
@@ -109,23 +119,34 @@ struct launcher_request {
     uint32_t layer_count;
     char layers[LAUNCHER_MAX_LAYERS][ID_LENGTH + 1];
 
-    /* For LAUNCHER_MAKE_LAYER. */
-    char image[NAME_MAX_LENGTH + 1];
+    /* For LAUNCHER_MAKE_LAYER. Only a private launcher takes an image. */
+    char image[LAUNCHER_MAX_IMAGE];
+    char tool[16]; /* the layer tool's one argument */
+    /* For LAUNCHER_SNAPSHOT, the sandbox. For a layer, a holder to show at LAYER_SOURCE, if any. */
+    char source[ID_LENGTH + 1];
 };
 
 struct launcher_reply {
-    struct err error;             /* code 0 on success */
-    uint32_t cpu_in_microseconds; /* for cpu_counter_ms() */
+    struct err error; /* code 0 on success */
+    uint32_t unified; /* whether the handles are of cgroup v2 */
     /* After LAUNCHER_STOP and LAUNCHER_DELETE: what the run that just ended used. */
     uint64_t cpu_ms;
-    uint64_t disk_bytes; /* after LAUNCHER_STOP */
+    uint64_t disk_bytes; /* after LAUNCHER_STOP, and of a new layer */
 };
 
 /* Reads HANDLE_CPU; 0 once the group is gone. */
-static inline uint64_t cpu_counter_ms(int counter, bool in_microseconds)
+static inline uint64_t cpu_counter_ms(int counter, bool unified)
 {
     uint64_t value = 0;
 
-    io_read_counter(counter, in_microseconds ? "usage_usec" : "", &value);
-    return value / (in_microseconds ? 1000 : 1000000);
+    io_read_counter(counter, unified ? "usage_usec" : "", &value);
+    return value / (unified ? 1000 : 1000000);
+}
+
+/* Writes HANDLE_FREEZER. */
+static inline int freezer_set(int freezer, bool unified, bool frozen)
+{
+    const char *word = unified ? (frozen ? "1" : "0") : (frozen ? "FROZEN" : "THAWED");
+
+    return pwrite(freezer, word, strlen(word), 0) < 0 ? -1 : 0;
 }

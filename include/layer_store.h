@@ -12,14 +12,15 @@
 #define LAYER_LOOP "loop" /* the number of the loop device that last held the disk */
 
 enum layer_user {
-    LAYER_USER_SANDBOX,
+    LAYER_USER_SANDBOX, /* or the holder of a snapshot */
     LAYER_USER_IMAGE,
 };
 
 /* `layers` is the directory STATE_LAYERS. */
 
-/* Durably moves `disk_dir`/LAYER_DISK in as a new layer, used by `image`. */
-int layer_publish(int layers, const char *layer, int disk_dir, const char *image, struct err *e);
+/* Durably moves `disk_dir`/LAYER_DISK in as a new layer, with its first user. */
+int layer_publish(int layers, const char *layer, int disk_dir, enum layer_user kind,
+                  const char *user, struct err *e);
 /* Fails with ENOENT if the layer is gone. */
 int layer_use(int layers, const char *layer, enum layer_user kind, const char *user, struct err *e);
 /* Deletes the layer if that was its last user. Safe to repeat. */

@@ -1,8 +1,9 @@
 /*
- * How the layer tool is run. The launcher starts `sandboxd-layer unpack` as root of a scratch
+ * How the layer tool is run. The launcher starts `sandboxd-layer WORD` as root of a scratch
  * sandbox whose root is empty and read-only, with no /proc or /dev, but for the new layer's
- * overlay at LAYER_TARGET. The tool reads a tar stream on standard input. When it fails, it writes
- * the reason to standard output and exits with a status other than 0.
+ * overlay at LAYER_TARGET and, if the request names one, a snapshot at LAYER_SOURCE. When the tool
+ * fails, it writes the reason to standard error and exits with a status other than 0. `unpack`
+ * reads a tar stream on standard input.
  *
  * `sandboxd-layer pack DIR` runs on the host, and writes DIR as a tar stream to standard output.
  * When it fails, the reason goes to standard error and the stream lacks its end marker.
@@ -15,6 +16,7 @@
 #pragma once
 
 #define LAYER_TARGET "/target"
+#define LAYER_SOURCE "/source"
 
 /* The most that one archive may hold, and a disk with room for that. */
 #define LAYER_MAX_ENTRIES 2000000

@@ -33,6 +33,8 @@ struct strings {
 };
 
 void strings_add(struct strings *list, const char *text);
+/* Adds allocated text itself, and not a copy. */
+void strings_take(struct strings *list, char *text);
 /* Adds "NAME=value", or replaces the item that has the same name. */
 void strings_set_variable(struct strings *list, const char *assignment);
 void strings_free(struct strings *list);

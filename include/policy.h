@@ -28,6 +28,7 @@ struct policy_tool {
 /* Fully resolved and checked, within the limits of launcher_protocol.h. */
 struct policy {
     char *image;
+    char *snapshot; /* to start from, in place of the image; or NULL */
     char *user;
     bool sudo;
     struct strings env; /* "NAME=value" */
@@ -43,6 +44,7 @@ struct policy {
         uint64_t lifetime_ms;
     } budget;
     struct {
+        uint64_t pause_after_ms;
         uint64_t stop_after_ms;
         uint64_t delete_after_ms;
     } idle;
@@ -61,6 +63,8 @@ struct policy {
 struct policy *policy_load(const char *config_dir, const char *reference, struct err *e);
 /* Applies a command line flag: `flag` is "image", "cpu", "memory", "pids" or "disk". */
 int policy_override(struct policy *policy, const char *flag, const char *value, struct err *e);
+/* Lays the keys of a document over the policy, as a file that extends it would. */
+int policy_amend(struct policy *policy, const cJSON *document, struct err *e);
 /* The resolved form: itself a policy file, which needs no other and gives the same policy. */
 cJSON *policy_to_json(const struct policy *policy);
 /* Reads a resolved form, and touches no file. */

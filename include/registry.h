@@ -7,19 +7,28 @@
 #include "map.h"
 #include "sandbox.h"
 
+/* The codes of a refusal for want of room. */
+#define TENANT_FULL EUSERS
+#define HOST_FULL EMFILE
+
 struct registry;
 
 struct entry {
     struct registry *registry;
     struct sandbox *sandbox;
-    char *name;
+    char *tenant;
+    char *name; /* may be NULL; the sandbox of a session has that as its name and its `session` */
     char *policy_name;
-    uint64_t created_ms;
-    bool claimed; /* a session is being served from it, so it is the last to lose its slot */
+    cJSON *labels;
+    struct strings command; /* to run in the background whenever it starts; may be empty */
+    uint64_t created_us;    /* since 1970; no two are the same */
+    bool is_unbound; /* root made it, so its tenant's ceilings count it but do not hold it back */
+    bool claimed;    /* a session is being served from it, so it is the last to lose its slot */
     bool session_deleted; /* so there is nobody to tell of its end */
 
     /* The rest is the registry's own. */
     enum sandbox_state reported, saved;
+    bool saved_disk;
     struct db_wait saving;
     enum {
         SLOT_NONE,
@@ -43,9 +52,13 @@ struct registry {
     int images;
     struct entry_list entries; /* the oldest first */
     struct activity *activity;
+    struct snapshots *snapshots;
+    struct tenants *tenants;
+    bool draining; /* it takes no new sandboxes but those of sessions */
 
     /* The rest is the registry's own. */
-    struct map by_id, by_name;
+    struct map by_id, by_name, by_session;
+    uint64_t last_created_us;
     TAILQ_HEAD(, registry_watch) watches;
     uint32_t slot_count, slots_held;
     struct entry_list holding, waiting;
@@ -54,15 +67,37 @@ struct registry {
 /* Loads the sandboxes of the last daemon, and finds those that still run. */
 int registry_open(struct registry *registry, struct db *db, int launcher, int images,
                   struct err *e);
-/* How many may run at once. When one more has to, an idle one is stopped early. */
+/*
+ * How many may run at once. When one more has to, a session's idle one is stopped early. With none
+ * to stop, a session's sandbox waits, and any other is refused.
+ */
 void registry_set_slots(struct registry *registry, uint32_t count);
 
+/* How many slots the sandboxes that belong to no session take. */
+uint32_t registry_slots_outside_sessions(const struct registry *registry);
+
 /* A sandbox that is being deleted no longer has its name. */
-struct entry *registry_find_name(const struct registry *registry, const char *name);
-struct entry *registry_find(const struct registry *registry, const char *id_or_name);
-/* A stopped sandbox, on the image that the policy names now. The name must be free. */
-struct entry *registry_create(struct registry *registry, const char *name, const char *policy_name,
-                              const struct policy *policy, struct err *e);
+struct entry *registry_find_session(const struct registry *registry, const char *session);
+/* With no tenant, it goes by ids and sessions alone, and finds any tenant's. */
+struct entry *registry_find(const struct registry *registry, const char *tenant,
+                            const char *id_or_name);
+
+/* All of it is copied. */
+struct entry_spec {
+    const char *tenant;
+    const char *name; /* may be NULL */
+    bool is_session, is_unbound;
+    const char *policy_name;
+    const struct policy *policy;
+    const cJSON *labels;           /* may be NULL */
+    const struct strings *command; /* likewise */
+};
+
+/* A stopped sandbox, on the snapshot or the image that the policy names now. */
+struct entry *registry_create(struct registry *registry, const struct entry_spec *spec,
+                              struct err *e);
+/* Saves all of it as it is now, safe from a power cut. `wait` may be NULL. */
+void registry_save(struct entry *entry, struct db_wait *wait);
 
 void registry_watch(struct registry *registry, struct registry_watch *watch);
 /* A watch may remove itself from inside its callback. */

@@ -7,14 +7,14 @@
 #include <sys/queue.h>
 
 #include "image.h"
-#include "launcher_protocol.h"
-#include "loop.h"
+#include "launch.h"
 #include "policy.h"
 
 enum sandbox_state {
     SANDBOX_STOPPED,
     SANDBOX_STARTING,
     SANDBOX_RUNNING,
+    SANDBOX_PAUSED,
     SANDBOX_STOPPING,
     SANDBOX_DELETING,
     SANDBOX_DELETED,
@@ -39,7 +39,9 @@ enum retirement {
 
 /* What all the sandboxes of one process share. The callbacks may be NULL. */
 struct sandbox_host {
-    int launcher;
+    struct launch_queue launches;
+    /* Asked before a stopped or paused sandbox wakes. Its users get the failure. */
+    int (*admit)(struct sandbox *sandbox, struct err *e);
     /*
      * Asked before a start or a deletion goes to the launcher. After answering no, call
      * sandbox_reconsider() once the answer may have changed.
@@ -50,25 +52,20 @@ struct sandbox_host {
     void (*hook_ended)(struct sandbox *sandbox, const struct hook_report *report);
     /* A request failed that has to be repeated until it works. */
     void (*launcher_failed)(struct sandbox *sandbox, const struct err *failure);
-
-    TAILQ_HEAD(, launch) unsent;
-    struct watch writable;
 };
 
-/* A request to the launcher, while it is out. */
-struct launch {
-    struct sandbox *sandbox;
-    enum launcher_verb verb; /* 0 when there is none */
-    int socket;              /* -1 until it has been sent */
-    struct watch reply;
-    TAILQ_ENTRY(launch) link;
-};
-
-/* Keeps a sandbox running and from being idle, between sandbox_enter() and sandbox_leave(). */
+/*
+ * Wakes a sandbox and keeps it from being idle, between sandbox_enter() and sandbox_leave(). A
+ * pause that comes after `ready` freezes the user's work, and the next user ends it.
+ */
 struct sandbox_user {
     void (*ready)(struct sandbox_user *user); /* may be NULL */
     /* It could not start, or it has stopped. The user has left by then. May be NULL. */
     void (*lost)(struct sandbox_user *user, const struct err *why);
+
+    bool despite_budget; /* it only moves files, which a spent budget does not forbid */
+    bool lets_sleep; /* it neither wakes the sandbox nor ends a pause, and only keeps it from being
+                        idle */
 
     struct sandbox *sandbox; /* NULL while outside */
     bool is_hook, told_ready;
@@ -80,20 +77,32 @@ struct sandbox_user {
 #define SANDBOX_HOOK_FAILED ENOEXEC
 #define SANDBOX_ASKED_TO_STOP ESHUTDOWN
 #define SANDBOX_DIED ESRCH
+#define SANDBOX_START_FAILED EIO
+
+enum deadline_action {
+    DEADLINE_DELETE,
+    DEADLINE_STOP,
+    DEADLINE_PAUSE,
+};
 
 /* What has to outlast the daemon. Times are milliseconds since 1970. */
 struct sandbox_facts {
-    bool has_disk;           /* and it has been set up, `startup` included */
-    uint64_t disk_bytes;     /* when it last stopped */
-    uint64_t cpu_ms;         /* of the runs that have ended */
-    uint64_t running_ms;     /* likewise */
-    uint64_t run_started_ms; /* 0 while it is not running; tells one run from another */
-    uint64_t idle_since_ms;  /* when its last user left */
+    bool has_disk;            /* and it has been set up, `startup` included */
+    uint64_t disk_bytes;      /* when it last stopped */
+    uint64_t cpu_ms;          /* of the runs that have ended */
+    uint64_t running_ms;      /* likewise */
+    uint64_t run_started_ms;  /* 0 while it is not running; tells one run from another */
+    uint64_t idle_since_ms;   /* when its last user left */
+    uint64_t paused_since_ms; /* 0 unless it is paused */
+    uint64_t paused_ms;       /* of this run, up to the last resumption */
+    uint64_t deadline_ms;     /* 0 if it has none */
+    enum deadline_action at_deadline;
 };
 
 struct sandbox {
     struct sandbox_host *host;
     char id[ID_LENGTH + 1];
+    char record[ID_LENGTH + 1]; /* the launcher's id for its disk; a migration changes it */
     struct policy *policy;
     struct image image;
     enum sandbox_state state;
@@ -106,7 +115,8 @@ struct sandbox {
     /* The rest is the module's own. */
     TAILQ_HEAD(, sandbox_user) users;
     LIST_HEAD(, channel) orders;
-    bool wants_stop, wants_delete, recovering, unreported, lacks_shares;
+    bool woke_despite_budget; /* this run is only for moving files */
+    bool wants_pause, wants_stop, wants_delete, kept_stopped, recovering, unreported, lacks_shares;
     enum retirement retirement;
     const char *retirement_reason;
     struct hook *hook;
@@ -117,12 +127,10 @@ struct sandbox {
     struct launch launch;
     struct channel *preparing;
     int handles[HANDLE_COUNT];
-    bool cpu_in_microseconds;
+    bool unified;
     uint64_t last_cpu_ms; /* of a run that is ending, until the launcher has the final count */
     struct watch process;
 };
-
-void sandbox_host_init(struct sandbox_host *host, int launcher);
 
 /* A stopped sandbox with no disk yet. It takes the policy and the image over. */
 struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, struct image *image);
@@ -130,14 +138,19 @@ struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, st
  * Makes a new one into the one that an earlier daemon left in `state`, and finds its processes. If
  * it was in use then, `grace_ms` is how long its user has to come back before it counts as idle.
  */
-void sandbox_recover(struct sandbox *sandbox, const char *id, enum sandbox_state state,
-                     const struct sandbox_facts *facts, uint64_t grace_ms);
+void sandbox_recover(struct sandbox *sandbox, const char *id, const char *record,
+                     enum sandbox_state state, const struct sandbox_facts *facts,
+                     uint64_t grace_ms);
 /* Forgets it, and leaves its processes and files as they are. It must have no users. */
 void sandbox_free(struct sandbox *sandbox);
 
 void sandbox_enter(struct sandbox *sandbox, struct sandbox_user *user);
 /* Does nothing to a user that is outside. */
 void sandbox_leave(struct sandbox_user *user);
+/* Freezes its processes, as soon as it is running and no user is waiting for it. */
+void sandbox_pause(struct sandbox *sandbox);
+/* `wall_ms` is 0 for none. A deadline holds whether or not the sandbox is in use. */
+void sandbox_set_deadline(struct sandbox *sandbox, uint64_t wall_ms, enum deadline_action action);
 /* `why` completes "the sandbox was stopped" or "... deleted", for its users and the log. */
 void sandbox_stop(struct sandbox *sandbox, const char *why);
 void sandbox_delete(struct sandbox *sandbox, const char *why);
@@ -148,11 +161,20 @@ void sandbox_retire(struct sandbox *sandbox, enum retirement how, const char *wh
  * appears, the next path, and so on. A run that lacks them is stopped and started again.
  */
 void sandbox_set_shares(struct sandbox *sandbox, const struct strings *shares);
+/* While this is set, a stopped sandbox stays so: its users wait, and it is not deleted as idle. */
+void sandbox_keep_stopped(struct sandbox *sandbox, bool kept);
+/* Gives a stopped sandbox another disk, which the caller has had made on `image`. Takes that over.
+ */
+void sandbox_replace_disk(struct sandbox *sandbox, const char *record, struct image *image);
 void sandbox_reconsider(struct sandbox *sandbox);
 
 /* Whether a stop or a deletion has been asked for; the second, a deletion alone. */
 bool sandbox_is_ending(const struct sandbox *sandbox);
 bool sandbox_is_doomed(const struct sandbox *sandbox);
+/* Whether it has processes, or is about to. */
+bool sandbox_is_live(const struct sandbox *sandbox);
+/* Whether a user that came now would get this run: it is running or paused, and not ending. */
+bool sandbox_is_usable(const struct sandbox *sandbox);
 bool sandbox_in_use(const struct sandbox *sandbox);
 /* Or it was under the last daemon, and its user still has time to come back. */
 bool sandbox_is_expected_in_use(const struct sandbox *sandbox);
@@ -162,9 +184,15 @@ uint64_t sandbox_running_ms(const struct sandbox *sandbox);
 /* What it uses now, in bytes: memory with its page cache, and the host's disk. */
 uint64_t sandbox_memory_used(const struct sandbox *sandbox);
 uint64_t sandbox_disk_used(const struct sandbox *sandbox);
+/* Its processes and threads, the runner's included. */
+uint64_t sandbox_pids_used(const struct sandbox *sandbox);
 /* Fails with SANDBOX_BUDGET_SPENT. */
 int sandbox_check_budget(const struct sandbox *sandbox, struct err *e);
 const char *sandbox_state_name(enum sandbox_state state);
 
+/* A request to the launcher about it, with its policy, its shares and its layers. */
+struct launcher_request *sandbox_request(const struct sandbox *sandbox, enum launcher_verb verb);
+void launch_set_policy(struct launcher_request *request, const struct policy *policy);
+void launch_set_layers(struct launcher_request *request, char *const *layers, size_t count);
 /* Starts a sandbox and throws it away, with no event loop: does this policy work on this host? */
 int sandbox_try(int state, const struct policy *policy, struct err *e);

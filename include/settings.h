@@ -6,6 +6,8 @@
 #define SETTINGS_DEFAULT_MAX_IDLE_MS 60000
 #define WEBHOOK_SECRET_PREFIX "whsec_"
 #define ROUTE_EVERY_SESSION 10000
+#define DEFAULT_TENANT "default"
+#define TENANT_HEADER "Sandboxd-Tenant" /* how root names one in a request */
 
 struct environment {
     char *id;
@@ -49,7 +51,7 @@ struct settings {
     size_t route_count;
     struct environment *environments;
     size_t environment_count;
-    struct named_policy *policies; /* every policy that the rest refers to */
+    struct named_policy *policies; /* all that have a name, and the files that the rest refers to */
     size_t policy_count;
 };
 
@@ -66,4 +68,10 @@ struct settings *settings_load(const char *config_dir, const struct settings_fla
 cJSON *settings_to_json(const struct settings *settings);
 struct settings *settings_from_json(const cJSON *json, struct err *e);
 const struct policy *settings_policy(const struct settings *settings, const char *name);
+/*
+ * The policy that a caller of the API gets for `*name`, which is set if it was NULL. The tenant
+ * must be listed, and only root may choose outside the tenant's `policies`.
+ */
+const struct policy *settings_choose_policy(const struct settings *settings, const char *tenant,
+                                            bool is_root, const char **name, struct err *e);
 void settings_free(struct settings *settings);

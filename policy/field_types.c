@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "fields.h"
+#include "text.h"
 #include "units.h"
 
 static int read_object(struct reader *r, const struct field *field, const cJSON *value, void *slot)
@@ -41,6 +42,20 @@ static int read_text(struct reader *r, const struct field *field, const cJSON *v
         return reader_expected(r, "some text in double quotes");
     free(*text);
     *text = mem_strdup(value->valuestring);
+    return 0;
+}
+
+static int read_name(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    if (cJSON_IsString(value) && !name_valid(value->valuestring))
+        return err_set(r->e, EINVAL, "\"%.70s\" cannot be a name; write " NAME_RULE,
+                       value->valuestring);
+    return read_text(r, field, value, slot);
+}
+
+static int read_any(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    *(const cJSON **)slot = value;
     return 0;
 }
 
@@ -180,6 +195,8 @@ const struct field_type field_object = {read_object, write_object};
 const struct field_type field_comment = {read_comment, NULL};
 const struct field_type field_flag = {read_flag, write_flag};
 const struct field_type field_text = {read_text, field_write_text};
+const struct field_type field_name = {read_name, field_write_text};
+const struct field_type field_any = {read_any, NULL};
 const struct field_type field_count = {read_count, write_count};
 const struct field_type field_cpu = {read_cpu, write_cpu};
 const struct field_type field_size = {read_size, write_size};

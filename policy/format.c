@@ -11,7 +11,6 @@
 #define MAX_ENV_BYTES (64 * KiB)
 #define MAX_USER_NAME 32
 #define MAX_ID 65535
-#define MAX_DURATION_MS (3650 * 24 * 3600 * 1000ULL)
 
 /* By the time that a document's keys are read, what it extends has been loaded. */
 static int read_extends(struct reader *r, const struct field *field, const cJSON *value, void *slot)
@@ -32,6 +31,23 @@ static int read_image(struct reader *r, const struct field *field, const cJSON *
         return err_set(r->e, EINVAL, "\"%.70s\" cannot be an image's name; write " NAME_RULE,
                        value->valuestring);
     return field_text.read(r, field, value, slot);
+}
+
+static int read_snapshot(struct reader *r, const struct field *field, const cJSON *value,
+                         void *slot)
+{
+    char **name = slot;
+
+    if (!cJSON_IsNull(value))
+        return field_name.read(r, field, value, slot);
+    free(*name);
+    *name = NULL;
+    return 0;
+}
+
+static cJSON *write_snapshot(const struct field *field, const void *slot)
+{
+    return *(char *const *)slot ? field_write_text(field, slot) : cJSON_CreateNull();
 }
 
 /* Returns what follows the id that `text` starts with, or NULL. */
@@ -163,12 +179,7 @@ static int read_denied(struct reader *r, const struct field *field, const cJSON 
 
 static cJSON *write_calls(const struct field *field, const void *slot)
 {
-    const struct strings *names = slot;
-    cJSON *list = cJSON_CreateArray();
-
-    for (size_t i = 0; i < names->count; i++)
-        cJSON_AddItemToArray(list, cJSON_CreateString(names->items[i]));
-    return list;
+    return json_from_texts(slot);
 }
 
 static int read_syscalls(struct reader *r, const struct field *field, const cJSON *value,
@@ -214,8 +225,9 @@ static cJSON *write_mode(const struct field *field, const void *slot)
 
 static const struct field_type extends = {read_extends, write_extends};
 static const struct field_type image = {read_image, field_write_text};
-static const struct field_type user = {read_user, field_write_text};
-static const struct field_type env = {read_env, write_env};
+static const struct field_type snapshot = {read_snapshot, write_snapshot};
+const struct field_type field_user = {read_user, field_write_text};
+const struct field_type field_env = {read_env, write_env};
 static const struct field_type allowed = {read_allowed, write_calls};
 static const struct field_type denied = {read_denied, write_calls};
 static const struct field_type syscalls = {read_syscalls, write_syscalls};
@@ -238,6 +250,7 @@ static const struct field budget_fields[] = {
 };
 
 static const struct field idle_fields[] = {
+    {"pause_after", &field_duration, AT(idle.pause_after_ms), 1, MAX_DURATION_MS},
     {"stop_after", &field_duration, AT(idle.stop_after_ms), 1, MAX_DURATION_MS},
     {"delete_after", &field_duration, AT(idle.delete_after_ms), 1, MAX_DURATION_MS},
     {0},
@@ -261,9 +274,10 @@ const struct field policy_fields[] = {
     {"$schema", .type = &field_comment},
     {"extends", .type = &extends},
     {"image", &image, AT(image)},
-    {"user", &user, AT(user)},
+    {"snapshot", &snapshot, AT(snapshot)},
+    {"user", &field_user, AT(user)},
     {"sudo", &field_flag, AT(sudo)},
-    {"env", &env, AT(env)},
+    {"env", &field_env, AT(env)},
     {"resources", &field_object, .members = resource_fields},
     {"budget", &field_object, .members = budget_fields},
     {"idle", &field_object, .members = idle_fields},
@@ -287,6 +301,10 @@ int policy_override(struct policy *policy, const char *flag, const char *value, 
         return err_set(e, EINVAL, "--%s is not part of a policy", flag);
     if (field_read_text(field, value, policy, e) < 0)
         return err_wrap(e, "--%s", flag);
+    if (strcmp(flag, "image") == 0) {
+        free(policy->snapshot);
+        policy->snapshot = NULL;
+    }
     return 0;
 }
 
@@ -300,6 +318,7 @@ void policy_free(struct policy *policy)
     if (!policy)
         return;
     free(policy->image);
+    free(policy->snapshot);
     free(policy->user);
     strings_free(&policy->env);
     mounts_free(policy);

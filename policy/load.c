@@ -229,6 +229,11 @@ struct policy *policy_load(const char *config_dir, const char *reference, struct
     return resolve(&chain, e);
 }
 
+int policy_amend(struct policy *policy, const cJSON *document, struct err *e)
+{
+    return apply(policy, NULL, document, e);
+}
+
 struct policy *policy_from_json(const cJSON *resolved, struct err *e)
 {
     auto_chain struct chain chain = {0};

@@ -26,6 +26,17 @@ static int add_policy(const struct loading *loading, const char *name, struct er
     return 0;
 }
 
+/* A caller of the API may name any of them. */
+static int add_named_policies(const struct loading *loading, struct err *e)
+{
+    auto_strings struct strings names = {0};
+    int result = policy_names(loading->config_dir, &names, e);
+
+    for (size_t i = 0; result == 0 && i < names.count; i++)
+        result = add_policy(loading, names.items[i], e);
+    return result;
+}
+
 static int read_policy(struct reader *r, const struct field *field, const cJSON *value, void *slot)
 {
     char **name = slot;
@@ -132,6 +143,7 @@ struct settings *settings_load(const char *config_dir, const struct settings_fla
     settings->max_sandboxes = DEFAULT_MAX_SANDBOXES;
     settings->max_idle_ms = flags->max_idle_ms;
     if (add_policy(&loading, loading.default_policy, e) < 0 || load_file(&loading, e) < 0 ||
+        add_named_policies(&loading, e) < 0 ||
         override(settings, "listen", "--listen", flags->listen, e) < 0 ||
         override(settings, "poll_interval", "--poll-interval", flags->poll_interval, e) < 0 ||
         environments_load_variables(&loading, e) < 0 || load_base_url(settings, e) < 0 ||

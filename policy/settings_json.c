@@ -74,17 +74,10 @@ static int copy_text(const cJSON *object, const char *key, char **copy, struct e
     return 0;
 }
 
-static char *copy_if_set(const cJSON *object, const char *key)
-{
-    const char *text = json_get_text(object, key);
-
-    return text ? mem_strdup(text) : NULL;
-}
-
 static int copy_policy_name(const struct settings *settings, const cJSON *object, char **name,
                             struct err *e)
 {
-    *name = copy_if_set(object, "policy");
+    *name = json_copy_text(object, "policy");
     return *name && settings_policy(settings, *name) ? 0 : missing("policy", e);
 }
 
@@ -130,7 +123,7 @@ static int read_environments(struct settings *settings, const cJSON *list, struc
             copy_text(item, "key", &environment->key, e) < 0 ||
             copy_policy_name(settings, item, &environment->policy, e) < 0)
             return -1;
-        environment->webhook_secret = copy_if_set(item, "webhook_secret");
+        environment->webhook_secret = json_copy_text(item, "webhook_secret");
     }
     return 0;
 }
@@ -169,8 +162,8 @@ static int read_settings(struct settings *settings, const cJSON *json, struct er
     if (settings->max_idle_ms == UINT64_MAX)
         return missing("max_idle_ms", e);
     settings->poll_interval_ms = json_get_count(json, "poll_interval_ms", 0);
-    settings->tls.certificate = copy_if_set(json, "tls_certificate");
-    settings->tls.key = copy_if_set(json, "tls_key");
+    settings->tls.certificate = json_copy_text(json, "tls_certificate");
+    settings->tls.key = json_copy_text(json, "tls_key");
     if (read_address(json, "listen", &settings->listen, e) < 0 ||
         read_address(json, "webhook_listen", &settings->webhook_listen, e) < 0 ||
         copy_text(json, "base_url", &settings->base_url, e) < 0 ||

@@ -17,7 +17,7 @@ int64_t agents_free_slots(const struct agents *agents)
     const struct session *session;
     const struct queue *queue;
     const struct lease *lease;
-    int64_t taken = 0;
+    int64_t taken = 0, others = registry_slots_outside_sessions(agents->registry);
 
     TAILQ_FOREACH (session, &agents->sessions, link)
         taken += session_needs_slot(session);
@@ -27,7 +27,7 @@ int64_t agents_free_slots(const struct agents *agents)
         TAILQ_FOREACH (lease, &queue->leases, link)
             taken += lease->session_id && !lease->session && lease->state != LEASE_STOPPING;
     }
-    return agents->settings->max_sandboxes - taken;
+    return agents->settings->max_sandboxes - taken - others;
 }
 
 static void on_recuperated(struct timer *timer)
@@ -57,14 +57,20 @@ bool agents_take_work(struct agents *agents)
     return false;
 }
 
+static bool is_released(const struct agents *agents, const struct sandbox *sandbox)
+{
+    if (!sandbox->session)
+        return !sandbox_in_use(sandbox) || sandbox->state == SANDBOX_PAUSED;
+    return !map_get(&agents->sessions_by_id, sandbox->session) &&
+           !lease_exists_for(agents, sandbox->session);
+}
+
 static void retire_released_sandboxes(struct agents *agents)
 {
     struct entry *entry;
 
     TAILQ_FOREACH (entry, &agents->registry->entries, link)
-        if (entry->sandbox->state == SANDBOX_RUNNING &&
-            !map_get(&agents->sessions_by_id, entry->name) &&
-            !lease_exists_for(agents, entry->name))
+        if (sandbox_is_usable(entry->sandbox) && is_released(agents, entry->sandbox))
             sandbox_retire(entry->sandbox, RETIRE_STOP, "because the host is being drained");
 }
 
@@ -114,8 +120,13 @@ static char *news_of(const struct sandbox *sandbox)
 static void on_sandbox_changed(struct registry_watch *watch, struct entry *entry)
 {
     struct agents *agents = CONTAINER_OF(watch, struct agents, watch);
-    struct session *session = map_get(&agents->sessions_by_id, entry->name);
     const struct sandbox *sandbox = entry->sandbox;
+
+    agents_reconsider(agents);
+    if (!sandbox->session)
+        return;
+
+    struct session *session = map_get(&agents->sessions_by_id, entry->name);
     auto_free char *news = entry->session_deleted ? NULL : news_of(sandbox);
 
     if (news)
@@ -133,7 +144,6 @@ static void on_sandbox_changed(struct registry_watch *watch, struct entry *entry
                sandbox->reason->code != SANDBOX_HOOK_FAILED) {
         agents_note_start_failure(agents);
     }
-    agents_reconsider(agents);
 }
 
 static void keep_house(struct timer *timer)
@@ -218,13 +228,13 @@ void agents_drain(struct agents *agents)
 {
     struct session *session;
 
+    agents_reconsider(agents);
     if (agents->draining)
         return;
     log_info(NULL, "draining");
-    agents->draining = true;
+    agents->draining = agents->registry->draining = true;
     TAILQ_FOREACH (session, &agents->sessions, link)
         session_reconsider(session);
-    agents_reconsider(agents);
 }
 
 bool agents_is_drained(const struct agents *agents)

@@ -8,7 +8,7 @@
 
 struct entry *workspace_entry(const struct workspace *workspace)
 {
-    return registry_find_name(workspace->session->agents->registry, workspace->session->id);
+    return registry_find_session(workspace->session->agents->registry, workspace->session->id);
 }
 
 static const struct policy *choose_policy(const struct workspace *workspace, const char **name)
@@ -51,10 +51,11 @@ int workspace_enter(struct workspace *workspace, struct sandbox_user *user, stru
     struct entry *entry = workspace_entry(workspace);
 
     if (!entry) {
-        const char *name;
-        const struct policy *policy = choose_policy(workspace, &name);
+        struct entry_spec spec = {
+            .tenant = DEFAULT_TENANT, .name = session->id, .is_session = true};
 
-        entry = registry_create(session->agents->registry, session->id, name, policy, e);
+        spec.policy = choose_policy(workspace, &spec.policy_name);
+        entry = registry_create(session->agents->registry, &spec, e);
     }
     if (!entry) {
         agents_note_start_failure(session->agents);
@@ -134,9 +135,7 @@ static struct sandbox *running_sandbox(const struct workspace *workspace)
 {
     const struct entry *entry = workspace_entry(workspace);
 
-    return entry && entry->sandbox->state == SANDBOX_RUNNING && !sandbox_is_ending(entry->sandbox)
-               ? entry->sandbox
-               : NULL;
+    return entry && sandbox_is_usable(entry->sandbox) ? entry->sandbox : NULL;
 }
 
 void workspace_tend(struct workspace *workspace, bool waiting)

@@ -8,7 +8,7 @@
 #define DEADLINE_MS 10000
 
 struct client {
-    struct clients *clients; /* NULL once it has been cut off */
+    struct clients *clients; /* NULL once it has been cut off or trusted */
     int socket;
     struct timer deadline;
     TAILQ_ENTRY(client) link;
@@ -43,9 +43,14 @@ struct client *clients_add(struct clients *clients, int socket)
     return client;
 }
 
+void clients_trust(struct client *client)
+{
+    if (client && client->clients)
+        forget(client);
+}
+
 void clients_remove(struct client *client)
 {
-    if (client->clients)
-        forget(client);
+    clients_trust(client);
     free(client);
 }

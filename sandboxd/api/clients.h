@@ -1,6 +1,7 @@
 /*
- * The connections of a TCP listener, which anyone may open. Each gets a fixed time in all, and a
- * new one displaces the oldest when there are too many, so slow clients cannot keep others out.
+ * The connections of a TCP listener, which anyone may open. Until it shows a key, each gets a
+ * fixed time in all, and a new one displaces the oldest when there are too many, so slow strangers
+ * cannot keep others out.
  */
 #pragma once
 
@@ -16,4 +17,6 @@ struct clients {
 
 /* The socket is only ever shut down. Its owner sees that, removes the client, and closes it. */
 struct client *clients_add(struct clients *clients, int socket);
+/* Takes it off the list for good. `client` may be NULL. */
+void clients_trust(struct client *client);
 void clients_remove(struct client *client);

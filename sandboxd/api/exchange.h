@@ -1,32 +1,71 @@
-/* One request and its reply, as a route sees them. */
+/* One request and its reply, as a route sees them. No hook runs from inside one of these calls. */
 #pragma once
 
 #include "api_server.h"
+#include "fields.h"
+
+#define SIZE_UNKNOWN UINT64_MAX
+#define TYPE_JSON_LINES "application/x-ndjson"
+
+struct exchange;
+
+/* Each may be NULL, but for those of a feature that the route uses. */
+struct exchange_hooks {
+    /* The client has left. The exchange is over, and must not be used again. */
+    void (*gone)(void *owner);
+    /* For a route that `streams_body`. */
+    void (*body)(void *owner, struct span bytes);
+    void (*body_ended)(void *owner);
+    /* After exchange_write() has answered false: there is room again. */
+    void (*writable)(void *owner);
+    /* After exchange_upgrade(). The socket is borrowed; `early` has been read from it already. */
+    void (*upgraded)(void *owner, int socket, struct span early);
+};
 
 struct exchange {
     const struct services *services;
     enum listener listener;
-    char *subject; /* the decoded path segment that stands for the route's "*" */
-    struct buf body;
+    const char *method;
+    const char *target;     /* the path and the query, still escaped */
+    char *subject, *detail; /* the decoded segments that stand for the route's first two "*" */
+    struct buf body;        /* all of it, unless the route `streams_body` */
 
-    /* The rest is the server's own. */
-    struct server *server;
-    struct MHD_Connection *connection;
-    const struct route *route;
-    struct MHD_Response *response;
-    size_t received;
-    unsigned status;
-    bool handled, suspended;
+    char tenant[NAME_MAX_LENGTH + 1]; /* empty on a route that is open to anyone */
+    bool is_root;
+    bool names_tenant; /* false only for root, when it has fallen to "default" */
+
+    struct exchange_state *state; /* the server's own */
 };
 
 /* NULL if the request has none. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
-/* Decoded, for the caller to free. NULL if it is missing or holds a NUL. */
-char *exchange_query(const struct exchange *exchange, const char *name);
+void exchange_each_header(const struct exchange *exchange,
+                          void (*visit)(const char *name, const char *value, void *context),
+                          void *context);
+/* Whether its Accept header names that type. */
+bool exchange_accepts(const struct exchange *exchange, const char *type);
+/*
+ * These two fill in `base` by a table of fields. They refuse what is not in it, and then have
+ * failed the exchange. An empty body is {}. The body's document lasts as long as the exchange.
+ */
+int exchange_read_query(struct exchange *exchange, const struct field *fields, void *base);
+int exchange_read_body(struct exchange *exchange, const struct field *fields, void *base);
+/* The document alone, or NULL. */
+const cJSON *exchange_parse_body(struct exchange *exchange);
+
+/* Without a `gone` hook, an exchange outlasts its client, and what is sent to it is dropped. */
+void exchange_bind(struct exchange *exchange, const struct exchange_hooks *hooks, void *owner);
+/* While it is paused, neither `body` nor `body_ended` is called, and the client has to wait. */
+void exchange_pause_body(struct exchange *exchange, bool paused);
+/* For an open route that has checked a token of its own: lifts the time limit on strangers. */
+void exchange_trust(struct exchange *exchange);
+
+/* For the reply. One that could split the head is left out. */
+void exchange_add_header(struct exchange *exchange, const char *name, const char *value);
 
 /*
- * Call one of these, once, now or later; the exchange lasts until then, even if the client has
- * gone. The first takes `json` over; NULL is for no body.
+ * Each of these four ends the exchange, now or later. The rest of a streamed body is then read and
+ * dropped. The first takes `json` over; NULL is for no body.
  */
 void exchange_reply(struct exchange *exchange, unsigned status, cJSON *json);
 /* `type` is a Content-Type. */
@@ -35,31 +74,21 @@ void exchange_reply_text(struct exchange *exchange, unsigned status, const char 
 /* {"error": {"code": ..., "message": ...}} */
 __attribute__((format(printf, 4, 5))) void exchange_fail(struct exchange *exchange, unsigned status,
                                                          const char *code, const char *fmt, ...);
+/* The same, with the status and the code that errors.c has for the error's own code. */
+void exchange_fail_with(struct exchange *exchange, const struct err *e);
+/* The object inside "error", for a stream that has to report one. */
+cJSON *error_to_json(const struct err *e);
 
-struct route {
-    const char *method;
-    const char *path; /* a "*" stands for one segment */
-    void (*handle)(struct exchange *exchange);
-    unsigned listeners; /* those that offer it */
-};
-
-/* routes.c. With no match, it fails the exchange and returns NULL. */
-const struct route *route_find(struct exchange *exchange, const char *method, const char *path);
-
-/* webhook.c */
-void receive_webhook(struct exchange *exchange);
-
-/* sandboxes.c */
-void list_sandboxes(struct exchange *exchange);
-void show_sandbox(struct exchange *exchange);
-void show_sandbox_log(struct exchange *exchange);
-void delete_sandbox(struct exchange *exchange);
-
-/* sessions.c */
-void list_sessions(struct exchange *exchange);
-void stop_session(struct exchange *exchange);
-void drain_host(struct exchange *exchange);
-
-/* monitoring.c */
-void show_health(struct exchange *exchange);
-void show_metrics(struct exchange *exchange);
+/* Begins a reply that is written in parts. `type` may be NULL, and `size` SIZE_UNKNOWN. */
+void exchange_stream(struct exchange *exchange, unsigned status, const char *type, uint64_t size);
+/* Always takes the bytes. False means: wait for `writable` before writing more. */
+bool exchange_write(struct exchange *exchange, struct span bytes);
+/* One line of TYPE_JSON_LINES. Takes `json` over. */
+bool exchange_write_json(struct exchange *exchange, cJSON *json);
+/* Constant bytes to send whenever the stream has been quiet, so that no proxy gives it up. */
+void exchange_set_heartbeat(struct exchange *exchange, struct span bytes);
+/* Answers 101. Add the Upgrade header first. */
+void exchange_upgrade(struct exchange *exchange);
+/* These end a stream or an upgrade. After the second, the client sees that it was cut short. */
+void exchange_end(struct exchange *exchange);
+void exchange_abort(struct exchange *exchange);

@@ -1,12 +1,12 @@
 /* /healthz, and /metrics in Prometheus's text format. */
 #include <microhttpd.h>
 
-#include "exchange.h"
+#include "routes.h"
 #include "text.h"
 
 #define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-void show_health(struct exchange *exchange)
+static void show_health(struct exchange *exchange)
 {
     auto_buf struct buf text = {0};
     struct err e = {0};
@@ -150,11 +150,12 @@ static void add_usage(struct page *page, const struct registry *registry)
         TAILQ_FOREACH (entry, &registry->entries, link)
             if (entry->sandbox->state == SANDBOX_RUNNING)
                 add_sample(page, (double)measures[i].read(entry->sandbox) / measures[i].divisor,
-                           LABELS("sandbox", entry->sandbox->id, "session", entry->name));
+                           LABELS("sandbox", entry->sandbox->id, "session",
+                                  entry->sandbox->session ? entry->sandbox->session : ""));
     }
 }
 
-void show_metrics(struct exchange *exchange)
+static void show_metrics(struct exchange *exchange)
 {
     const struct services *services = exchange->services;
     struct page page = {0};
@@ -169,3 +170,9 @@ void show_metrics(struct exchange *exchange)
     exchange_reply_text(exchange, MHD_HTTP_OK, METRICS_TYPE, buf_span(&page.text));
     buf_free(&page.text);
 }
+
+const struct route monitoring_routes[] = {
+    {"GET", "/healthz", show_health, .audience = FOR_ANYONE},
+    {"GET", "/metrics", show_metrics, .audience = FOR_ANYONE},
+    {0},
+};

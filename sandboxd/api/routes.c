@@ -1,62 +1,79 @@
+#include "routes.h"
+
 #include <microhttpd.h>
 
-#include "exchange.h"
-
-static const struct route routes[] = {
-    {"POST", "/webhook", receive_webhook, LISTENER_LOCAL | LISTENER_NETWORK | LISTENER_WEBHOOK},
-    {"GET", "/healthz", show_health, LISTENER_LOCAL | LISTENER_NETWORK},
-    {"GET", "/metrics", show_metrics, LISTENER_LOCAL | LISTENER_NETWORK},
-    {"GET", "/v1/sandboxes", list_sandboxes, LISTENER_LOCAL},
-    {"GET", "/v1/sandboxes/*", show_sandbox, LISTENER_LOCAL},
-    {"DELETE", "/v1/sandboxes/*", delete_sandbox, LISTENER_LOCAL},
-    {"GET", "/v1/sandboxes/*/logs", show_sandbox_log, LISTENER_LOCAL},
-    {"GET", "/v1/sessions", list_sessions, LISTENER_LOCAL},
-    {"POST", "/v1/sessions/*/stop", stop_session, LISTENER_LOCAL},
-    {"POST", "/v1/drain", drain_host, LISTENER_LOCAL},
+static const struct route *const tables[] = {
+    sandbox_routes,  command_routes,    file_routes,    port_routes,
+    snapshot_routes, image_routes,      tenant_routes,  event_routes,
+    session_routes,  monitoring_routes, webhook_routes,
 };
 
-static bool matches(const char *pattern, const char *path, struct span *subject)
+static bool matches(const char *pattern, const char *path, struct span segments[2])
 {
-    *subject = span_of("");
-    for (; *pattern; pattern++) {
+    size_t count = 0;
+
+    segments[0] = segments[1] = span_of("");
+    for (; *pattern && strcmp(pattern, "**") != 0; pattern++) {
         if (*pattern == '*') {
-            *subject = (struct span){path, strcspn(path, "/")};
-            path += subject->size;
-            if (subject->size == 0)
+            struct span segment = {path, strcspn(path, "/")};
+
+            if (segment.size == 0)
                 return false;
+            path += segment.size;
+            if (count < 2)
+                segments[count++] = segment;
         } else if (*pattern != *path++) {
             return false;
         }
     }
-    return *path == '\0';
+    return *pattern || *path == '\0';
 }
 
-const struct route *route_find(struct exchange *exchange, const char *method, const char *path)
+static bool is_offered(const struct route *route, const struct exchange *exchange)
+{
+    return exchange->listener != LISTENER_WEBHOOK || route->audience == FOR_WEBHOOKS;
+}
+
+static bool decode(struct span segment, char **text)
+{
+    *text = mem_copy(segment.data, segment.size);
+
+    size_t size = MHD_http_unescape(*text);
+    return size == strlen(*text);
+}
+
+const struct route *route_find(struct exchange *exchange, const char *path)
 {
     bool path_known = false;
-    struct span subject;
+    struct span segments[2];
 
-    for (size_t i = 0; i < COUNT(routes); i++) {
-        if (!(routes[i].listeners & exchange->listener) || !matches(routes[i].path, path, &subject))
-            continue;
-        path_known = true;
-        if (strcmp(routes[i].method, method) != 0)
-            continue;
-
-        exchange->subject = mem_copy(subject.data, subject.size);
-        size_t size = MHD_http_unescape(exchange->subject);
-        if (size == strlen(exchange->subject))
-            return &routes[i];
-        exchange_fail(exchange, MHD_HTTP_BAD_REQUEST, "bad_request", "the path holds a NUL");
-        return NULL;
+    for (size_t i = 0; i < COUNT(tables); i++) {
+        for (const struct route *route = tables[i]; route->handle; route++) {
+            if (!route->path || !is_offered(route, exchange) ||
+                !matches(route->path, path, segments))
+                continue;
+            path_known = true;
+            if (route->method && strcmp(route->method, exchange->method) != 0)
+                continue;
+            if (decode(segments[0], &exchange->subject) && decode(segments[1], &exchange->detail))
+                return route;
+            exchange_fail(exchange, MHD_HTTP_BAD_REQUEST, "bad_request", "the path holds a NUL");
+            return NULL;
+        }
     }
     if (path_known)
         exchange_fail(exchange, MHD_HTTP_METHOD_NOT_ALLOWED, "method_not_allowed",
-                      "%s does not take %s", path, method);
-    else if (exchange->listener == LISTENER_NETWORK && strncmp(path, "/v1/", 4) == 0)
-        exchange_fail(exchange, MHD_HTTP_UNAUTHORIZED, "unauthorized",
-                      "this version serves the API on its local socket alone");
+                      "%s does not take %s", path, exchange->method);
     else
         exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "not_found", "there is no route %s", path);
+    return NULL;
+}
+
+const struct route *route_find_by_host(const struct exchange *exchange)
+{
+    for (size_t i = 0; i < COUNT(tables); i++)
+        for (const struct route *route = tables[i]; route->handle; route++)
+            if (route->has_host && is_offered(route, exchange) && route->has_host(exchange))
+                return route;
     return NULL;
 }

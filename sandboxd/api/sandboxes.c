@@ -1,159 +1,240 @@
-/* The routes under /v1/sandboxes. */
+/* Finding, listing, describing and relabelling sandboxes. */
+#include "sandboxes.h"
+
+#include <inttypes.h>
 #include <microhttpd.h>
 
-#include "exchange.h"
 #include "units.h"
 
-#define DELETION_WAIT_MS 120000
-#define NEWS_WAIT_MS 30000
-#define MAX_SEQUENCE_DIGITS 15
+#define DEFAULT_PAGE 100
+#define MAX_PAGE 1000
+#define UNCHANGED UINT64_MAX
 
-struct deletion {
-    struct registry_watch watch;
-    struct timer deadline;
-    struct exchange *exchange;
-    struct entry *entry;
+struct listing {
+    struct strings labels;
+    char *state, *image, *name, *cursor;
+    uint32_t limit;
+    bool all_tenants;
 };
 
-struct log_request {
-    struct activity_reader reader;
-    struct exchange *exchange;
-    char sandbox[ID_LENGTH + 1];
+struct change {
+    cJSON *labels;
+    uint64_t timeout_ms;
+    enum deadline_action on_timeout;
 };
 
-static cJSON *describe(const struct entry *entry)
+static void set_time(cJSON *json, const char *key, uint64_t wall_ms)
+{
+    json_set_text(json, key, wall_ms ? time_format(wall_ms).text : NULL);
+}
+
+static void add_statistics(cJSON *json, const struct sandbox *sandbox)
+{
+    cJSON *limits = cJSON_AddObjectToObject(json, "limits");
+
+    cJSON_AddNumberToObject(limits, "cpu", sandbox->policy->resources.millicores / 1000.0);
+    json_set_count(limits, "memory_bytes", sandbox->policy->resources.memory);
+    json_set_count(limits, "pids", sandbox->policy->resources.pids);
+    json_set_count(limits, "disk_bytes", sandbox->policy->resources.disk);
+    json_set_count(json, "cpu_ms", sandbox_cpu_ms(sandbox));
+    json_set_count(json, "running_ms", sandbox_running_ms(sandbox));
+    json_set_count(json, "memory_bytes", sandbox_memory_used(sandbox));
+    json_set_count(json, "pids", sandbox_pids_used(sandbox));
+    json_set_count(json, "disk_bytes", sandbox_disk_used(sandbox));
+}
+
+cJSON *describe_sandbox(const struct entry *entry)
 {
     const struct sandbox *sandbox = entry->sandbox;
+    const struct sandbox_facts *facts = &sandbox->facts;
     cJSON *json = cJSON_CreateObject();
 
     json_set_text(json, "id", sandbox->id);
     json_set_text(json, "name", entry->name);
+    json_set_text(json, "tenant", entry->tenant);
+    json_set_text(json, "session", sandbox->session);
     json_set_text(json, "state", sandbox_state_name(sandbox->state));
     json_set_text(json, "reason", sandbox->reason ? sandbox->reason->text : NULL);
     json_set_text(json, "image", sandbox->image.name);
+    json_set_text(json, "snapshot", sandbox->policy->snapshot);
     json_set_text(json, "policy", entry->policy_name);
-    json_set_text(json, "created_at", time_format(entry->created_ms).text);
-    json_set_text(json, "idle_since",
-                  sandbox_in_use(sandbox) ? NULL : time_format(sandbox->facts.idle_since_ms).text);
-    cJSON_AddNumberToObject(json, "cpu_ms", (double)sandbox_cpu_ms(sandbox));
-    cJSON_AddNumberToObject(json, "running_ms", (double)sandbox_running_ms(sandbox));
-    cJSON_AddNumberToObject(json, "memory_bytes", (double)sandbox_memory_used(sandbox));
-    cJSON_AddNumberToObject(json, "disk_bytes", (double)sandbox_disk_used(sandbox));
+    cJSON_AddItemToObject(json, "labels", cJSON_Duplicate(entry->labels, true));
+    set_time(json, "created_at", entry->created_us / 1000);
+    set_time(json, "idle_since", sandbox_in_use(sandbox) ? 0 : facts->idle_since_ms);
+    set_time(json, "deadline", facts->deadline_ms);
+    json_set_text(json, "on_timeout", deadline_action_name(facts->at_deadline));
+    add_statistics(json, sandbox);
     return json;
 }
 
-static struct entry *find_subject(struct exchange *exchange)
+struct entry *find_sandbox(struct exchange *exchange)
 {
-    struct entry *entry = registry_find(exchange->services->registry, exchange->subject);
+    const struct registry *registry = exchange->services->registry;
+    struct entry *entry = registry_find(registry, exchange->tenant, exchange->subject);
 
+    /* An id or a session's id is the same on the whole host, so root need not know whose it is. */
+    if (!entry && !exchange->names_tenant)
+        entry = registry_find(registry, NULL, exchange->subject);
     if (!entry)
         exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "not_found",
-                      "there is no sandbox \"%s\"; `sandboxd ls` lists them", exchange->subject);
+                      "there is no sandbox \"%.200s\"; `sandboxd ls` lists them",
+                      exchange->subject);
     return entry;
 }
 
-void list_sandboxes(struct exchange *exchange)
+bool is_visible(const struct exchange *exchange, const char *tenant, bool all)
+{
+    return (all && exchange->is_root) || strcmp(tenant, exchange->tenant) == 0;
+}
+
+static bool is_listed(const char *list, const char *word)
+{
+    auto_free char *padded = mem_printf(",%s,", list);
+    auto_free char *wanted = mem_printf(",%s,", word);
+
+    return strstr(padded, wanted) != NULL;
+}
+
+static int read_states(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    static const char known[] = "starting,running,paused,stopping,stopped,deleting";
+
+    if (field_text.read(r, field, value, slot) < 0)
+        return -1;
+
+    auto_free char *copy = mem_strdup(value->valuestring);
+    for (char *rest = copy, *word; (word = strsep(&rest, ","));)
+        if (!is_listed(known, word))
+            return err_set(r->e, EINVAL, "\"%.40s\" is no state; choose from %s", word, known);
+    return 0;
+}
+
+/* Pages follow the order of creation, which stays whatever is deleted in between. */
+static bool is_wanted(const struct listing *listing, const struct entry *entry)
+{
+    return (!listing->cursor || entry->created_us > strtoull(listing->cursor, NULL, 10)) &&
+           (!listing->state ||
+            is_listed(listing->state, sandbox_state_name(entry->sandbox->state))) &&
+           (!listing->image || strcmp(listing->image, entry->sandbox->image.name) == 0) &&
+           (!listing->name || (entry->name && strcmp(listing->name, entry->name) == 0)) &&
+           labels_match(entry->labels, &listing->labels);
+}
+
+static cJSON *list_page(const struct exchange *exchange, const struct listing *listing)
 {
     cJSON *json = cJSON_CreateObject(), *list = cJSON_AddArrayToObject(json, "sandboxes");
-    const struct entry *entry;
+    const struct entry *entry, *last = NULL;
+    uint32_t count = 0;
 
-    TAILQ_FOREACH (entry, &exchange->services->registry->entries, link)
-        cJSON_AddItemToArray(list, describe(entry));
+    TAILQ_FOREACH (entry, &exchange->services->registry->entries, link) {
+        if (!is_visible(exchange, entry->tenant, listing->all_tenants) ||
+            !is_wanted(listing, entry))
+            continue;
+        if (count++ == listing->limit)
+            break;
+        cJSON_AddItemToArray(list, describe_sandbox(entry));
+        last = entry;
+    }
+
+    auto_free char *next = entry && last ? mem_printf("%" PRIu64, last->created_us) : NULL;
+    json_set_text(json, "next_cursor", next);
+    return json;
+}
+
+static void list_sandboxes(struct exchange *exchange)
+{
+    static const struct field_type states = {.read = read_states};
+    static const struct field fields[] = {
+        {"label", &field_label_filter, .offset = offsetof(struct listing, labels)},
+        {"state", &states, .offset = offsetof(struct listing, state)},
+        {"image", &field_text, .offset = offsetof(struct listing, image)},
+        {"name", &field_text, .offset = offsetof(struct listing, name)},
+        {"cursor", &field_text, .offset = offsetof(struct listing, cursor)},
+        {"limit", &field_count, .offset = offsetof(struct listing, limit), 1, MAX_PAGE},
+        {"all_tenants", &field_flag, .offset = offsetof(struct listing, all_tenants)},
+        {0},
+    };
+    struct listing listing = {.limit = DEFAULT_PAGE};
+
+    if (exchange_read_query(exchange, fields, &listing) == 0) {
+        if (listing.cursor && listing.cursor[strspn(listing.cursor, DIGITS)])
+            exchange_fail(exchange, MHD_HTTP_BAD_REQUEST, "bad_request",
+                          "\"cursor\" must be the \"next_cursor\" of a page");
+        else
+            exchange_reply(exchange, MHD_HTTP_OK, list_page(exchange, &listing));
+    }
+    strings_free(&listing.labels);
+    free(listing.state);
+    free(listing.image);
+    free(listing.name);
+    free(listing.cursor);
+}
+
+static void show_sandbox(struct exchange *exchange)
+{
+    const struct entry *entry = find_sandbox(exchange);
+
+    if (!entry)
+        return;
+
+    cJSON *json = describe_sandbox(entry);
+    cJSON_AddItemToObject(json, "resolved_policy", policy_to_json(entry->sandbox->policy));
+    cJSON_AddItemToObject(json, "entry", json_from_texts(&entry->command));
     exchange_reply(exchange, MHD_HTTP_OK, json);
 }
 
-void show_sandbox(struct exchange *exchange)
+static void show_statistics(struct exchange *exchange)
 {
-    const struct entry *entry = find_subject(exchange);
+    const struct entry *entry = find_sandbox(exchange);
 
-    if (entry)
-        exchange_reply(exchange, MHD_HTTP_OK, describe(entry));
-}
-
-static void on_events(struct activity_reader *reader, cJSON *events, const struct err *failure)
-{
-    auto_free struct log_request *request = CONTAINER_OF(reader, struct log_request, reader);
-
-    if (failure) {
-        exchange_fail(request->exchange, MHD_HTTP_INTERNAL_SERVER_ERROR, "internal", "%s",
-                      failure->text);
+    if (!entry)
         return;
-    }
 
     cJSON *json = cJSON_CreateObject();
-    json_set_text(json, "sandbox", request->sandbox);
-    cJSON_AddItemToObject(json, "events", events);
-    exchange_reply(request->exchange, MHD_HTTP_OK, json);
+    set_time(json, "time", clock_wall_ms());
+    add_statistics(json, entry->sandbox);
+    exchange_reply(exchange, MHD_HTTP_OK, json);
 }
 
-static bool is_sequence(const char *text)
+static void change_sandbox(struct exchange *exchange)
 {
-    size_t digits = strspn(text, "0123456789");
+    static const struct field fields[] = {
+        {"labels", &field_labels, .offset = offsetof(struct change, labels)},
+        {"timeout", &field_duration, .offset = offsetof(struct change, timeout_ms), 1,
+         MAX_DURATION_MS},
+        {"on_timeout", &field_deadline_action, .offset = offsetof(struct change, on_timeout)},
+        {0},
+    };
+    struct entry *entry = find_sandbox(exchange);
 
-    return digits > 0 && digits <= MAX_SEQUENCE_DIGITS && text[digits] == '\0';
-}
+    if (!entry)
+        return;
 
-/* With `after`, a long poll. */
-void show_sandbox_log(struct exchange *exchange)
-{
-    auto_free char *after = exchange_query(exchange, "after");
-
-    if (after && !is_sequence(after)) {
-        exchange_fail(exchange, MHD_HTTP_BAD_REQUEST, "bad_request",
-                      "\"after\" must be 0 or the sequence of an event");
+    const struct sandbox_facts *facts = &entry->sandbox->facts;
+    struct change change = {cJSON_Duplicate(entry->labels, true), UNCHANGED, facts->at_deadline};
+    if (exchange_read_body(exchange, fields, &change) < 0) {
+        cJSON_Delete(change.labels);
         return;
     }
-
-    const struct entry *entry = find_subject(exchange);
-    if (!entry)
-        return;
-
-    struct log_request *request = mem_new(struct log_request);
-    *request = (struct log_request){.reader.done = on_events, .exchange = exchange};
-    memcpy(request->sandbox, entry->sandbox->id, sizeof request->sandbox);
-    activity_read(entry->registry->activity, &request->reader, request->sandbox,
-                  after ? strtoull(after, NULL, 10) : 0, after ? NEWS_WAIT_MS : 0);
+    cJSON_Delete(entry->labels);
+    entry->labels = change.labels;
+    sandbox_set_deadline(entry->sandbox,
+                         change.timeout_ms == UNCHANGED ? facts->deadline_ms
+                         : change.timeout_ms            ? clock_wall_ms() + change.timeout_ms
+                                                        : 0,
+                         change.on_timeout);
+    reply_when_saved(exchange, entry);
 }
 
-static void end_deletion(struct deletion *deletion)
-{
-    registry_unwatch(deletion->entry->registry, &deletion->watch);
-    timer_stop(&deletion->deadline);
-    free(deletion);
-}
-
-static void on_changed(struct registry_watch *watch, struct entry *entry)
-{
-    struct deletion *deletion = CONTAINER_OF(watch, struct deletion, watch);
-
-    if (entry != deletion->entry || entry->sandbox->state != SANDBOX_DELETED)
-        return;
-    exchange_reply(deletion->exchange, MHD_HTTP_NO_CONTENT, NULL);
-    end_deletion(deletion);
-}
-
-static void on_overdue(struct timer *timer)
-{
-    struct deletion *deletion = CONTAINER_OF(timer, struct deletion, deadline);
-
-    exchange_fail(
-        deletion->exchange, MHD_HTTP_GATEWAY_TIMEOUT, "timeout",
-        "the sandbox is not gone yet; the daemon keeps at it, and its log says what is wrong");
-    end_deletion(deletion);
-}
-
-/* The reply comes once its processes and files are gone. */
-void delete_sandbox(struct exchange *exchange)
-{
-    struct entry *entry = find_subject(exchange);
-
-    if (!entry)
-        return;
-
-    struct deletion *deletion = mem_new(struct deletion);
-    *deletion =
-        (struct deletion){.watch.changed = on_changed, .exchange = exchange, .entry = entry};
-    registry_watch(entry->registry, &deletion->watch);
-    timer_start(&deletion->deadline, DELETION_WAIT_MS, on_overdue);
-    sandbox_delete(entry->sandbox, "by the host's operator");
-}
+const struct route sandbox_routes[] = {
+    {"POST", "/v1/sandboxes", create_sandbox, .audience = FOR_TENANTS},
+    {"GET", "/v1/sandboxes", list_sandboxes, .audience = FOR_TENANTS},
+    {"GET", "/v1/sandboxes/*", show_sandbox, .audience = FOR_TENANTS},
+    {"PATCH", "/v1/sandboxes/*", change_sandbox, .audience = FOR_TENANTS},
+    {"DELETE", "/v1/sandboxes/*", delete_sandbox, .audience = FOR_TENANTS},
+    {"POST", "/v1/sandboxes/*/start", start_sandbox, .audience = FOR_TENANTS},
+    {"POST", "/v1/sandboxes/*/pause", pause_sandbox, .audience = FOR_TENANTS},
+    {"POST", "/v1/sandboxes/*/stop", stop_sandbox, .audience = FOR_TENANTS},
+    {"GET", "/v1/sandboxes/*/stats", show_statistics, .audience = FOR_TENANTS},
+    {0},
+};

@@ -1,14 +1,14 @@
 /* The routes under /v1/sessions, and /v1/drain. */
 #include <microhttpd.h>
 
-#include "exchange.h"
+#include "routes.h"
 
-void list_sessions(struct exchange *exchange)
+static void list_sessions(struct exchange *exchange)
 {
     exchange_reply(exchange, MHD_HTTP_OK, agents_describe(exchange->services->agents));
 }
 
-void stop_session(struct exchange *exchange)
+static void stop_session(struct exchange *exchange)
 {
     if (agents_stop_session(exchange->services->agents, exchange->subject))
         exchange_reply(exchange, MHD_HTTP_ACCEPTED, NULL);
@@ -20,7 +20,7 @@ void stop_session(struct exchange *exchange)
 }
 
 /* The reply says how far it has got, and the caller asks again. */
-void drain_host(struct exchange *exchange)
+static void drain_host(struct exchange *exchange)
 {
     const struct services *services = exchange->services;
     const struct entry *entry;
@@ -36,3 +36,10 @@ void drain_host(struct exchange *exchange)
     cJSON_AddBoolToObject(json, "drained", agents_is_drained(services->agents));
     exchange_reply(exchange, MHD_HTTP_OK, json);
 }
+
+const struct route session_routes[] = {
+    {"GET", "/v1/sessions", list_sessions, .audience = FOR_ROOT},
+    {"POST", "/v1/sessions/*/stop", stop_session, .audience = FOR_ROOT},
+    {"POST", "/v1/drain", drain_host, .audience = FOR_ROOT},
+    {0},
+};

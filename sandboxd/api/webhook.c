@@ -1,9 +1,9 @@
 /* POST /webhook. It only ever causes a poll, so a repeated or lost delivery does no harm. */
 #include <microhttpd.h>
 
-#include "exchange.h"
 #include "io.h"
 #include "log.h"
+#include "routes.h"
 #include "signature.h"
 
 #define WAKE_UP "session.status_run_started"
@@ -69,7 +69,7 @@ static void deliver(struct exchange *exchange, const struct signed_message *mess
         refuse(exchange, tried ? FORGED : NO_SECRET);
 }
 
-void receive_webhook(struct exchange *exchange)
+static void receive_webhook(struct exchange *exchange)
 {
     const struct signed_message message = {
         .id = exchange_header(exchange, "webhook-id"),
@@ -85,3 +85,8 @@ void receive_webhook(struct exchange *exchange)
     else
         deliver(exchange, &message);
 }
+
+const struct route webhook_routes[] = {
+    {"POST", "/webhook", receive_webhook, .audience = FOR_WEBHOOKS},
+    {0},
+};

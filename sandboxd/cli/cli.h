@@ -15,16 +15,37 @@ struct command {
     int (*run)(int argc, char **argv);
 };
 
+int command_attach(int argc, char **argv);
+int command_cp(int argc, char **argv);
+int command_create(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_drain(int argc, char **argv);
+int command_events(int argc, char **argv);
+int command_exec(int argc, char **argv);
+int command_fork(int argc, char **argv);
+int command_forward(int argc, char **argv);
 int command_image(int argc, char **argv);
+int command_inspect(int argc, char **argv);
+int command_key(int argc, char **argv);
+int command_kill(int argc, char **argv);
 int command_logs(int argc, char **argv);
 int command_ls(int argc, char **argv);
+int command_migrate(int argc, char **argv);
+int command_pause(int argc, char **argv);
 int command_policy(int argc, char **argv);
+int command_preview(int argc, char **argv);
+int command_ps(int argc, char **argv);
 int command_rm(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_sessions(int argc, char **argv);
+int command_snapshot(int argc, char **argv);
+int command_start(int argc, char **argv);
+int command_stats(int argc, char **argv);
+int command_stop(int argc, char **argv);
+int command_tenant(int argc, char **argv);
+int command_update(int argc, char **argv);
+int command_usage(int argc, char **argv);
 
 /* How a command is called. */
 struct usage {
@@ -36,8 +57,10 @@ struct usage {
     bool stop_at_operand;
 };
 
-/* The next flag, or -1 at the end. It deals with --help and wrong flags itself, and exits. */
+/* The next flag, or -1 at the end. It deals with --help, --tenant and wrong flags itself. */
 int cli_next_flag(int argc, char **argv, const struct usage *usage);
+/* What --tenant gave, or NULL. */
+const char *cli_tenant(void);
 /* For a command whose only flag is --json: reads the flags and says whether it was given. */
 bool cli_json_flag(int argc, char **argv, const char *command, const char *help);
 /* Exits unless the flags were followed by `least` to `most` operands. */
@@ -55,6 +78,8 @@ int cli_fail(const struct err *e);
 /* Fails with the remedy unless the caller is root. */
 int cli_need_root(const char *command, struct err *e);
 
+/* Text from the daemon, on a line of its own. NULL is an empty one. */
+void cli_print_line(const char *text);
 void cli_print_json(const cJSON *value);
 /* Prints `cells`, headings first, in aligned rows of `columns`, and frees them. */
 void cli_print_table(struct strings *cells, size_t columns);

@@ -1,100 +1,300 @@
 #include "client.h"
 
 #include <ctype.h>
-#include <fcntl.h>
+#include <signal.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <sys/socket.h>
+#include <sys/wait.h>
 
+#include "cli.h"
 #include "io.h"
-#include "state.h"
+#include "settings.h"
 
+#define MAX_HEAD (64 * KiB)
 #define MAX_REPLY (256 * MiB)
+#define READ_SIZE (64 * KiB)
 #define RESTART_WAIT_MS 30000
 #define RETRY_US 50000
+#define LINE_END "\r\n"
 
-struct sockaddr_un client_address(int state)
+static void add_escaped(struct buf *out, const char *text)
 {
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" STATE_SOCKET, state);
-    return address;
+    for (; *text; text++)
+        buf_printf(out, isalnum((unsigned char)*text) ? "%c" : "%%%02X", (unsigned char)*text);
 }
 
-static int connect_to_daemon(struct err *e)
+void client_add_query(struct buf *query, const char *name, const char *value)
 {
-    const char *url = getenv("SANDBOXD_URL");
-
-    if (url && *url)
-        return err_set(e, ENOTSUP, "this version cannot reach a remote daemon; unset SANDBOXD_URL");
-
-    auto_fd state = open(state_path(), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    const struct sockaddr_un address = client_address(state);
-    auto_fd connection = state < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-
-    if (connection >= 0 &&
-        connect(connection, (const struct sockaddr *)&address, sizeof address) == 0)
-        return fd_take(&connection);
-    if (errno == EACCES)
-        return err_set(e, EACCES, "only root may talk to the daemon; run this with sudo");
-    if (errno == ENOENT || errno == ECONNREFUSED)
-        return err_set(e, errno, "no daemon is running on %s; start one with `sandboxd serve`",
-                       state_path());
-    return err_sys(e, "cannot reach the daemon at %s/" STATE_SOCKET, state_path());
+    if (!value)
+        return;
+    buf_printf(query, "%c%s=", query->size ? '&' : '?', name);
+    add_escaped(query, value);
 }
 
-static void add_path(struct buf *request, const char *route, const char *subject)
+/* sandboxd-fetch has checked the URL. It may have a path, for a daemon behind a proxy. */
+static void add_request_line(struct buf *head, const struct client_request *request)
 {
-    for (; *route; route++) {
-        if (*route != '*')
-            buf_add(request, route, 1);
-        for (const char *at = subject; *route == '*' && *at; at++)
-            buf_printf(request, isalnum((unsigned char)*at) ? "%c" : "%%%02X", (unsigned char)*at);
+    const char *host = client_url() ? strstr(client_url(), "://") + 3 : "localhost";
+    const char *prefix = strchrnul(host, '/'), *segment = request->subject;
+    size_t prefix_size = strlen(prefix);
+
+    while (prefix_size && prefix[prefix_size - 1] == '/')
+        prefix_size--;
+    buf_printf(head, "%s %.*s", request->method, (int)prefix_size, prefix);
+    for (const char *at = request->route; *at; at++) {
+        if (*at == '*') {
+            add_escaped(head, segment);
+            segment = request->detail;
+        } else {
+            buf_add(head, at, 1);
+        }
     }
+    buf_printf(head, "%s HTTP/1.1" LINE_END "Host: %.*s" LINE_END,
+               request->query ? buf_text(request->query) : "", (int)(prefix - host), host);
 }
 
-static cJSON *read_reply(const struct buf *reply, struct err *e)
+static int add_credentials(struct buf *head, struct err *e)
 {
-    const char *text = buf_text(reply), *body = strstr(text, "\r\n\r\n");
+    const char *key = getenv("SANDBOXD_KEY");
+    size_t size = key ? strlen(key) : 0;
 
-    if (!body || strncmp(text, "HTTP/1.", 7) != 0) {
-        err_set(e, EPROTO, "the daemon stopped before it answered; try again");
-        return NULL;
+    /* As it comes out of a file. */
+    while (size && isspace((unsigned char)key[size - 1]))
+        size--;
+    for (size_t i = 0; i < size; i++)
+        if (!isgraph((unsigned char)key[i]))
+            return err_set(e, EINVAL,
+                           "SANDBOXD_KEY is no key; set it to what `sandboxd key create` printed");
+    if (size)
+        buf_printf(head, "Authorization: Bearer %.*s" LINE_END, (int)size, key);
+    if (cli_tenant())
+        buf_printf(head, TENANT_HEADER ": %s" LINE_END, cli_tenant());
+    return 0;
+}
+
+static int send_all(const struct client *client, struct span bytes, struct err *e)
+{
+    while (bytes.size) {
+        ssize_t sent =
+            TEMP_FAILURE_RETRY(send(client->socket, bytes.data, bytes.size, MSG_NOSIGNAL));
+
+        if (sent < 0)
+            return err_sys(e, "cannot talk to the daemon");
+        bytes = (struct span){bytes.data + sent, bytes.size - (size_t)sent};
     }
-    body += 4;
+    return 0;
+}
 
-    const char *status = text + strlen("HTTP/1.x ");
-    cJSON *json = *body ? json_parse(span_of(body), JSON_FOREIGN, e) : cJSON_CreateNull();
-    if (!json) {
+int client_open(struct client *client, const struct client_request *request, struct err *e)
+{
+    auto_free char *body = json_to_text(request->body);
+    auto_buf struct buf head = {0};
+
+    if (request->subject && !*request->subject)
+        return err_set(e, CLIENT_NOT_FOUND, "an empty word names nothing");
+    if (client_connect(client, e) < 0)
+        return -1;
+    add_request_line(&head, request);
+    if (add_credentials(&head, e) < 0)
+        return -1;
+    if (request->accept)
+        buf_printf(&head, "Accept: %s" LINE_END, request->accept);
+    if (request->upgrade)
+        buf_printf(&head, "Connection: Upgrade" LINE_END "Upgrade: %s" LINE_END, request->upgrade);
+    if (request->streams_body)
+        buf_add_text(&head, "Transfer-Encoding: chunked" LINE_END);
+    if (body)
+        buf_printf(&head, "Content-Type: application/json" LINE_END "Content-Length: %zu" LINE_END,
+                   strlen(body));
+    buf_printf(&head, LINE_END "%s", body ? body : "");
+    /* A daemon that refuses the head hangs up, and its reply says why. */
+    return send_all(client, buf_span(&head), e) < 0 && e->code != EPIPE ? -1 : 0;
+}
+
+static int send_chunk(const struct client *client, struct span bytes, struct err *e)
+{
+    auto_buf struct buf chunk = {0};
+
+    buf_printf(&chunk, "%zx" LINE_END, bytes.size);
+    buf_add(&chunk, bytes.data, bytes.size);
+    buf_add_text(&chunk, LINE_END);
+    return send_all(client, buf_span(&chunk), e);
+}
+
+int client_write(struct client *client, struct span bytes, struct err *e)
+{
+    return bytes.size ? send_chunk(client, bytes, e) : 0;
+}
+
+int client_end_body(struct client *client, struct err *e)
+{
+    return send_chunk(client, span_of(""), e);
+}
+
+static ssize_t receive(const struct client *client, char *out, size_t size, struct err *e)
+{
+    ssize_t got = TEMP_FAILURE_RETRY(read(client->socket, out, size));
+
+    if (got > 0)
+        return got;
+    return err_set(e, ECONNRESET,
+                   "the connection to the daemon ended before its answer did; try again");
+}
+
+/* Takes everything up to `mark` out of the input, and gives it without the mark. */
+static char *take_through(struct client *client, const char *mark, struct err *e)
+{
+    struct buf *input = &client->input;
+    const char *end;
+
+    while (!(end = memmem(buf_text(input), input->size, mark, strlen(mark)))) {
+        ssize_t got = input->size > MAX_HEAD
+                          ? err_set(e, EPROTO, "the answer is not HTTP; check SANDBOXD_URL")
+                          : receive(client, buf_reserve(input, READ_SIZE), READ_SIZE, e);
+
+        if (got < 0)
+            return NULL;
+        buf_resize(input, input->size + (size_t)got);
+    }
+
+    size_t size = (size_t)(end - input->data);
+    char *text = mem_copy(input->data, size);
+    buf_consume(input, size + strlen(mark));
+    return text;
+}
+
+static int begin_chunk(struct client *client, struct err *e)
+{
+    auto_free char *line = take_through(client, LINE_END, e);
+
+    /* That one ended the chunk before. */
+    if (line && !*line) {
+        free(line);
+        line = take_through(client, LINE_END, e);
+    }
+    if (!line)
+        return -1;
+    if (!isxdigit((unsigned char)*line))
+        return err_set(e, EPROTO, "the daemon's reply is malformed");
+    client->left = strtoull(line, NULL, 16);
+    client->ended = client->left == 0;
+    return 0;
+}
+
+ssize_t client_read(struct client *client, char *out, size_t size, struct err *e)
+{
+    if (client->chunked && !client->ended && client->left == 0 && begin_chunk(client, e) < 0)
+        return -1;
+    size = MIN(size, client->left);
+    if (size == 0)
+        return 0;
+
+    ssize_t got = (ssize_t)MIN(size, client->input.size);
+    if (got) {
+        memcpy(out, client->input.data, (size_t)got);
+        buf_consume(&client->input, (size_t)got);
+    } else {
+        got = receive(client, out, size, e);
+    }
+    client->left -= got > 0 ? (uint64_t)got : 0;
+    return got;
+}
+
+static ssize_t read_more(struct client *client, struct buf *into, struct err *e)
+{
+    ssize_t got = into->size > MAX_REPLY
+                      ? err_set(e, EFBIG, "the daemon's reply is too large")
+                      : client_read(client, buf_reserve(into, READ_SIZE), READ_SIZE, e);
+
+    buf_resize(into, into->size + (size_t)MAX(got, 0));
+    return got;
+}
+
+static cJSON *parse(struct span text, struct err *e)
+{
+    cJSON *json = text.size ? json_parse(text, JSON_FOREIGN, e) : cJSON_CreateNull();
+
+    if (!json)
         err_wrap(e, "the daemon's reply is malformed");
-    } else if (status[0] != '2') {
-        const char *message = json_get_text(json_get(json, "error"), "message");
-
-        err_set(e, strncmp(status, "404", 3) == 0 ? CLIENT_NOT_FOUND : EREMOTE, "%s",
-                message ? message : "the daemon refused the request");
-        json_drop(&json);
-        return NULL;
-    }
     return json;
 }
 
-/* In HTTP/1.0, a reply is all that comes before the end of the connection. */
+cJSON *client_read_json(struct client *client, struct err *e)
+{
+    auto_buf struct buf body = {0};
+    ssize_t got;
+
+    while ((got = read_more(client, &body, e)) > 0)
+        continue;
+    return got < 0 ? NULL : parse(buf_span(&body), e);
+}
+
+cJSON *client_read_line(struct client *client, struct err *e)
+{
+    struct buf *lines = &client->lines;
+    const char *end;
+
+    e->code = 0;
+    while (!(end = memchr(buf_text(lines), '\n', lines->size)))
+        if (read_more(client, lines, e) <= 0)
+            return NULL;
+
+    size_t size = (size_t)(end - lines->data);
+    cJSON *json = parse((struct span){lines->data, size}, e);
+    buf_consume(lines, size + 1);
+    return json;
+}
+
+int client_await(struct client *client, struct err *e)
+{
+    auto_free char *head = take_through(client, LINE_END LINE_END, e);
+
+    if (!head)
+        return -1;
+    if (strncmp(head, "HTTP/1.", 7) != 0 || strlen(head) < strlen("HTTP/1.x NNN"))
+        return err_set(e, EPROTO, "the answer is not HTTP; check SANDBOXD_URL");
+
+    const char *length = strcasestr(head, LINE_END "Content-Length:");
+    unsigned long status = strtoul(head + strlen("HTTP/1.x "), NULL, 10);
+    client->chunked = strcasestr(head, LINE_END "Transfer-Encoding: chunked");
+    client->size = length ? strtoull(strchr(length, ':') + 1, NULL, 10) : UINT64_MAX;
+    client->left = length ? client->size : 0;
+    if (status < 300)
+        return 0;
+
+    auto_json cJSON *json = client_read_json(client, e);
+    const char *message = json_get_text(json_get(json, "error"), "message");
+    if (!message)
+        return err_set(e, EPROTO,
+                       "the answer has status %lu, and is not sandboxd's; check SANDBOXD_URL",
+                       status);
+    return err_set(e, status == 404 ? CLIENT_NOT_FOUND : CLIENT_REFUSED, "%s", message);
+}
+
+void client_close(struct client *client)
+{
+    fd_drop(&client->socket);
+    if (client->tunnel > 0)
+        TEMP_FAILURE_RETRY(waitpid(client->tunnel, NULL, 0));
+    buf_free(&client->input);
+    buf_free(&client->lines);
+    *client = (struct client)CLIENT_CLOSED;
+}
+
+cJSON *client_ask(const struct client_request *request, struct err *e)
+{
+    auto_client struct client client = CLIENT_CLOSED;
+
+    if (client_open(&client, request, e) < 0 || client_await(&client, e) < 0)
+        return NULL;
+    return client_read_json(&client, e);
+}
+
 cJSON *client_call(const char *method, const char *route, const char *subject, struct err *e)
 {
-    auto_fd connection = connect_to_daemon(e);
-    auto_buf struct buf request = {0};
-    auto_buf struct buf reply = {0};
-
-    if (connection < 0)
-        return NULL;
-    buf_printf(&request, "%s ", method);
-    add_path(&request, route, subject);
-    buf_add_text(&request, " HTTP/1.0\r\n\r\n");
-    if (io_send(connection, request.data, request.size, NULL) < 0 ||
-        io_read_all(connection, MAX_REPLY, &reply) < 0) {
-        err_sys(e, "cannot talk to the daemon");
-        return NULL;
-    }
-    return read_reply(&reply, e);
+    return client_ask(
+        &(struct client_request){.method = method, .route = route, .subject = subject}, e);
 }
 
 cJSON *client_call_again(const char *method, const char *route, const char *subject, struct err *e)
@@ -112,5 +312,5 @@ cJSON *client_call_again(const char *method, const char *route, const char *subj
 
 bool client_was_refused(const struct err *e)
 {
-    return e->code == EREMOTE || e->code == CLIENT_NOT_FOUND;
+    return e->code == CLIENT_REFUSED || e->code == CLIENT_NOT_FOUND;
 }

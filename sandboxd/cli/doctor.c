@@ -224,7 +224,7 @@ static int find_image(int state, const char *name, struct err *e)
     if (state < 0)
         return image_missing(name, e);
 
-    int result = image_find(state, name, &image, e);
+    int result = image_find(state, NULL, name, &image, e);
     image_free(&image);
     return result;
 }

@@ -69,7 +69,7 @@ static int print_images(int images, const struct strings *names, bool json)
         struct image image;
         struct err e = {0};
 
-        if (image_load(images, names->items[i], &image, &e) < 0) {
+        if (image_load(images, NULL, names->items[i], &image, &e) < 0) {
             if (e.code != ENOENT)
                 status = cli_fail(&e);
             continue;

@@ -1,4 +1,4 @@
-/* `sandboxd logs`. */
+/* `sandboxd logs` and `sandboxd events`. */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -15,7 +15,10 @@ static const struct usage usage = {
             "and stops with their reasons. SANDBOX is an id, a name or a session's id.\n"
             "\n"
             "  -f, --follow   go on until the sandbox is deleted\n"
-            "      --json     one JSON object a line\n",
+            "      --json     one JSON object a line\n"
+            "\n"
+            "Example:\n"
+            "  sandboxd logs -f dev\n",
     .letters = "f",
     .options = (const struct option[]){{"follow", no_argument, NULL, 'f'},
                                        {"json", no_argument, NULL, 'j'},
@@ -49,11 +52,12 @@ static void add_block(struct buf *out, const char *text)
     }
 }
 
-static void add_for_people(struct buf *out, const cJSON *event)
+static void add_for_people(struct buf *out, const cJSON *event, const char *sandbox)
 {
     const char *detail = json_get_text(event, "detail");
 
     add_word(out, "", json_get_text(event, "time"));
+    add_word(out, " ", sandbox);
     add_word(out, " ", json_get_text(event, "event"));
     add_word(out, " ", json_get_text(event, "tool"));
     add_word(out, " ", json_get_text(event, "call"));
@@ -69,19 +73,24 @@ static void add_for_people(struct buf *out, const cJSON *event)
     add_block(out, json_get_text(event, "output"));
 }
 
+static void print_event(const cJSON *event, bool as_json, const char *sandbox)
+{
+    auto_buf struct buf text = {0};
+
+    if (as_json)
+        json_print(&text, event, false);
+    else
+        add_for_people(&text, event, sandbox);
+    puts(buf_text(&text));
+}
+
 /* Returns the sequence of the last, or `after` if there is none. */
 static uint64_t print_events(const cJSON *reply, bool as_json, uint64_t after)
 {
     const cJSON *events = json_get(reply, "events"), *event;
 
     cJSON_ArrayForEach (event, events) {
-        auto_buf struct buf text = {0};
-
-        if (as_json)
-            json_print(&text, event, false);
-        else
-            add_for_people(&text, event);
-        puts(buf_text(&text));
+        print_event(event, as_json, NULL);
         after = json_get_count(event, "sequence", after);
     }
     return after;
@@ -123,4 +132,60 @@ int command_logs(int argc, char **argv)
 
     uint64_t last = print_events(reply, as_json, 0);
     return follows ? follow(json_get_text(reply, "sandbox"), as_json, last) : EXIT_SUCCESS;
+}
+
+static int print_stream(struct client *client, bool as_json, struct err *e)
+{
+    while (fflush(stdout) == 0) {
+        auto_json cJSON *event = client_read_line(client, e);
+        const char *name = json_get_text(event, "name");
+
+        if (!event)
+            return e->code ? -1 : err_set(e, EPIPE, "the daemon has ended the stream");
+        if (json_text_is(event, "event", "gap") && !as_json)
+            cli_say("%" PRIu64 " events were missed", json_get_count(event, "missed", 0));
+        else if (!json_text_is(event, "event", "heartbeat"))
+            print_event(event, as_json, name ? name : json_get_text(event, "sandbox"));
+    }
+    return 0;
+}
+
+int command_events(int argc, char **argv)
+{
+    const struct usage events_usage = {
+        .command = "events",
+        .help = "Usage: sandboxd events [FLAGS] [SANDBOX]\n"
+                "\n"
+                "Prints what happens to sandboxes from now on, until it is interrupted.\n"
+                "\n"
+                "  --label KEY[=VALUE]   only of those with this label; may be repeated\n"
+                "  -A, --all-tenants     of every tenant's, for root\n"
+                "  --json                one JSON object a line\n"
+                "\n"
+                "Example:\n"
+                "  sandboxd events --label run=42 --json\n",
+        .letters = "A",
+        .options = (const struct option[]){{"label", required_argument, NULL, 'l'},
+                                           {"all-tenants", no_argument, NULL, 'A'},
+                                           {"json", no_argument, NULL, 'j'},
+                                           {0}},
+    };
+    auto_client struct client client = CLIENT_CLOSED;
+    auto_buf struct buf query = {0};
+    bool as_json = false, all_tenants = false;
+    struct err e = {0};
+
+    for (int flag; (flag = cli_next_flag(argc, argv, &events_usage)) != -1;) {
+        client_add_query(&query, "label", flag == 'l' ? optarg : NULL);
+        all_tenants |= flag == 'A';
+        as_json |= flag == 'j';
+    }
+    cli_expect_operands(argc, argv, 0, 1, &events_usage);
+    client_add_query(&query, "sandbox", argv[optind]);
+    client_add_query(&query, "all_tenants", all_tenants ? "true" : NULL);
+    if (client_open(&client, &(struct client_request){"GET", "/v1/events", .query = &query}, &e) <
+            0 ||
+        client_await(&client, &e) < 0 || print_stream(&client, as_json, &e) < 0)
+        return cli_fail(&e);
+    return EXIT_FAILURE;
 }

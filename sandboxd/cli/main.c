@@ -8,24 +8,56 @@
 
 static const struct usage usage = {
     .command = "",
-    .help = "Usage: sandboxd COMMAND [FLAGS]\n"
-            "\n"
-            "Runs AI agents' untrusted work in sandboxes on this host.\n"
-            "\n"
-            "  run        run one command in a throwaway sandbox\n"
-            "  serve      serve Managed Agents sessions and the local API\n"
-            "  drain      take no new work, and wait for the sessions to end\n"
-            "  ls         list the daemon's sandboxes\n"
-            "  logs       show a sandbox's tool calls, hook output and stops\n"
-            "  rm         delete sandboxes and their files\n"
-            "  sessions   show what each session is waiting for, or stop one\n"
-            "  image      import, list and remove images\n"
-            "  policy     check, show and list policies\n"
-            "  doctor     check that this host is fit, and say how to mend it\n"
-            "  version    print the version\n"
-            "\n"
-            "`sandboxd COMMAND --help` says more. SANDBOXD_CONFIG and SANDBOXD_STATE move the\n"
-            "settings from /etc/sandboxd and the state from /var/lib/sandboxd.\n",
+    .help =
+        "Usage: sandboxd COMMAND [FLAGS]\n"
+        "\n"
+        "Runs AI agents' untrusted work in sandboxes on this host.\n"
+        "\n"
+        "Sandboxes:\n"
+        "  run        run one command in a throwaway sandbox; needs no daemon\n"
+        "  create     make a sandbox that stays\n"
+        "  ls         list them\n"
+        "  inspect    show all about one\n"
+        "  update     change its labels or its deadline\n"
+        "  pause      freeze its processes\n"
+        "  stop       end its processes, and keep its files\n"
+        "  start      wake it; any other use does that too\n"
+        "  rm         delete it and its files\n"
+        "\n"
+        "Inside one:\n"
+        "  exec       run a command\n"
+        "  ps         list its commands\n"
+        "  attach     follow a command that is running\n"
+        "  kill       signal or end a command\n"
+        "  cp         copy files in or out\n"
+        "  forward    reach one of its ports from here\n"
+        "  preview    print a URL for one of its ports\n"
+        "\n"
+        "Files to start from:\n"
+        "  snapshot   take, list, remove, export and import snapshots\n"
+        "  fork       make copies of a sandbox\n"
+        "  image      import, pull, build, list and remove images\n"
+        "  migrate    move a sandbox's workspace to another image\n"
+        "\n"
+        "Watching:\n"
+        "  logs       a sandbox's tool calls, hook output and stops\n"
+        "  events     what happens to all of them, as it happens\n"
+        "  stats      what they use now\n"
+        "  sessions   what each Managed Agents session is waiting for\n"
+        "  usage      what each has used, to bill from\n"
+        "\n"
+        "The host:\n"
+        "  serve      run the daemon: the API, and Managed Agents sessions\n"
+        "  drain      take no new work, and wait for the sessions to end\n"
+        "  policy     check, show and list policies\n"
+        "  key        make, list and remove keys for the API\n"
+        "  tenant     list tenants, or remove one\n"
+        "  doctor     check that this host is fit, and say how to mend it\n"
+        "  version    print the version\n"
+        "\n"
+        "`sandboxd COMMAND --help` says more. Root may add --tenant NAME to any command.\n"
+        "SANDBOXD_URL and SANDBOXD_KEY choose a remote daemon. SANDBOXD_CONFIG and SANDBOXD_STATE\n"
+        "move the settings from /etc/sandboxd and the state from /var/lib/sandboxd.\n",
 };
 
 static int command_version(int argc, char **argv)
@@ -36,12 +68,17 @@ static int command_version(int argc, char **argv)
 }
 
 static const struct command commands[] = {
-    {"run", command_run},           {"serve", command_serve},
-    {"drain", command_drain},       {"ls", command_ls},
-    {"logs", command_logs},         {"rm", command_rm},
-    {"sessions", command_sessions}, {"image", command_image},
-    {"policy", command_policy},     {"doctor", command_doctor},
-    {"version", command_version},   {"--version", command_version},
+    {"attach", command_attach},     {"cp", command_cp},           {"create", command_create},
+    {"doctor", command_doctor},     {"drain", command_drain},     {"events", command_events},
+    {"exec", command_exec},         {"fork", command_fork},       {"forward", command_forward},
+    {"image", command_image},       {"inspect", command_inspect}, {"key", command_key},
+    {"kill", command_kill},         {"logs", command_logs},       {"ls", command_ls},
+    {"migrate", command_migrate},   {"pause", command_pause},     {"policy", command_policy},
+    {"preview", command_preview},   {"ps", command_ps},           {"rm", command_rm},
+    {"run", command_run},           {"serve", command_serve},     {"sessions", command_sessions},
+    {"snapshot", command_snapshot}, {"start", command_start},     {"stats", command_stats},
+    {"stop", command_stop},         {"tenant", command_tenant},   {"update", command_update},
+    {"usage", command_usage},       {"version", command_version}, {"--version", command_version},
 };
 
 int main(int argc, char **argv)

@@ -35,6 +35,14 @@ int cli_need_root(const char *command, struct err *e)
     return err_set(e, EPERM, "`sandboxd %s` needs root; run it with sudo", command);
 }
 
+void cli_print_line(const char *text)
+{
+    auto_buf struct buf line = {0};
+
+    text_add_printable(&line, span_of(text ? text : ""));
+    puts(buf_text(&line));
+}
+
 void cli_print_json(const cJSON *value)
 {
     auto_buf struct buf text = {0};

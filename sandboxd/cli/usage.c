@@ -5,7 +5,23 @@
 #include "cli.h"
 #include "text.h"
 
-#define MAX_OPTIONS 32
+#define MAX_OPTIONS 48
+#define FLAG_TENANT 1000
+#define TENANT_OPTION "--tenant"
+
+static const char *tenant;
+
+const char *cli_tenant(void)
+{
+    return tenant;
+}
+
+static void set_tenant(const char *name, const struct usage *usage)
+{
+    if (!name_valid(name))
+        cli_misuse(usage, "\"%.70s\" cannot be a tenant's name; write " NAME_RULE, name);
+    tenant = name;
+}
 
 __attribute__((noreturn)) static void show_help(const struct usage *usage)
 {
@@ -48,15 +64,18 @@ __attribute__((noreturn)) static void refuse_flag(const struct usage *usage, con
 
 int cli_next_flag(int argc, char **argv, const struct usage *usage)
 {
-    struct option options[MAX_OPTIONS] = {{"help", no_argument, NULL, 'h'}};
+    struct option options[MAX_OPTIONS] = {{"help", no_argument, NULL, 'h'},
+                                          {"tenant", required_argument, NULL, FLAG_TENANT}};
     char letters[64];
 
-    for (size_t i = 0; usage->options && usage->options[i].name && i + 2 < MAX_OPTIONS; i++)
-        options[i + 1] = usage->options[i];
+    for (size_t i = 0; usage->options && usage->options[i].name && i + 3 < MAX_OPTIONS; i++)
+        options[i + 2] = usage->options[i];
     snprintf(letters, sizeof letters, "%s:h%s", usage->stop_at_operand ? "+" : "",
              usage->letters ? usage->letters : "");
 
-    int flag = getopt_long(argc, argv, letters, options, NULL);
+    int flag;
+    while ((flag = getopt_long(argc, argv, letters, options, NULL)) == FLAG_TENANT)
+        set_tenant(optarg, usage);
     if (flag == 'h')
         show_help(usage);
     if (flag == ':')
@@ -91,6 +110,13 @@ int cli_dispatch(int argc, char **argv, const struct command *commands, size_t c
 {
     const char *names[MAX_OPTIONS];
 
+    if (argc > 2 && strcmp(argv[1], TENANT_OPTION) == 0) {
+        set_tenant(argv[2], usage);
+        argc -= 2, argv += 2;
+    } else if (argc > 1 && strncmp(argv[1], TENANT_OPTION "=", strlen(TENANT_OPTION "=")) == 0) {
+        set_tenant(argv[1] + strlen(TENANT_OPTION "="), usage);
+        argc--, argv++;
+    }
     if (argc < 2) {
         fputs(usage->help, stderr);
         return EXIT_USAGE;

@@ -88,6 +88,7 @@ static int reload(int file, struct err *e)
         return -1;
     control.services.settings = settings;
     registry_set_slots(&control.registry, settings->max_sandboxes);
+    tenants_reconfigure(control.services.tenants, settings);
     agents_reconfigure(control.services.agents, settings);
     settings_free(old);
     return serve_tcp(settings, e);
@@ -138,6 +139,13 @@ static int start(struct err *e)
         return -1;
     registry_set_slots(&control.registry, settings->max_sandboxes);
     control.services.registry = &control.registry;
+    control.services.snapshots = snapshots_open(&control.registry, e);
+    if (!control.services.snapshots)
+        return -1;
+    control.services.tenants = tenants_open(&control.registry, settings, e);
+    if (!control.services.tenants)
+        return -1;
+    commands_supervise(&control.registry);
     control.services.agents = agents_start(&control.registry, settings, on_refused, e);
     if (!control.services.agents ||
         !server_start(CONTROL_FD_API, LISTENER_LOCAL, &control.services, e) ||

@@ -22,7 +22,7 @@ static bool claim_is_stale(int images, const char *name, const char *layer)
     bool named = false;
 
     /* A manifest that cannot be read may well name the layer. */
-    if (image_load(images, name, &image, &e) < 0)
+    if (image_load(images, NULL, name, &image, &e) < 0)
         return e.code == ENOENT;
     for (size_t i = 0; i < image.layers.count; i++)
         named |= strcmp(image.layers.items[i], layer) == 0;
@@ -98,7 +98,7 @@ static int remove_unused(const struct catalog *catalog, const char *name, struct
 {
     struct image image;
 
-    if (image_load(catalog->images, name, &image, e) < 0) {
+    if (image_load(catalog->images, NULL, name, &image, e) < 0) {
         if (e->code == EBADMSG)
             return manifest_remove(catalog->images, name, e);
         return e->code == ENOENT ? nothing_to_remove(name, e) : -1;

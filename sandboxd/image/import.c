@@ -45,8 +45,10 @@ static int unpack(const struct import *import, int archive, struct err *e)
     request->memory = 1 * GiB;
     request->disk = LAYER_DISK_SIZE;
     memcpy(request->id, import->layer, sizeof request->id);
+    snprintf(request->tool, sizeof request->tool, "unpack");
     snprintf(request->image, sizeof request->image, "%s", import->name);
-    if (private_launcher_call(&import->launcher, request, (int[]){archive, report}, 2, e) < 0)
+    if (private_launcher_call(&import->launcher, request, (int[]){archive, report, report}, 3, e) <
+        0)
         return adopt_reason(report, e);
     return 0;
 }

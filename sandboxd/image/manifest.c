@@ -44,15 +44,20 @@ bool image_from_json(const cJSON *manifest, struct image *image)
         snprintf(image->name, sizeof image->name, "%s", name);
     image->size = json_get_count(manifest, "size", 0);
     image->created_ms = json_get_count(manifest, "created_ms", 0);
+    image->snapshot_layers = json_get_count(manifest, "snapshot_layers", 0);
+    image->digest = json_copy_text(manifest, "digest");
+    image->directory = json_copy_text(manifest, "directory");
+    json_add_texts_to(&image->env, json_get(manifest, "env"));
     cJSON_ArrayForEach (layer, layers) {
         if (!cJSON_IsString(layer) || !id_valid(layer->valuestring))
             return false;
         strings_add(&image->layers, layer->valuestring);
     }
-    return image->layers.count > 0 && image->layers.count <= LAUNCHER_MAX_LAYERS;
+    return image->layers.count > image->snapshot_layers &&
+           image->layers.count <= LAUNCHER_MAX_LAYERS;
 }
 
-int image_load(int images, const char *name, struct image *image, struct err *e)
+int image_load(int images, const char *tenant, const char *name, struct image *image, struct err *e)
 {
     auto_buf struct buf text = {0};
 
@@ -80,16 +85,21 @@ int image_load(int images, const char *name, struct image *image, struct err *e)
     return 0;
 }
 
-int image_find(int state, const char *name, struct image *image, struct err *e)
+int image_find(int state, const char *tenant, const char *name, struct image *image, struct err *e)
 {
     auto_fd images = openat(state, STATE_IMAGES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-    return images < 0 ? err_sys(e, "cannot open the images") : image_load(images, name, image, e);
+    return images < 0 ? err_sys(e, "cannot open the images")
+                      : image_load(images, tenant, name, image, e);
 }
 
 void image_free(struct image *image)
 {
     strings_free(&image->layers);
+    strings_free(&image->env);
+    free(image->digest);
+    free(image->directory);
+    image->digest = image->directory = NULL;
 }
 
 static int by_name(const void *a, const void *b)
@@ -124,9 +134,11 @@ cJSON *image_to_json(const struct image *image)
     cJSON_AddNumberToObject(manifest, "format", FORMAT);
     json_set_text(manifest, "name", image->name);
     json_set_text(manifest, "id", image->id);
-    cJSON_AddItemToObject(manifest, "layers",
-                          cJSON_CreateStringArray((const char *const *)image->layers.items,
-                                                  (int)image->layers.count));
+    cJSON_AddItemToObject(manifest, "layers", json_from_texts(&image->layers));
+    cJSON_AddNumberToObject(manifest, "snapshot_layers", (double)image->snapshot_layers);
+    json_set_text(manifest, "digest", image->digest);
+    json_set_text(manifest, "directory", image->directory);
+    cJSON_AddItemToObject(manifest, "env", json_from_texts(&image->env));
     cJSON_AddNumberToObject(manifest, "size", (double)image->size);
     cJSON_AddNumberToObject(manifest, "created_ms", (double)image->created_ms);
     return manifest;

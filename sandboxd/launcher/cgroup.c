@@ -144,24 +144,31 @@ int cgroup_has_process(const char *id, pid_t pid, struct err *e)
     return strstr(groups.data, ending) != NULL;
 }
 
-void cgroup_unthrottle(const struct cgroup *cgroup)
+void cgroup_let_die(const struct cgroup *cgroup)
 {
+    auto_fd freezer = cgroup_open_handle(cgroup, HANDLE_FREEZER);
     auto_free char *path =
         file_path(cgroup, CONTROLLER_CPU, cgroup->unified ? "cpu.max" : "cpu.cfs_quota_us");
 
     io_set(AT_FDCWD, path, "%s", cgroup->unified ? "max" : "-1");
+    freezer_set(freezer, cgroup->unified, false);
 }
 
-int cgroup_open_cpu_counter(const struct cgroup *cgroup)
+int cgroup_open_handle(const struct cgroup *cgroup, enum launcher_handle handle)
 {
-    return open_file(cgroup, CONTROLLER_CPUACCT, cgroup->unified ? "cpu.stat" : "cpuacct.usage",
-                     O_RDONLY);
-}
+    static const struct {
+        const char *v1, *v2;
+        enum controller controller;
+        int access;
+    } files[] = {
+        [HANDLE_CPU] = {"cpuacct.usage", "cpu.stat", CONTROLLER_CPUACCT, O_RDONLY},
+        [HANDLE_MEMORY] = {"memory.usage_in_bytes", "memory.current", CONTROLLER_MEMORY, O_RDONLY},
+        [HANDLE_PIDS] = {"pids.current", "pids.current", CONTROLLER_PIDS, O_RDONLY},
+        [HANDLE_FREEZER] = {"freezer.state", "cgroup.freeze", CONTROLLER_FREEZER, O_WRONLY},
+    };
 
-int cgroup_open_memory_gauge(const struct cgroup *cgroup)
-{
-    return open_file(cgroup, CONTROLLER_MEMORY,
-                     cgroup->unified ? "memory.current" : "memory.usage_in_bytes", O_RDONLY);
+    return open_file(cgroup, files[handle].controller,
+                     cgroup->unified ? files[handle].v2 : files[handle].v1, files[handle].access);
 }
 
 int cgroup_open_oom_counter(const struct cgroup *cgroup)
@@ -172,7 +179,7 @@ int cgroup_open_oom_counter(const struct cgroup *cgroup)
 
 uint64_t cgroup_cpu_ms(const struct cgroup *cgroup)
 {
-    auto_fd counter = cgroup_open_cpu_counter(cgroup);
+    auto_fd counter = cgroup_open_handle(cgroup, HANDLE_CPU);
 
     return cpu_counter_ms(counter, cgroup->unified);
 }

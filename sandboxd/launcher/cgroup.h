@@ -24,11 +24,10 @@ int cgroup_remove(const struct cgroup *cgroup, struct err *e);
 int cgroup_open_entries(const struct cgroup *cgroup, struct io_fds *entries, struct err *e);
 /* 1 if the process is in the group of sandbox `id`, else 0. */
 int cgroup_has_process(const char *id, pid_t pid, struct err *e);
-/* Lifts the CPU limit, so that killed processes need not wait their turn to die. */
-void cgroup_unthrottle(const struct cgroup *cgroup);
+/* Thaws it and lifts the CPU limit, so that nothing keeps killed processes from dying. */
+void cgroup_let_die(const struct cgroup *cgroup);
 
-/* These three return -1 with errno set. */
-int cgroup_open_cpu_counter(const struct cgroup *cgroup);
-int cgroup_open_memory_gauge(const struct cgroup *cgroup);
+/* These two return -1 with errno set. The first takes HANDLE_CPU to HANDLE_FREEZER. */
+int cgroup_open_handle(const struct cgroup *cgroup, enum launcher_handle handle);
 int cgroup_open_oom_counter(const struct cgroup *cgroup);
 uint64_t cgroup_cpu_ms(const struct cgroup *cgroup);

@@ -103,7 +103,9 @@ static int copy_sparse(int from, int to)
     for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
         off_t end = lseek(from, at, SEEK_HOLE), out = at;
 
-        if (end < 0 || copy_file_range(from, &at, to, &out, (size_t)(end - at), 0) <= 0)
+        /* Even a frozen disk may still be giving deleted blocks back, so `end` can be `at`. */
+        if (end < 0 ||
+            (end > at && copy_file_range(from, &at, to, &out, (size_t)(end - at), 0) <= 0))
             return -1;
     }
     return errno == ENXIO ? 0 : -1;
@@ -116,17 +118,22 @@ static int advise(struct err *e)
     return e->code == ENOSPC ? err_remedy(e, "free some space in the state directory") : -1;
 }
 
-int disk_create(int templates, uint64_t size, bool journal, int dir, struct err *e)
+int disk_copy(int original, int dir, struct err *e)
 {
-    auto_fd empty = open_template(templates, size, journal, e);
-
-    if (empty < 0)
-        return advise(e);
     auto_fd disk = openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
-    if (disk < 0 || ftruncate(disk, (off_t)size) < 0 || copy_sparse(empty, disk) < 0 ||
-        linkat(disk, "", dir, LAYER_DISK, AT_EMPTY_PATH) < 0) {
+
+    /* Where the host has reflinks, copy_file_range() makes them. */
+    if (disk < 0 || ftruncate(disk, lseek(original, 0, SEEK_END)) < 0 ||
+        copy_sparse(original, disk) < 0 || linkat(disk, "", dir, LAYER_DISK, AT_EMPTY_PATH) < 0) {
         err_sys(e, "make the sandbox's disk");
         return advise(e);
     }
     return 0;
+}
+
+int disk_create(int templates, uint64_t size, bool journal, int dir, struct err *e)
+{
+    auto_fd empty = open_template(templates, size, journal, e);
+
+    return empty < 0 ? advise(e) : disk_copy(empty, dir, e);
 }

@@ -169,8 +169,8 @@ static int drop_capabilities(struct jail *jail, struct err *e)
 
 static int execute(struct jail *jail, struct err *e)
 {
-    char *runner[] = {PROGRAM_RUNNER, NULL}, *layer[] = {PROGRAM_LAYER, "unpack", NULL};
-    char *no_variables = NULL;
+    char *layer[] = {PROGRAM_LAYER, (char *)jail->task->request->tool, NULL};
+    char *runner[] = {PROGRAM_RUNNER, NULL}, *no_variables = NULL;
 
     fexecve(jail->program, makes_layer(jail->task) ? layer : runner, &no_variables);
     return err_sys(e, "exec");

@@ -77,7 +77,7 @@ static int make_empty_root(struct err *e)
 
     if (root < 0)
         return -1;
-    if (mkdirat(root, &LAYER_TARGET[1], 0755) < 0 ||
+    if (mkdirat(root, &LAYER_TARGET[1], 0755) < 0 || mkdirat(root, &LAYER_SOURCE[1], 0755) < 0 ||
         mount_restrict(root, MOUNT_ATTR_RDONLY, -1) < 0)
         return err_sys(e, "make an empty root");
     return fd_take(&root);
@@ -187,6 +187,8 @@ int jail_attach_mounts(struct jail *jail, struct err *e)
     const struct launcher_request *request = jail->task->request;
     const struct kernel_mounts *kernel = &jail->kernel;
 
+    if (*request->source && attach(jail->mounts.items[MOUNT_SOURCE], LAYER_SOURCE, e) < 0)
+        return -1;
     if (makes_layer(jail->task))
         return attach(jail->mounts.items[MOUNT_ROOT], LAYER_TARGET, e);
 

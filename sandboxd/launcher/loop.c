@@ -9,6 +9,7 @@
 #include "disk.h"
 #include "io.h"
 #include "layer_store.h"
+#include "mounting.h"
 
 #define ATTEMPTS 100
 
@@ -59,14 +60,18 @@ int disk_attach(int dir, struct loop *loop, struct err *e)
     return attach(file, LO_FLAGS_DIRECT_IO, loop, e);
 }
 
-static bool carries(int device, int file)
+bool disk_find(int dir, unsigned number, struct loop *loop)
 {
+    auto_fd device = open_device(number, O_RDONLY);
     struct loop_info64 info;
     struct stat status;
 
-    return ioctl(device, LOOP_GET_STATUS64, &info) == 0 && fstat(file, &status) == 0 &&
-           info.lo_device == status.st_dev && info.lo_inode == status.st_ino &&
-           info.lo_flags & LO_FLAGS_READ_ONLY && info.lo_offset == 0;
+    if (device < 0 || ioctl(device, LOOP_GET_STATUS64, &info) < 0 ||
+        fstatat(dir, LAYER_DISK, &status, 0) < 0 || info.lo_device != status.st_dev ||
+        info.lo_inode != status.st_ino || info.lo_offset != 0)
+        return false;
+    *loop = (struct loop){fd_take(&device), number};
+    return true;
 }
 
 /* One device means one superblock, and so one page cache for all of the layer's users. */
@@ -79,14 +84,8 @@ int disk_attach_layer(int layers, const char *layer, struct loop *loop, struct e
 
     if (hint < 0 || flock(hint, LOCK_EX) < 0)
         return err_sys(e, "open layer %s", layer);
-    if (pread(hint, &number, sizeof number, 0) == sizeof number) {
-        auto_fd device = open_device(number, O_RDONLY);
-
-        if (device >= 0 && carries(device, file)) {
-            *loop = (struct loop){fd_take(&device), number};
-            return 0;
-        }
-    }
+    if (pread(hint, &number, sizeof number, 0) == sizeof number && disk_find(dir, number, loop))
+        return 0;
     if (attach(file, LO_FLAGS_READ_ONLY, loop, e) < 0)
         return -1;
     if (pwrite(hint, &loop->number, sizeof loop->number, 0) < 0) {
@@ -94,4 +93,12 @@ int disk_attach_layer(int layers, const char *layer, struct loop *loop, struct e
         return err_sys(e, "note the device of layer %s", layer);
     }
     return 0;
+}
+
+int disk_mount(const struct loop *loop, const char *options, struct err *e)
+{
+    return mount_new("ext4", MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME, e,
+                     "source=/dev/loop%u,errors=remount-ro,noinit_itable,"
+                     "no_prefetch_block_bitmaps,inode_readahead_blks=0,%s",
+                     loop->number, options);
 }

@@ -74,26 +74,37 @@ static int write_file(const struct record *record, const char *name, int flags, 
     return file < 0 ? -1 : io_write_all(file, bytes.data, bytes.size);
 }
 
-int record_set_layers(const struct record *record, int layers,
-                      const struct launcher_request *request, struct err *e)
+int record_set_layers(const struct record *record, int layers, const struct strings *ids,
+                      struct err *e)
 {
     auto_buf struct buf list = {0};
 
-    for (size_t i = 0; i < request->layer_count; i++)
-        buf_printf(&list, "%s\n", request->layers[i]);
+    for (size_t i = 0; i < ids->count; i++)
+        buf_printf(&list, "%s\n", ids->items[i]);
     if (write_file(record, LAYERS, O_TRUNC, buf_span(&list)) < 0)
         return err_sys(e, "note the sandbox's layers");
-    for (size_t i = 0; i < request->layer_count; i++)
-        if (layer_use(layers, request->layers[i], LAYER_USER_SANDBOX, record->id, e) < 0)
+    for (size_t i = 0; i < ids->count; i++)
+        if (layer_use(layers, ids->items[i], LAYER_USER_SANDBOX, record->id, e) < 0)
             return -1;
     return 0;
+}
+
+int record_publish(const struct record *record, int layers, struct err *e)
+{
+    auto_free char *line = mem_printf("%s\n", record->id);
+
+    if (write_file(record, LAYERS, O_APPEND, span_of(line)) < 0)
+        return err_sys(e, "note the new layer");
+    if (record_sync(record, e) < 0)
+        return -1;
+    return layer_publish(layers, record->id, record->dir, LAYER_USER_SANDBOX, record->id, e);
 }
 
 int record_get_layers(const struct record *record, struct strings *ids, struct err *e)
 {
     auto_buf struct buf list = {0};
 
-    if (io_read_file(record->dir, LAYERS, LAUNCHER_MAX_LAYERS * (ID_LENGTH + 1), &list) < 0)
+    if (io_read_file(record->dir, LAYERS, 4 * KiB, &list) < 0)
         return err_sys(e, "read the list of the sandbox's layers");
     for (char *rest = list.data; rest && *rest;) {
         const char *id = strsep(&rest, "\n");
@@ -126,8 +137,7 @@ int record_note_run(const struct record *record, struct run_note *note, struct e
     return 0;
 }
 
-/* 1 if there is a note, 0 if there is none. One that a power cut tore counts as none. */
-static int read_note(const struct record *record, struct run_note *note, struct err *e)
+int record_read_note(const struct record *record, struct run_note *note, struct err *e)
 {
     auto_fd file = openat(record->dir, RUN, O_RDONLY | O_CLOEXEC);
     ssize_t got = file < 0 ? -1 : read(file, note, sizeof *note);
@@ -177,27 +187,28 @@ int record_attach(const struct record *record, struct launcher_reply *reply, str
                   struct err *e)
 {
     struct run_note note;
-    int found = read_note(record, &note, e);
+    int found = record_read_note(record, &note, e);
 
     if (found <= 0)
         return found < 0 ? -1 : err_set(e, ESRCH, "the sandbox is not running");
-    auto_fd process = open_runner(record, &note, e);
-    if (process < 0)
+    *handles = (struct io_fds){.items = {open_runner(record, &note, e)}};
+    if (handles->items[HANDLE_PROCESS] < 0)
         return -1;
-    auto_fd socket = openat(record->dir, SOCKET, O_PATH | O_CLOEXEC);
-    auto_fd cpu = socket < 0 ? -1 : cgroup_open_cpu_counter(&note.cgroup);
-    auto_fd memory = cpu < 0 ? -1 : cgroup_open_memory_gauge(&note.cgroup);
-    auto_fd disk = memory < 0 ? -1 : openat(record->dir, LAYER_DISK, O_PATH | O_CLOEXEC);
-    if (disk < 0)
-        return err_sys(e, "open the sandbox's handles");
+    for (handles->count = HANDLE_SOCKET; handles->count < HANDLE_COUNT; handles->count++) {
+        enum launcher_handle handle = (enum launcher_handle)handles->count;
+        const char *file = handle == HANDLE_SOCKET ? SOCKET
+                           : handle == HANDLE_DISK ? LAYER_DISK
+                                                   : NULL;
 
-    *handles = (struct io_fds){.count = HANDLE_COUNT};
-    handles->items[HANDLE_PROCESS] = fd_take(&process);
-    handles->items[HANDLE_SOCKET] = fd_take(&socket);
-    handles->items[HANDLE_CPU] = fd_take(&cpu);
-    handles->items[HANDLE_MEMORY] = fd_take(&memory);
-    handles->items[HANDLE_DISK] = fd_take(&disk);
-    reply->cpu_in_microseconds = note.cgroup.unified;
+        handles->items[handle] = file ? openat(record->dir, file, O_PATH | O_CLOEXEC)
+                                      : cgroup_open_handle(&note.cgroup, handle);
+        if (handles->items[handle] < 0) {
+            err_sys(e, "open the sandbox's handles");
+            io_fds_close(handles);
+            return -1;
+        }
+    }
+    reply->unified = note.cgroup.unified;
     return 0;
 }
 
@@ -210,7 +221,7 @@ static int kill_runner(const struct record *record, const struct run_note *note,
         return e->code == ESRCH ? 0 : -1;
     if (pidfd_send_signal(process, SIGKILL, NULL, 0) < 0 && errno != ESRCH)
         return err_sys(e, "kill the runner");
-    cgroup_unthrottle(&note->cgroup);
+    cgroup_let_die(&note->cgroup);
     has_ended(process, -1);
     return 0;
 }
@@ -228,7 +239,7 @@ static int await_disk(const struct record *record, struct err *e)
 int record_end_run(const struct record *record, uint64_t *cpu_ms, struct err *e)
 {
     struct run_note note;
-    int found = read_note(record, &note, e);
+    int found = record_read_note(record, &note, e);
 
     *cpu_ms = 0;
     if (found < 0)

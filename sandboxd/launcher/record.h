@@ -17,7 +17,9 @@ struct record {
 /* The file "run". A later release must still be able to read it. */
 struct run_note {
     uint32_t version;
-    int32_t pid; /* 0 until the runner exists */
+    int32_t pid;     /* 0 until the runner exists */
+    uint32_t loop;   /* the number of its disk's device */
+    uint32_t frozen; /* the disk may be */
     struct cgroup cgroup;
 };
 
@@ -34,14 +36,18 @@ void record_close(struct record *record);
 int record_delete(const struct record *record, int layers, struct err *e);
 
 bool record_has_disk(const struct record *record);
-/* Binds the sandbox to the request's layers. */
-int record_set_layers(const struct record *record, int layers,
-                      const struct launcher_request *request, struct err *e);
+/* Binds the sandbox to those layers. */
+int record_set_layers(const struct record *record, int layers, const struct strings *ids,
+                      struct err *e);
+/* Makes the record a holder: its disk becomes the top one of its layers. */
+int record_publish(const struct record *record, int layers, struct err *e);
 int record_get_layers(const struct record *record, struct strings *ids, struct err *e);
 /* Makes the disk and the list of layers safe against a power cut. */
 int record_sync(const struct record *record, struct err *e);
 
 int record_note_run(const struct record *record, struct run_note *note, struct err *e);
+/* 1 if there is a note, 0 if there is none. One that a power cut tore counts as none. */
+int record_read_note(const struct record *record, struct run_note *note, struct err *e);
 /* Makes the socket that the runner will listen on. */
 int record_listen(const struct record *record, struct err *e);
 /* Opens the handles of launcher_protocol.h. A sandbox that is not running is ESRCH. */
@@ -49,3 +55,8 @@ int record_attach(const struct record *record, struct launcher_reply *reply, str
                   struct err *e);
 /* Ends the processes, if there are any, and removes all that a run leaves. */
 int record_end_run(const struct record *record, uint64_t *cpu_ms, struct err *e);
+
+/* snapshot.c. Puts a copy of the source's disk in the record, and binds it to the same layers. */
+int record_copy(const struct record *record, const char *source, int layers, struct err *e);
+/* Thaws a disk that a killed worker left frozen, whose processes could otherwise not be killed. */
+int record_thaw(const struct record *record, struct err *e);

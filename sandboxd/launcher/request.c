@@ -60,14 +60,18 @@ static const char *first_fault(const struct launcher_request *request, size_t si
 {
     if (size != sizeof *request || request->version != LAUNCHER_VERSION)
         return "size or version";
-    if (!within(request->verb, LAUNCHER_CREATE, LAUNCHER_MAKE_LAYER))
+    if (!within(request->verb, LAUNCHER_CREATE, LAUNCHER_SNAPSHOT))
         return "verb";
 
     bool makes_layer = request->verb == LAUNCHER_MAKE_LAYER;
-    if (fd_count != (makes_layer ? 3 : 1))
+    if (fd_count != (makes_layer ? 4 : 1))
         return "number of descriptors";
     if (!id_valid(request->id))
         return "id";
+    if (request->verb == LAUNCHER_SNAPSHOT || (makes_layer && *request->source)
+            ? !id_valid(request->source) || strcmp(request->source, request->id) == 0
+            : *request->source != '\0')
+        return "source";
     if (!request_starts_sandbox(request))
         return NULL;
     if (!limits_valid(request))
@@ -78,8 +82,8 @@ static const char *first_fault(const struct launcher_request *request, size_t si
         return "system call list";
     if (request->verb != LAUNCHER_WAKE && !disk_valid(request))
         return "disk size or layer";
-    if (makes_layer && !(TERMINATED(request->image) && name_valid(request->image)))
-        return "image name";
+    if (!TERMINATED(request->image) || strchr(request->image, '/') || !TERMINATED(request->tool))
+        return "image name or tool";
     return NULL;
 }
 

@@ -17,6 +17,7 @@
  */
 #define DISK "d"
 #define EMPTY "empty"
+#define FEATURES ",redirect_dir=on,xino=on,metacopy=off,index=off,nfs_export=off"
 
 static int make_stage(struct err *e)
 {
@@ -30,14 +31,6 @@ static int make_stage(struct err *e)
     return 0;
 }
 
-static int mount_disk(const struct loop *loop, const char *options, struct err *e)
-{
-    return mount_new("ext4", MOUNT_ATTR_NODEV | MOUNT_ATTR_NOATIME, e,
-                     "source=/dev/loop%u,errors=remount-ro,noinit_itable,"
-                     "no_prefetch_block_bitmaps,inode_readahead_blks=0,%s",
-                     loop->number, options);
-}
-
 static int mount_layer(int layers, const char *layer, struct err *e)
 {
     struct loop loop;
@@ -45,7 +38,7 @@ static int mount_layer(int layers, const char *layer, struct err *e)
     if (disk_attach_layer(layers, layer, &loop, e) < 0)
         return -1;
     auto_fd device = loop.device;
-    return mount_disk(&loop, "ro", e);
+    return disk_mount(&loop, "ro", e);
 }
 
 void rootfs_premount(int layers, const struct launcher_request *request, struct io_fds *mounts)
@@ -75,7 +68,7 @@ static int stage(int mount, const char *name, const struct identity *identity, s
 }
 
 /* Fills in the overlay's lowerdir, which lists the top layer first. */
-static int stage_layers(const struct task *task, const struct record *record,
+static int stage_layers(const struct task *task, const struct record *record, const char *prefix,
                         const struct identity *identity, struct buf *lower, struct err *e)
 {
     auto_strings struct strings layers = {0};
@@ -88,7 +81,7 @@ static int stage_layers(const struct task *task, const struct record *record,
     for (size_t i = layers.count; i-- > 0;) {
         char name[24];
 
-        snprintf(name, sizeof name, "%zu", i);
+        snprintf(name, sizeof name, "%s%zu", prefix, i);
         if (stage(mount_layer(task->launcher->layers, layers.items[i], e), name, identity, e) < 0)
             return err_wrap(e, "layer %s", layers.items[i]);
         buf_printf(lower, "%s/" DISK_UPPER "%s", name, i ? ":" : "");
@@ -118,10 +111,9 @@ static int mount_overlay(const struct task *task, const char *lower, bool new_di
 {
     auto_fd disk = open(DISK, O_PATH | O_DIRECTORY | O_CLOEXEC);
     /* `volatile` ignores sync calls, which is right where the disk is thrown away. */
-    auto_free char *options =
-        mem_printf("lowerdir=%s,upperdir=" DISK "/" DISK_UPPER ",workdir=" DISK "/" DISK_WORK
-                   ",redirect_dir=on,xino=on,metacopy=off,index=off,nfs_export=off%s",
-                   lower, task->launcher->private ? ",volatile" : "");
+    auto_free char *options = mem_printf("lowerdir=%s,upperdir=" DISK "/" DISK_UPPER
+                                         ",workdir=" DISK "/" DISK_WORK FEATURES "%s",
+                                         lower, task->launcher->private ? ",volatile" : "");
 
     if (!new_disk)
         disk_release_spares(disk);
@@ -135,37 +127,61 @@ static int mount_overlay(const struct task *task, const char *lower, bool new_di
     return 0;
 }
 
+static int detach(const char *name, struct io_fds *mounts, struct err *e)
+{
+    int mount = open_tree(AT_FDCWD, name, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+
+    if (mount < 0)
+        return err_sys(e, "detach the overlay");
+    mounts->items[mounts->count++] = mount;
+    return 0;
+}
+
+static int add_source(const struct task *task, const struct identity *identity,
+                      struct io_fds *mounts, struct err *e)
+{
+    auto_record struct record holder = RECORD_CLOSED;
+    auto_buf struct buf options = {0};
+
+    buf_add_text(&options, "lowerdir=");
+    if (record_open(&holder, task->launcher->home, task->request->source, false, e) < 0 ||
+        stage_layers(task, &holder, "s", identity, &options, e) < 0)
+        return -1;
+    buf_add_text(&options, FEATURES);
+    if (mkdir("source", 0755) < 0 ||
+        mount("sandboxd", "source", "overlay", MS_RDONLY | MS_NODEV | MS_NOSUID, options.data) < 0)
+        return err_sys(e, "mount the snapshot");
+    return detach("source", mounts, e);
+}
+
 static int assemble(const struct task *task, const struct record *record, const struct loop *disk,
                     bool new_disk, const struct identity *identity, struct err *e)
 {
     auto_buf struct buf lower = {0};
 
     /* `discard` gives the space of deleted files back to the host. */
-    if (stage(mount_disk(disk, "discard", e), DISK, identity, e) < 0 ||
-        stage_layers(task, record, identity, &lower, e) < 0)
+    if (stage(disk_mount(disk, "discard", e), DISK, identity, e) < 0 ||
+        stage_layers(task, record, "", identity, &lower, e) < 0)
         return -1;
     if (mkdir("root", 0755) < 0 || act_as(identity->root) < 0)
         return err_sys(e, "act as the sandbox's root");
 
     int mounted = mount_overlay(task, lower.data, new_disk, e);
-    if (act_as(0) < 0)
-        return err_sys(e, "act as root again");
-    if (mounted < 0)
-        return -1;
-
-    int root = open_tree(AT_FDCWD, "root", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
-    return root < 0 ? err_sys(e, "detach the overlay") : root;
+    return act_as(0) < 0 ? err_sys(e, "act as root again") : mounted;
 }
 
 int rootfs_make(const struct task *task, const struct record *record, const struct loop *disk,
-                bool new_disk, const struct identity *identity, struct err *e)
+                bool new_disk, const struct identity *identity, struct io_fds *mounts,
+                struct err *e)
 {
     if (make_stage(e) < 0)
         return -1;
 
-    auto_fd root = assemble(task, record, disk, new_disk, identity, e);
+    bool made = assemble(task, record, disk, new_disk, identity, e) == 0 &&
+                detach("root", mounts, e) == 0 &&
+                (!*task->request->source || add_source(task, identity, mounts, e) == 0);
     /* The staged mounts pin the loop devices, and whoever cleans up will wait for those. */
-    if (umount2(".", MNT_DETACH) < 0 && root >= 0)
+    if (umount2(".", MNT_DETACH) < 0 && made)
         return err_sys(e, "detach the stage");
-    return fd_take(&root);
+    return made ? 0 : -1;
 }

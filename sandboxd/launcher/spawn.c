@@ -51,6 +51,7 @@ static int attach_disk(struct launch *launch, struct err *e)
     if (launch->disk.number >= IDS_MAX_RANGES)
         return err_set(e, ERANGE, "all %u id ranges are taken; stop some sandboxes",
                        IDS_MAX_RANGES);
+    launch->note.loop = launch->disk.number;
     launch->identity.root = IDS_OF_SANDBOXES + launch->disk.number * IDS_PER_SANDBOX;
     return 0;
 }
@@ -62,7 +63,7 @@ static int open_program(struct launch *launch, struct err *e)
 
     if (makes_layer(task)) {
         jail->program_fds =
-            (struct io_fds){{task->fds.items[1], task->fds.items[2], task->fds.items[2]}, 3};
+            (struct io_fds){{task->fds.items[1], task->fds.items[2], task->fds.items[3]}, 3};
         jail->program = sealed_copy(task->launcher->programs, PROGRAM_LAYER, e);
         return jail->program < 0 ? -1 : 0;
     }
@@ -170,19 +171,15 @@ static int hand_over_mounts(struct launch *launch, struct err *e)
     /* By path, as a mount can be copied only from the caller's own namespace. */
     auto_fd shares = open("../../" STATE_CONTROL, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct io_fds mounts = {0};
-    int result = 0;
+    int result = rootfs_make(launch->task, launch->record, &launch->disk, launch->new_disk,
+                             &launch->identity, &mounts, e);
 
     while (result == 0 && mounts.count < MOUNT_FIRST_OF_POLICY + request->mount_count) {
-        int mount;
+        int mount = mounts.count == MOUNT_DEV
+                        ? host_dev_make(&launch->identity, e)
+                        : host_mount_make(&request->mounts[mounts.count - MOUNT_FIRST_OF_POLICY],
+                                          shares, &launch->identity, e);
 
-        if (mounts.count == MOUNT_ROOT)
-            mount = rootfs_make(launch->task, launch->record, &launch->disk, launch->new_disk,
-                                &launch->identity, e);
-        else if (mounts.count == MOUNT_DEV)
-            mount = host_dev_make(&launch->identity, e);
-        else
-            mount = host_mount_make(&request->mounts[mounts.count - MOUNT_FIRST_OF_POLICY], shares,
-                                    &launch->identity, e);
         if (mount < 0)
             result = -1;
         else

@@ -12,6 +12,7 @@
 enum {
     MOUNT_ROOT,
     MOUNT_DEV,
+    MOUNT_SOURCE = MOUNT_DEV, /* for the layer tool, which has no /dev */
     MOUNT_FIRST_OF_POLICY,
 };
 
@@ -35,7 +36,8 @@ int idmap_for_host_files(const struct identity *identity, uid_t owner, gid_t gro
 
 /* rootfs.c. The working directory must be one that the worker's own mounts may cover. */
 int rootfs_make(const struct task *task, const struct record *record, const struct loop *disk,
-                bool new_disk, const struct identity *identity, struct err *e);
+                bool new_disk, const struct identity *identity, struct io_fds *mounts,
+                struct err *e);
 
 /* host_mounts.c */
 int host_dev_make(const struct identity *identity, struct err *e);

@@ -28,12 +28,15 @@ static void undo(const struct task *task, const struct record *record, bool with
 static int make_disk(const struct task *task, const struct record *record, struct err *e)
 {
     const struct launcher *launcher = task->launcher;
+    auto_strings struct strings layers = {0};
 
-    if (record_set_layers(record, launcher->layers, task->request, e) < 0)
+    for (size_t i = 0; i < task->request->layer_count; i++)
+        strings_add(&layers, task->request->layers[i]);
+    if (record_set_layers(record, launcher->layers, &layers, e) < 0)
         return -1;
     /* A disk that never outlives a crash has no use for a journal. */
-    return disk_create(launcher->templates, task->request->disk, !launcher->private, record->dir,
-                       e);
+    return disk_create(launcher->templates, task->request->disk,
+                       !launcher->private && !makes_layer(task), record->dir, e);
 }
 
 static int start(const struct task *task, const struct record *record, struct outcome *outcome,
@@ -76,19 +79,36 @@ static int await_layer_tool(const struct task *task, int process, struct err *e)
     return end.si_status ? err_set(e, ECHILD, "the layer tool failed") : 0;
 }
 
-static int make_layer(const struct task *task, const struct record *record, struct err *e)
+static int run_layer_tool(const struct task *task, const struct record *record, struct err *e)
 {
-    const struct launcher_request *request = task->request;
     auto_fd process = -1;
     uint64_t cpu_ms;
-    int result = -1;
+
+    if (make_disk(task, record, e) < 0 || spawn_sandbox(task, record, true, &process, e) < 0 ||
+        await_layer_tool(task, process, e) < 0)
+        return -1;
+    return record_end_run(record, &cpu_ms, e);
+}
+
+static int make_layer(const struct task *task, const struct record *record,
+                      struct launcher_reply *reply, struct err *e)
+{
+    const struct launcher_request *request = task->request;
+    bool for_image = makes_layer(task) && *request->image;
+    int layers = task->launcher->layers;
 
     if (record_has_disk(record))
         return err_set(e, EEXIST, "a sandbox has the id %s", request->id);
-    if (make_disk(task, record, e) == 0 && spawn_sandbox(task, record, true, &process, e) == 0 &&
-        await_layer_tool(task, process, e) == 0 && record_end_run(record, &cpu_ms, e) == 0)
-        result = layer_publish(task->launcher->layers, request->id, record->dir, request->image, e);
-    undo(task, record, true);
+
+    int result = makes_layer(task) ? run_layer_tool(task, record, e)
+                                   : record_copy(record, request->source, layers, e);
+    reply->disk_bytes = io_space_taken(record->dir, LAYER_DISK);
+    if (result == 0)
+        result = for_image ? layer_publish(layers, request->id, record->dir, LAYER_USER_IMAGE,
+                                           request->image, e)
+                           : record_publish(record, layers, e);
+    if (result < 0 || for_image)
+        undo(task, record, true);
     return result;
 }
 
@@ -96,11 +116,14 @@ static int perform(const struct task *task, struct record *record, struct outcom
                    struct err *e)
 {
     enum launcher_verb verb = task->request->verb;
-    bool creates = verb == LAUNCHER_CREATE || verb == LAUNCHER_MAKE_LAYER;
+    bool creates = verb == LAUNCHER_CREATE || verb >= LAUNCHER_MAKE_LAYER;
 
     /* Only root's own commands, which start a private launcher, may add to the images. */
-    if (verb == LAUNCHER_MAKE_LAYER && !task->launcher->private)
-        return err_set(e, EPERM, "the daemon's launcher makes no layers");
+    if (*task->request->image && !task->launcher->private)
+        return err_set(e, EPERM, "the daemon's launcher makes no images");
+    /* That would change a layer under those that use it, or take a holder's layers away. */
+    if (creates && faccessat(task->launcher->layers, task->request->id, F_OK, 0) == 0)
+        return err_set(e, EEXIST, "a layer has the id %s", task->request->id);
     if (record_open(record, task->launcher->home, task->request->id, creates, e) < 0) {
         if (e->code != ENOENT || creates)
             return -1;
@@ -109,6 +132,8 @@ static int perform(const struct task *task, struct record *record, struct outcom
         return err_set(e, verb == LAUNCHER_ATTACH ? ESRCH : ENOENT, DISK_MISSING);
     }
 
+    if (record_thaw(record, e) < 0)
+        return -1;
     switch (verb) {
     case LAUNCHER_CREATE:
     case LAUNCHER_WAKE:
@@ -125,7 +150,8 @@ static int perform(const struct task *task, struct record *record, struct outcom
             return -1;
         return record_delete(record, task->launcher->layers, e);
     case LAUNCHER_MAKE_LAYER:
-        return make_layer(task, record, e);
+    case LAUNCHER_SNAPSHOT:
+        return make_layer(task, record, &outcome->reply, e);
     }
     return err_set(e, EBADMSG, "unknown verb");
 }

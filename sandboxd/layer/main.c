@@ -41,7 +41,7 @@ int main(int argc, char **argv)
         return report(skill_keep_only(SANDBOX_SKILLS, argv + 2, &e), &e);
     if (argc == 2 && strcmp(argv[1], "unpack") == 0) {
         if (unpack(&e) < 0)
-            puts(e.text);
+            fputs(e.text, stderr);
     } else if (argc == 3 && strcmp(argv[1], "pack") == 0) {
         if (layer_pack(argv[2], STDOUT_FILENO, &e) < 0)
             fprintf(stderr, "%s\n", e.text);

@@ -12,25 +12,36 @@ uint64_t sandbox_cpu_ms(const struct sandbox *sandbox)
 {
     int counter = sandbox->handles[HANDLE_CPU];
 
-    return sandbox->facts.cpu_ms + (counter < 0
-                                        ? sandbox->last_cpu_ms
-                                        : cpu_counter_ms(counter, sandbox->cpu_in_microseconds));
+    return sandbox->facts.cpu_ms +
+           (counter < 0 ? sandbox->last_cpu_ms : cpu_counter_ms(counter, sandbox->unified));
 }
 
 uint64_t sandbox_running_ms(const struct sandbox *sandbox)
 {
-    uint64_t started = sandbox->facts.run_started_ms;
+    const struct sandbox_facts *facts = &sandbox->facts;
+    uint64_t began = facts->run_started_ms + facts->paused_ms;
+    uint64_t ended = facts->paused_since_ms ? facts->paused_since_ms : clock_wall_ms();
 
-    return sandbox->facts.running_ms + (started ? MAX(clock_wall_ms(), started) - started : 0);
+    return facts->running_ms + (facts->run_started_ms ? MAX(ended, began) - began : 0);
+}
+
+static uint64_t read_gauge(int gauge)
+{
+    uint64_t value = 0;
+
+    if (gauge >= 0)
+        io_read_counter(gauge, "", &value);
+    return value;
 }
 
 uint64_t sandbox_memory_used(const struct sandbox *sandbox)
 {
-    uint64_t bytes = 0;
+    return read_gauge(sandbox->handles[HANDLE_MEMORY]);
+}
 
-    if (sandbox->handles[HANDLE_MEMORY] >= 0)
-        io_read_counter(sandbox->handles[HANDLE_MEMORY], "", &bytes);
-    return bytes;
+uint64_t sandbox_pids_used(const struct sandbox *sandbox)
+{
+    return read_gauge(sandbox->handles[HANDLE_PIDS]);
 }
 
 uint64_t sandbox_disk_used(const struct sandbox *sandbox)

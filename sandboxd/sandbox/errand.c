@@ -46,7 +46,8 @@ static void begin(struct errand *errand, struct sandbox *sandbox)
     errand->job = (struct job){.output = on_output,
                                .input_taken = send_input,
                                .finished = on_finished,
-                               .is_hook = errand->job.is_hook};
+                               .is_hook = errand->job.is_hook,
+                               .despite_budget = errand->job.despite_budget};
 }
 
 void errand_start(struct errand *errand, struct sandbox *sandbox, const char *id,

@@ -4,11 +4,12 @@
 #include <sys/param.h>
 
 #include "errand.h"
+#include "layer_tool.h"
 
 #define MAX_OUTPUT (16 * KiB)
 #define QUOTED_OUTPUT 500
 
-/* The operator's text is an argument here, so nothing in it is expanded twice. */
+/* The text is an argument here, so nothing in it is expanded twice. */
 #define CHOOSE_SHELL "[ -x /bin/bash ] && exec /bin/bash -c -- \"$1\"; exec /bin/sh -c -- \"$1\""
 
 static const char *const names[] = {[HOOK_STARTUP] = "startup", [HOOK_FINISH] = "finish"};
@@ -20,19 +21,26 @@ struct hook {
     struct errand errand;
 };
 
+void command_from_shell_text(struct strings *argv, const char *prelude, const char *text)
+{
+    auto_free char *script = mem_printf("%s" CHOOSE_SHELL, prelude);
+    const char *const words[] = {"/bin/sh", "-c", script, "sh", text};
+
+    for (size_t i = 0; i < COUNT(words); i++)
+        strings_add(argv, words[i]);
+}
+
 static void describe(const struct sandbox *sandbox, const struct policy_command *command,
                      const char *prelude, struct command_spec *spec)
 {
-    auto_free char *script = mem_printf("%s" CHOOSE_SHELL, prelude);
     auto_free char *session =
         mem_printf("SANDBOXD_SESSION_ID=%s", sandbox->session ? sandbox->session : "");
     auto_free char *metadata =
         mem_printf("SANDBOXD_METADATA=%s", sandbox->metadata ? sandbox->metadata : "{}");
-    const char *const words[] = {"/bin/sh", "-c", script, "sh", command->command};
 
-    *spec = (struct command_spec){.timeout_ms = command->timeout_ms};
-    for (size_t i = 0; i < COUNT(words); i++)
-        strings_add(&spec->argv, words[i]);
+    *spec =
+        (struct command_spec){.directory = SANDBOX_WORKSPACE, .timeout_ms = command->timeout_ms};
+    command_from_shell_text(&spec->argv, prelude, command->command);
     strings_add(&spec->env, session);
     strings_add(&spec->env, metadata);
 }

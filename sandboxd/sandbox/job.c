@@ -122,20 +122,22 @@ static size_t begin_about(struct buf *request, enum runner_frame type, const cha
     return begun;
 }
 
-static void put_context(struct buf *request, const struct policy *policy,
+static void put_context(struct buf *request, const struct sandbox *sandbox,
                         const struct command_spec *command)
 {
+    const struct strings *const sources[] = {&sandbox->image.env, &sandbox->policy->env,
+                                             &command->env};
+    const char *base = sandbox->image.directory ? sandbox->image.directory : SANDBOX_WORKSPACE;
+    const char *given = command->directory;
+    auto_free char *directory = given && *given != '/' ? mem_printf("%s/%s", base, given)
+                                                       : mem_strdup(given ? given : base);
     auto_strings struct strings env = {0};
-    const char *directory = command->directory ? command->directory : SANDBOX_WORKSPACE;
-    auto_free char *absolute =
-        mem_printf("%s%s", *directory == '/' ? "" : SANDBOX_WORKSPACE "/", directory);
 
-    for (size_t i = 0; i < policy->env.count; i++)
-        strings_add(&env, policy->env.items[i]);
-    for (size_t i = 0; i < command->env.count; i++)
-        strings_set_variable(&env, command->env.items[i]);
-    wire_put_text(request, command->user ? command->user : policy->user);
-    wire_put_text(request, absolute);
+    for (size_t i = 0; i < COUNT(sources); i++)
+        for (size_t j = 0; j < sources[i]->count; j++)
+            strings_set_variable(&env, sources[i]->items[j]);
+    wire_put_text(request, command->user ? command->user : sandbox->policy->user);
+    wire_put_text(request, directory);
     wire_put_strings(request, &env);
 }
 
@@ -154,7 +156,11 @@ static void start(struct job *job, struct sandbox *sandbox, const char *id, size
     wire_end(&job->request, begun);
     job->id = mem_strdup(id);
     job->sent = job->wants_kill = false;
-    job->user = (struct sandbox_user){.ready = on_ready, .lost = on_lost, .is_hook = job->is_hook};
+    job->user = (struct sandbox_user){.ready = on_ready,
+                                      .lost = on_lost,
+                                      .is_hook = job->is_hook,
+                                      .despite_budget = job->despite_budget,
+                                      .lets_sleep = job->lets_sleep};
     /* The runner holds a request whole, and must not be the one that runs out of memory. */
     if (job->request.size > MIN(RUNNER_MAX_REQUEST, sandbox->policy->resources.memory / 4))
         timer_start(&job->timer, 0, on_too_large);
@@ -167,7 +173,7 @@ void job_run_command(struct job *job, struct sandbox *sandbox, const char *id,
 {
     size_t begun = begin_about(&job->request, RUNNER_EXEC, id);
 
-    put_context(&job->request, sandbox->policy, command);
+    put_context(&job->request, sandbox, command);
     wire_put_strings(&job->request, &command->argv);
     wire_put_u32(&job->request, command->flags);
     wire_put_u64(&job->request, command->timeout_ms);
@@ -182,7 +188,7 @@ void job_call_tool(struct job *job, struct sandbox *sandbox, const char *id, con
 {
     size_t begun = begin_about(&job->request, RUNNER_TOOL, id);
 
-    put_context(&job->request, sandbox->policy, &(struct command_spec){0});
+    put_context(&job->request, sandbox, &(struct command_spec){.directory = SANDBOX_WORKSPACE});
     wire_put_text(&job->request, thread);
     buf_add(&job->request, input.data, input.size);
     wire_put_text(&job->request, directory ? directory : "");

@@ -4,45 +4,33 @@
 
 #include "programs.h"
 
-#define COPY(field, text) snprintf(field, sizeof(field), "%s", text)
-
-static uint32_t copy_names(char (*names)[LAUNCHER_MAX_SYSCALL_NAME], const struct strings *list)
+struct launcher_request *launch_request(enum launcher_verb verb, const char *id)
 {
-    for (size_t i = 0; i < list->count && i < LAUNCHER_MAX_SYSCALLS; i++)
-        COPY(names[i], list->items[i]);
-    return (uint32_t)list->count;
+    struct launcher_request *request = mem_new(struct launcher_request);
+
+    request->verb = verb;
+    snprintf(request->id, sizeof request->id, "%s", id);
+    return request;
 }
 
-/* A list that is too long keeps its true count, for the launcher to refuse. */
-static void describe(struct launcher_request *request, const struct policy *policy,
-                     const struct image *image)
+static void dequeue(struct launch *launch)
 {
-    request->millicores = policy->resources.millicores;
-    request->memory = policy->resources.memory;
-    request->pids = policy->resources.pids;
-    request->disk = policy->resources.disk;
-    request->sudo = policy->sudo;
-    request->mount_count = (uint32_t)policy->mount_count;
-    for (size_t i = 0; i < policy->mount_count && i < LAUNCHER_MAX_MOUNTS; i++) {
-        COPY(request->mounts[i].source, policy->mounts[i].source);
-        COPY(request->mounts[i].target, policy->mounts[i].target);
-        request->mounts[i].writable = policy->mounts[i].writable;
-    }
-    request->syscalls.allow_count = copy_names(request->syscalls.allow, &policy->syscalls.allow);
-    request->syscalls.deny_count = copy_names(request->syscalls.deny, &policy->syscalls.deny);
-    request->layer_count = (uint32_t)image->layers.count;
-    for (size_t i = 0; i < image->layers.count && i < LAUNCHER_MAX_LAYERS; i++)
-        COPY(request->layers[i], image->layers.items[i]);
+    TAILQ_REMOVE(&launch->queue->unsent, launch, link);
+    free(launch->request);
+    launch->request = NULL;
+    for (size_t i = 0; i < COUNT(launch->streams); i++)
+        fd_drop(&launch->streams[i]);
 }
 
-static void add_shares(struct launcher_request *request, const struct strings *shares)
+void launch_abandon(struct launch *launch)
 {
-    for (size_t i = 0; i < shares->count; i += 2, request->mount_count++) {
-        if (request->mount_count < COUNT(request->mounts)) {
-            COPY(request->mounts[request->mount_count].source, shares->items[i]);
-            COPY(request->mounts[request->mount_count].target, shares->items[i + 1]);
-        }
-    }
+    if (!launch->verb)
+        return;
+    if (launch->request)
+        dequeue(launch);
+    watch_stop(&launch->reply);
+    fd_drop(&launch->socket);
+    launch->verb = 0;
 }
 
 static void finish(struct launch *launch, const struct err *failure,
@@ -50,10 +38,8 @@ static void finish(struct launch *launch, const struct err *failure,
 {
     enum launcher_verb verb = launch->verb;
 
-    watch_stop(&launch->reply);
-    fd_drop(&launch->socket);
-    launch->verb = 0;
-    sandbox_launched(launch->sandbox, verb, failure, reply, handles);
+    launch_abandon(launch);
+    launch->done(launch, verb, failure, reply, handles);
 }
 
 static void on_reply(struct watch *watch, int events)
@@ -69,70 +55,41 @@ static void on_reply(struct watch *watch, int events)
 
 static void send_requests(struct watch *watch, int events)
 {
-    struct sandbox_host *host = CONTAINER_OF(watch, struct sandbox_host, writable);
+    struct launch_queue *queue = CONTAINER_OF(watch, struct launch_queue, writable);
 
-    for (struct launch *launch; (launch = TAILQ_FIRST(&host->unsent));) {
-        struct launcher_request request = {.verb = launch->verb};
+    for (struct launch *launch; (launch = TAILQ_FIRST(&queue->unsent));) {
         struct err e = {0};
 
-        COPY(request.id, launch->sandbox->id);
-        describe(&request, launch->sandbox->policy, &launch->sandbox->image);
-        add_shares(&request, &launch->sandbox->shares);
-        launch->socket = launcher_send(host->launcher, &request, NULL, 0, &e);
+        launch->socket = launcher_send(queue->launcher, launch->request, launch->streams,
+                                       launch->streams[0] < 0 ? 0 : COUNT(launch->streams), &e);
         if (launch->socket < 0 && e.code == EAGAIN)
             return;
-        TAILQ_REMOVE(&host->unsent, launch, link);
+        dequeue(launch);
         if (launch->socket < 0)
             finish(launch, &e, NULL, NULL);
         else
             watch_start(&launch->reply, launch->socket, UV_READABLE, on_reply);
     }
-    watch_stop(&host->writable);
+    watch_stop(&queue->writable);
 }
 
-void launch_start(struct sandbox *sandbox, enum launcher_verb verb)
+void launch_start(struct launch *launch, struct launch_queue *queue,
+                  struct launcher_request *request, const int *streams)
 {
-    struct sandbox_host *host = sandbox->host;
-
-    sandbox->launch = (struct launch){.sandbox = sandbox, .verb = verb, .socket = -1};
-    TAILQ_INSERT_TAIL(&host->unsent, &sandbox->launch, link);
-    watch_start(&host->writable, host->launcher, UV_WRITABLE, send_requests);
+    *launch = (struct launch){.done = launch->done,
+                              .verb = request->verb,
+                              .queue = queue,
+                              .request = request,
+                              .streams = {-1, -1, -1},
+                              .socket = -1};
+    if (streams)
+        memcpy(launch->streams, streams, sizeof launch->streams);
+    TAILQ_INSERT_TAIL(&queue->unsent, launch, link);
+    watch_start(&queue->writable, queue->launcher, UV_WRITABLE, send_requests);
 }
 
-void launch_abandon(struct sandbox *sandbox)
+void launch_queue_init(struct launch_queue *queue, int launcher)
 {
-    struct launch *launch = &sandbox->launch;
-
-    if (!launch->verb)
-        return;
-    if (launch->socket < 0)
-        TAILQ_REMOVE(&sandbox->host->unsent, launch, link);
-    watch_stop(&launch->reply);
-    fd_drop(&launch->socket);
-    launch->verb = 0;
-}
-
-void sandbox_host_init(struct sandbox_host *host, int launcher)
-{
-    *host = (struct sandbox_host){.launcher = launcher};
-    TAILQ_INIT(&host->unsent);
-}
-
-int sandbox_try(int state, const struct policy *policy, struct err *e)
-{
-    struct launcher_request request = {.verb = LAUNCHER_CREATE};
-    struct private_launcher launcher;
-    struct image image = {0};
-
-    if (image_find(state, policy->image, &image, e) < 0)
-        return -1;
-    id_generate(request.id);
-    describe(&request, policy, &image);
-    image_free(&image);
-    if (private_launcher_start(state, &launcher, e) < 0)
-        return -1;
-
-    int result = private_launcher_call(&launcher, &request, NULL, 0, e);
-    private_launcher_finish(&launcher);
-    return result < 0 ? err_wrap(e, "cannot start a sandbox") : 0;
+    *queue = (struct launch_queue){.launcher = launcher};
+    TAILQ_INIT(&queue->unsent);
 }

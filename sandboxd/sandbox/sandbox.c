@@ -10,7 +10,6 @@
 #include "budget.h"
 #include "channel.h"
 #include "hook.h"
-#include "launch.h"
 #include "layer_tool.h"
 #include "users.h"
 
@@ -68,6 +67,31 @@ static void on_runner_gone(struct watch *watch, int events)
     err_set(&e, SANDBOX_DIED,
             "the sandbox ended unexpectedly; its files are kept, its processes are gone");
     stop_because(sandbox, &e);
+}
+
+static void end_pause(struct sandbox_facts *facts)
+{
+    if (facts->paused_since_ms)
+        facts->paused_ms += MAX(clock_wall_ms(), facts->paused_since_ms) - facts->paused_since_ms;
+    facts->paused_since_ms = 0;
+}
+
+static void set_paused(struct sandbox *sandbox, bool paused)
+{
+    struct err e = {0};
+
+    sandbox->wants_pause = false;
+    if (freezer_set(sandbox->handles[HANDLE_FREEZER], sandbox->unified, paused) < 0) {
+        err_sys(&e, "the sandbox was stopped, as it could not be %s",
+                paused ? "paused" : "resumed");
+        stop_because(sandbox, &e);
+        return;
+    }
+    if (!paused)
+        end_pause(&sandbox->facts);
+    else if (!sandbox->facts.paused_since_ms)
+        sandbox->facts.paused_since_ms = clock_wall_ms();
+    set_state(sandbox, paused ? SANDBOX_PAUSED : SANDBOX_RUNNING);
 }
 
 static void on_set_up(struct sandbox *sandbox)
@@ -136,17 +160,20 @@ static void prepare_disk(struct sandbox *sandbox)
     sandbox->preparing = channel_open(sandbox, &request, &handlers, sandbox);
 }
 
-static void on_started(struct sandbox *sandbox, const struct launcher_reply *reply,
-                       const struct io_fds *handles)
+static void on_started(struct sandbox *sandbox, enum launcher_verb verb,
+                       const struct launcher_reply *reply, const struct io_fds *handles)
 {
     memcpy(sandbox->handles, handles->items, sizeof sandbox->handles);
-    sandbox->cpu_in_microseconds = reply->cpu_in_microseconds;
+    sandbox->unified = reply->unified;
     watch_start(&sandbox->process, sandbox->handles[HANDLE_PROCESS], UV_READABLE, on_runner_gone);
     if (!sandbox->facts.run_started_ms)
         sandbox->facts.run_started_ms = clock_wall_ms();
     if (sandbox->grace_ends_ms)
         sandbox->facts.idle_since_ms = clock_wall_ms();
-    if (sandbox->facts.has_disk)
+    /* The last daemon may have died between a change of the freezer and the saving of it. */
+    if (sandbox->facts.has_disk && verb == LAUNCHER_ATTACH)
+        set_paused(sandbox, sandbox->facts.paused_since_ms);
+    else if (sandbox->facts.has_disk)
         set_state(sandbox, SANDBOX_RUNNING);
     else if (strcmp(sandbox->policy->user, SANDBOX_USER) ==
              0) /* every image is ready for that one */
@@ -162,9 +189,11 @@ static void on_found_dead(struct sandbox *sandbox)
     struct err e = {0};
 
     if (facts->run_started_ms) {
-        facts->running_ms +=
-            MAX(facts->idle_since_ms, facts->run_started_ms) - facts->run_started_ms;
-        facts->run_started_ms = 0;
+        uint64_t began = facts->run_started_ms + facts->paused_ms;
+        uint64_t ended = facts->paused_since_ms ? facts->paused_since_ms : facts->idle_since_ms;
+
+        facts->running_ms += MAX(ended, began) - began;
+        facts->run_started_ms = facts->paused_since_ms = facts->paused_ms = 0;
         err_set(&e, SANDBOX_DIED, "the sandbox ended while sandboxd was not running");
         set_reason(sandbox, &e);
     }
@@ -178,13 +207,14 @@ static void on_ended(struct sandbox *sandbox, const struct launcher_reply *reply
     sandbox->last_cpu_ms = 0;
     sandbox->facts.disk_bytes = reply->disk_bytes;
     sandbox->facts.running_ms = sandbox_running_ms(sandbox);
-    sandbox->facts.run_started_ms = 0;
+    sandbox->facts.run_started_ms = sandbox->facts.paused_since_ms = sandbox->facts.paused_ms = 0;
     set_state(sandbox, sandbox->state == SANDBOX_DELETING ? SANDBOX_DELETED : SANDBOX_STOPPED);
 }
 
-void sandbox_launched(struct sandbox *sandbox, enum launcher_verb verb, const struct err *failure,
-                      const struct launcher_reply *reply, struct io_fds *handles)
+static void on_launched(struct launch *launch, enum launcher_verb verb, const struct err *failure,
+                        const struct launcher_reply *reply, struct io_fds *handles)
 {
+    struct sandbox *sandbox = CONTAINER_OF(launch, struct sandbox, launch);
     bool starts = verb == LAUNCHER_CREATE || verb == LAUNCHER_WAKE;
 
     sandbox_reconsider(sandbox);
@@ -193,7 +223,7 @@ void sandbox_launched(struct sandbox *sandbox, enum launcher_verb verb, const st
         sandbox->recovering = false;
 
     if (!failure && (starts || verb == LAUNCHER_ATTACH)) {
-        on_started(sandbox, reply, handles);
+        on_started(sandbox, verb, reply, handles);
         if (verb == LAUNCHER_ATTACH)
             hook_forget_finish(sandbox);
     } else if (!failure) {
@@ -204,6 +234,7 @@ void sandbox_launched(struct sandbox *sandbox, enum launcher_verb verb, const st
         struct err e = *failure;
 
         err_wrap(&e, "cannot start the sandbox");
+        e.code = e.code == ENOSPC ? ENOSPC : SANDBOX_START_FAILED;
         stop_because(sandbox, &e);
     } else {
         /* Every request is safe to repeat, and a sandbox must not be left half stopped. */
@@ -218,10 +249,10 @@ void sandbox_launched(struct sandbox *sandbox, enum launcher_verb verb, const st
 /* Users that came during an orderly stop never had this run, and get the next. */
 static void begin_ending(struct sandbox *sandbox, enum sandbox_state state)
 {
-    bool orderly = state == SANDBOX_STOPPING && sandbox->state == SANDBOX_RUNNING &&
+    bool orderly = state == SANDBOX_STOPPING && sandbox->state != SANDBOX_STARTING &&
                    sandbox->reason->code == SANDBOX_ASKED_TO_STOP;
 
-    sandbox->wants_stop = sandbox->lacks_shares = false;
+    sandbox->wants_stop = sandbox->wants_pause = sandbox->lacks_shares = false;
     sandbox->last_cpu_ms = sandbox_cpu_ms(sandbox) - sandbox->facts.cpu_ms;
     sandbox->facts.disk_bytes = sandbox_disk_used(sandbox);
     drop_handles(sandbox);
@@ -230,7 +261,7 @@ static void begin_ending(struct sandbox *sandbox, enum sandbox_state state)
     conclude_retirement(sandbox);
 }
 
-/* These three return how long the sandbox can be left alone. */
+/* From here on, functions return how long the sandbox can be left alone. */
 
 static uint64_t idle_time_left(const struct sandbox *sandbox, uint64_t limit_ms)
 {
@@ -242,28 +273,62 @@ static uint64_t idle_time_left(const struct sandbox *sandbox, uint64_t limit_ms)
     return due > now ? due - now : 0;
 }
 
-/* Also while its `startup` command runs. */
-static uint64_t tend_running(struct sandbox *sandbox)
+/* A spent budget leaves it running only for those that move files. */
+static bool enforce_budget(struct sandbox *sandbox)
 {
-    uint64_t idle_left = idle_time_left(sandbox, sandbox->policy->idle.stop_after_ms);
-    uint64_t now = clock_wall_ms();
     struct err e = {0};
+
+    if (sandbox_check_budget(sandbox, &e) == 0)
+        return false;
+    if (sandbox->woke_despite_budget)
+        users_turn_away_spenders(sandbox, &e);
+    if (sandbox->woke_despite_budget && sandbox_in_use(sandbox))
+        return false;
+    stop_because(sandbox, &e);
+    return true;
+}
+
+static bool admitted(struct sandbox *sandbox)
+{
+    struct err e = {0};
+
+    if (!sandbox->host->admit || sandbox->host->admit(sandbox, &e) == 0)
+        return true;
+    users_turn_away_waiting(sandbox, &e);
+    conclude_retirement(sandbox);
+    return false;
+}
+
+/* Also while its `startup` command runs, and while it is paused. */
+static uint64_t tend_live(struct sandbox *sandbox)
+{
+    bool paused = sandbox->state == SANDBOX_PAUSED;
+    uint64_t stop_left = idle_time_left(sandbox, sandbox->policy->idle.stop_after_ms);
+    uint64_t pause_left =
+        paused ? UINT64_MAX : idle_time_left(sandbox, sandbox->policy->idle.pause_after_ms);
+    uint64_t now = clock_wall_ms();
 
     /* From then on, it may have to give up its slot. */
     if (sandbox->grace_ends_ms && sandbox->grace_ends_ms <= now) {
         sandbox->grace_ends_ms = 0;
         note_change(sandbox);
     }
-    if (sandbox_check_budget(sandbox, &e) < 0)
-        stop_because(sandbox, &e);
-    else if (idle_left == 0)
+    if (enforce_budget(sandbox))
+        return UINT64_MAX;
+    if (stop_left == 0) {
         sandbox_retire(sandbox, RETIRE_IF_IDLE, "after its idle time");
-    else if (sandbox->lacks_shares && !sandbox->hook)
+    } else if (sandbox->lacks_shares && !sandbox->hook) {
         sandbox_stop(sandbox, "to mount its memory stores");
-    else
+    } else if (paused && users_are_waiting(sandbox)) {
+        if (admitted(sandbox))
+            set_paused(sandbox, false);
+    } else {
         users_tell_ready(sandbox);
-    return MIN(sandbox->grace_ends_ms ? sandbox->grace_ends_ms - now : idle_left,
-               budget_safe_ms(sandbox));
+        if (!paused && !sandbox->hook && (sandbox->wants_pause || pause_left == 0))
+            set_paused(sandbox, true);
+    }
+    return MIN(sandbox->grace_ends_ms ? sandbox->grace_ends_ms - now : MIN(stop_left, pause_left),
+               paused || sandbox->woke_despite_budget ? UINT64_MAX : budget_safe_ms(sandbox));
 }
 
 static uint64_t tend_stopped(struct sandbox *sandbox)
@@ -271,15 +336,46 @@ static uint64_t tend_stopped(struct sandbox *sandbox)
     uint64_t idle_left = idle_time_left(sandbox, sandbox->policy->idle.delete_after_ms);
     struct err e = {0};
 
+    if (sandbox->kept_stopped)
+        return UINT64_MAX;
+    sandbox->woke_despite_budget = sandbox_check_budget(sandbox, &e) < 0;
+    if (sandbox->woke_despite_budget)
+        users_turn_away_spenders(sandbox, &e);
     if (idle_left == 0) {
         sandbox_delete(sandbox, "after its idle time");
-    } else if (sandbox_in_use(sandbox) && sandbox_check_budget(sandbox, &e) < 0) {
-        users_turn_away(sandbox, &e, false);
-    } else if (sandbox_in_use(sandbox)) {
+    } else if (users_are_waiting(sandbox) && admitted(sandbox)) {
         set_reason(sandbox, NULL);
         set_state(sandbox, SANDBOX_STARTING);
     }
     return idle_left;
+}
+
+/* It is cleared only once it has had its effect, so that a restart in between does not lose it. */
+static uint64_t tend_deadline(struct sandbox *sandbox)
+{
+    const struct sandbox_facts *facts = &sandbox->facts;
+    bool pauses = facts->at_deadline == DEADLINE_PAUSE;
+    uint64_t now = clock_wall_ms();
+
+    if (!facts->deadline_ms || sandbox->recovering || sandbox_is_doomed(sandbox))
+        return UINT64_MAX;
+    if (facts->deadline_ms > now)
+        return facts->deadline_ms - now;
+    if (facts->at_deadline == DEADLINE_DELETE)
+        sandbox_retire(sandbox, RETIRE_DELETE, "at its deadline");
+    else if (!sandbox_is_live(sandbox) || (pauses && sandbox->state == SANDBOX_PAUSED))
+        sandbox_set_deadline(sandbox, 0, facts->at_deadline);
+    else if (pauses)
+        sandbox_pause(sandbox);
+    else if (!sandbox->wants_stop)
+        sandbox_retire(sandbox, RETIRE_STOP, "at its deadline");
+    return UINT64_MAX;
+}
+
+static void ask(struct sandbox *sandbox, enum launcher_verb verb)
+{
+    sandbox->launch.done = on_launched;
+    launch_start(&sandbox->launch, &sandbox->host->launches, sandbox_request(sandbox, verb), NULL);
 }
 
 static uint64_t ask_launcher(struct sandbox *sandbox)
@@ -289,15 +385,15 @@ static uint64_t ask_launcher(struct sandbox *sandbox)
     if (loop_now() < sandbox->not_before)
         return sandbox->not_before - loop_now();
     if (sandbox->recovering)
-        launch_start(sandbox, LAUNCHER_ATTACH);
+        ask(sandbox, LAUNCHER_ATTACH);
     else if (sandbox->state == SANDBOX_STOPPING)
-        launch_start(sandbox, has_disk ? LAUNCHER_STOP : LAUNCHER_DELETE);
+        ask(sandbox, has_disk ? LAUNCHER_STOP : LAUNCHER_DELETE);
     else if (sandbox->host->may_launch && !sandbox->host->may_launch(sandbox))
         return UINT64_MAX;
     else if (sandbox->state == SANDBOX_DELETING)
-        launch_start(sandbox, LAUNCHER_DELETE);
+        ask(sandbox, LAUNCHER_DELETE);
     else
-        launch_start(sandbox, has_disk ? LAUNCHER_WAKE : LAUNCHER_CREATE);
+        ask(sandbox, has_disk ? LAUNCHER_WAKE : LAUNCHER_CREATE);
     return UINT64_MAX;
 }
 
@@ -319,10 +415,10 @@ static uint64_t step(struct sandbox *sandbox)
 
     if (sandbox->wants_delete && state != SANDBOX_DELETING)
         begin_ending(sandbox, SANDBOX_DELETING);
-    else if (sandbox->wants_stop && (state == SANDBOX_STARTING || state == SANDBOX_RUNNING))
+    else if (sandbox->wants_stop && sandbox_is_live(sandbox))
         begin_ending(sandbox, SANDBOX_STOPPING);
-    else if (state == SANDBOX_RUNNING || sandbox->hook)
-        return tend_running(sandbox);
+    else if (state == SANDBOX_RUNNING || state == SANDBOX_PAUSED || sandbox->hook)
+        return tend_live(sandbox);
     else if (state == SANDBOX_STOPPED)
         return tend_stopped(sandbox);
     else if (!sandbox->preparing)
@@ -345,7 +441,8 @@ static void advance(struct timer *timer)
     if (deleted)
         return;
 
-    uint64_t quiet_ms = step(sandbox);
+    uint64_t deadline_left = tend_deadline(sandbox), quiet_ms = step(sandbox);
+    quiet_ms = MIN(quiet_ms, deadline_left);
     if (!timer_is_set(timer) && quiet_ms != UINT64_MAX)
         timer_start(timer, quiet_ms, advance);
 }
@@ -356,6 +453,7 @@ struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, st
 
     sandbox->host = host;
     id_generate(sandbox->id);
+    memcpy(sandbox->record, sandbox->id, sizeof sandbox->record);
     sandbox->policy = policy;
     sandbox->image = *image;
     *image = (struct image){0};
@@ -367,10 +465,11 @@ struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, st
     return sandbox;
 }
 
-void sandbox_recover(struct sandbox *sandbox, const char *id, enum sandbox_state state,
-                     const struct sandbox_facts *facts, uint64_t grace_ms)
+void sandbox_recover(struct sandbox *sandbox, const char *id, const char *record,
+                     enum sandbox_state state, const struct sandbox_facts *facts, uint64_t grace_ms)
 {
     snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
+    snprintf(sandbox->record, sizeof sandbox->record, "%s", record);
     sandbox->facts = *facts;
     sandbox->grace_ends_ms = grace_ms ? clock_wall_ms() + grace_ms : 0;
     if (state == SANDBOX_DELETING) {
@@ -386,7 +485,7 @@ void sandbox_recover(struct sandbox *sandbox, const char *id, enum sandbox_state
 void sandbox_free(struct sandbox *sandbox)
 {
     hook_abandon(sandbox);
-    launch_abandon(sandbox);
+    launch_abandon(&sandbox->launch);
     drop_handles(sandbox);
     timer_stop(&sandbox->timer);
     policy_free(sandbox->policy);
@@ -403,8 +502,40 @@ void sandbox_stop(struct sandbox *sandbox, const char *why)
     struct err e = {0};
 
     err_set(&e, SANDBOX_ASKED_TO_STOP, "the sandbox was stopped %s", why);
-    if (sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_RUNNING)
+    if (sandbox_is_live(sandbox))
         stop_because(sandbox, &e);
+}
+
+void sandbox_pause(struct sandbox *sandbox)
+{
+    if (sandbox->state != SANDBOX_STARTING && sandbox->state != SANDBOX_RUNNING)
+        return;
+    if (!sandbox->wants_pause)
+        sandbox_reconsider(sandbox);
+    sandbox->wants_pause = true;
+}
+
+void sandbox_set_deadline(struct sandbox *sandbox, uint64_t wall_ms, enum deadline_action action)
+{
+    sandbox->facts.deadline_ms = wall_ms;
+    sandbox->facts.at_deadline = action;
+    note_change(sandbox);
+}
+
+void sandbox_keep_stopped(struct sandbox *sandbox, bool kept)
+{
+    sandbox->kept_stopped = kept;
+    sandbox_reconsider(sandbox);
+}
+
+void sandbox_replace_disk(struct sandbox *sandbox, const char *record, struct image *image)
+{
+    snprintf(sandbox->record, sizeof sandbox->record, "%s", record);
+    image_free(&sandbox->image);
+    sandbox->image = *image;
+    *image = (struct image){0};
+    sandbox->facts.disk_bytes = 0;
+    note_change(sandbox);
 }
 
 void sandbox_delete(struct sandbox *sandbox, const char *why)
@@ -426,8 +557,8 @@ void sandbox_retire(struct sandbox *sandbox, enum retirement how, const char *wh
     sandbox->retirement = how;
     sandbox->retirement_reason = why;
     note_change(sandbox);
-    if (sandbox->state != SANDBOX_RUNNING || !sandbox->policy->finish.command ||
-        sandbox->wants_stop || sandbox->wants_delete)
+    if ((sandbox->state != SANDBOX_RUNNING && sandbox->state != SANDBOX_PAUSED) ||
+        !sandbox->policy->finish.command || sandbox->wants_stop || sandbox->wants_delete)
         conclude_retirement(sandbox);
     else if (!sandbox->hook)
         hook_start(sandbox, HOOK_FINISH);
@@ -444,7 +575,7 @@ void sandbox_set_shares(struct sandbox *sandbox, const struct strings *shares)
     strings_free(&sandbox->shares);
     for (size_t i = 0; i < shares->count; i++)
         strings_add(&sandbox->shares, shares->items[i]);
-    sandbox->lacks_shares = sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_STARTING;
+    sandbox->lacks_shares = sandbox_is_live(sandbox);
     note_change(sandbox);
 }
 
@@ -454,6 +585,18 @@ bool sandbox_is_ending(const struct sandbox *sandbox)
            sandbox->state == SANDBOX_STOPPING;
 }
 
+bool sandbox_is_live(const struct sandbox *sandbox)
+{
+    return sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_RUNNING ||
+           sandbox->state == SANDBOX_PAUSED;
+}
+
+bool sandbox_is_usable(const struct sandbox *sandbox)
+{
+    return (sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_PAUSED) &&
+           !sandbox_is_ending(sandbox);
+}
+
 bool sandbox_is_doomed(const struct sandbox *sandbox)
 {
     return sandbox->wants_delete || sandbox->retirement == RETIRE_DELETE;
@@ -461,7 +604,7 @@ bool sandbox_is_doomed(const struct sandbox *sandbox)
 
 const char *sandbox_state_name(enum sandbox_state state)
 {
-    static const char *const names[] = {"stopped",  "starting", "running",
+    static const char *const names[] = {"stopped",  "starting", "running", "paused",
                                         "stopping", "deleting", "deleted"};
 
     return names[state];

@@ -49,20 +49,71 @@ void users_tell_ready(struct sandbox *sandbox)
     }
 }
 
+static bool is_waiting(const struct sandbox_user *user)
+{
+    return !user->told_ready && !user->lets_sleep;
+}
+
+bool users_are_waiting(const struct sandbox *sandbox)
+{
+    const struct sandbox_user *user;
+
+    TAILQ_FOREACH (user, &sandbox->users, link)
+        if (is_waiting(user))
+            return true;
+    return false;
+}
+
 /* Users that enter from inside a callback come after the mark, and are not turned away. */
-void users_turn_away(struct sandbox *sandbox, const struct err *reason, bool spare_waiting)
+static void turn_away(struct sandbox *sandbox, const struct err *reason,
+                      bool (*stays)(const struct sandbox_user *user))
 {
     const struct err why = *reason;
     struct sandbox_user mark = {0}, *user;
 
     TAILQ_INSERT_TAIL(&sandbox->users, &mark, link);
     while ((user = TAILQ_FIRST(&sandbox->users)) != &mark) {
+        if (stays && stays(user)) {
+            TAILQ_REMOVE(&sandbox->users, user, link);
+            TAILQ_INSERT_TAIL(&sandbox->users, user, link);
+            continue;
+        }
         sandbox_leave(user);
         sandbox->facts.idle_since_ms = clock_wall_ms();
-        if (spare_waiting && !user->told_ready && !user->is_hook)
-            sandbox_enter(sandbox, user);
-        else if (user->lost)
+        sandbox->unreported = true;
+        sandbox_reconsider(sandbox);
+        if (user->lost)
             user->lost(user, &why);
     }
     TAILQ_REMOVE(&sandbox->users, &mark, link);
+}
+
+static bool awaits_next_run(const struct sandbox_user *user)
+{
+    return is_waiting(user) && !user->is_hook;
+}
+
+void users_turn_away(struct sandbox *sandbox, const struct err *reason, bool spare_waiting)
+{
+    turn_away(sandbox, reason, spare_waiting ? awaits_next_run : NULL);
+}
+
+static bool is_not_waiting(const struct sandbox_user *user)
+{
+    return !is_waiting(user);
+}
+
+void users_turn_away_waiting(struct sandbox *sandbox, const struct err *reason)
+{
+    turn_away(sandbox, reason, is_not_waiting);
+}
+
+static bool comes_despite_budget(const struct sandbox_user *user)
+{
+    return user->despite_budget;
+}
+
+void users_turn_away_spenders(struct sandbox *sandbox, const struct err *reason)
+{
+    turn_away(sandbox, reason, comes_despite_budget);
 }

@@ -16,6 +16,7 @@ struct activity {
     struct db *db;
     struct spool *audit;
     struct map logs; /* by sandbox id, of those that this process has touched */
+    LIST_HEAD(, activity_listener) listeners;
 };
 
 struct sandbox_log {
@@ -148,10 +149,23 @@ void activity_record(struct activity *activity, const struct activity_event *eve
     json_print(&line, json, false);
     buf_add_text(&line, "\n");
     spool_add(activity->audit, buf_span(&line));
-    if (event->sandbox) {
-        add_output(json, event->output);
-        append(log_of(activity, event->sandbox), json);
-    }
+    if (!event->sandbox)
+        return;
+    add_output(json, event->output);
+    append(log_of(activity, event->sandbox), json);
+    for (struct activity_listener *listener = LIST_FIRST(&activity->listeners); listener;
+         listener = LIST_NEXT(listener, link))
+        listener->heard(listener, json);
+}
+
+void activity_listen(struct activity *activity, struct activity_listener *listener)
+{
+    LIST_INSERT_HEAD(&activity->listeners, listener, link);
+}
+
+void activity_unlisten(struct activity_listener *listener)
+{
+    LIST_REMOVE(listener, link);
 }
 
 static void stop_waiting(struct activity_reader *reader)

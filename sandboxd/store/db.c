@@ -10,7 +10,7 @@
 #include "schema.h"
 
 #define FILE_NAME "sandboxd.db"
-#define MAX_PARAMETERS 12
+#define MAX_PARAMETERS 20
 
 struct db_statement {
     const char *sql;

@@ -4,11 +4,13 @@
  */
 #include "registry.h"
 
+#include <sys/param.h>
+
+#include "entry_row.h"
 #include "log.h"
 #include "slots.h"
-
-/* A command may have outlived the last daemon; its session needs time to come back for it. */
-#define RECOVERY_GRACE_MS 30000
+#include "snapshot.h"
+#include "tenant.h"
 
 static void on_saved(struct db_wait *wait, const cJSON *rows, const struct err *failure)
 {
@@ -23,47 +25,51 @@ static void on_saved(struct db_wait *wait, const cJSON *rows, const struct err *
     sandbox_reconsider(entry->sandbox);
 }
 
-static char *print_and_free(cJSON *value)
-{
-    struct buf text = {0};
-
-    if (value)
-        json_print(&text, value, false);
-    cJSON_Delete(value);
-    return text.data;
-}
-
 static void save(struct entry *entry)
 {
     const struct sandbox *sandbox = entry->sandbox;
-    const struct sandbox_facts *facts = &sandbox->facts;
-    struct db *db = entry->registry->db;
     bool announces = sandbox->state != entry->saved &&
                      (sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_DELETING);
-    auto_free char *shares = print_and_free(cJSON_CreateStringArray(
-        (const char *const *)sandbox->shares.items, (int)sandbox->shares.count));
+    /* A disk that the next daemon took for unfinished would be thrown away. */
+    bool matters = announces || sandbox->facts.has_disk != entry->saved_disk;
 
     /* Here, and not at creation, so that a row that could not be written gets another chance. */
-    if (announces && !facts->has_disk) {
-        auto_free char *policy = print_and_free(policy_to_json(sandbox->policy));
-        auto_free char *image = print_and_free(image_to_json(&sandbox->image));
-
-        db_run(db, NULL, DB_PROCESS_SAFE,
-               "INSERT OR IGNORE INTO sandboxes (id, name, policy_name, policy, image, created_ms,"
-               " idle_since_ms) VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?6)",
-               "tttttn", sandbox->id, entry->name, entry->policy_name, policy, image,
-               entry->created_ms);
-    }
+    if (announces && !sandbox->facts.has_disk)
+        entry_row_write_lasting(entry);
     entry->saved = sandbox->state;
-    db_run(db, announces ? &entry->saving : NULL, announces ? DB_POWER_SAFE : DB_PROCESS_SAFE,
-           "UPDATE sandboxes SET state = ?, in_use = ?, has_disk = ?, cpu_ms = ?, running_ms = ?,"
-           " run_started_ms = ?, idle_since_ms = ?, disk_bytes = ?, metadata = ?, shares = ? WHERE "
-           "id = ?",
-           "tnnnnnnnttt",
-           sandbox_state_name(sandbox_is_doomed(sandbox) ? SANDBOX_DELETING : sandbox->state),
-           (uint64_t)sandbox_is_expected_in_use(sandbox), (uint64_t)facts->has_disk, facts->cpu_ms,
-           facts->running_ms, facts->run_started_ms, facts->idle_since_ms, facts->disk_bytes,
-           sandbox->metadata, shares, sandbox->id);
+    entry->saved_disk = sandbox->facts.has_disk;
+    entry_row_write_changing(entry, announces ? &entry->saving : NULL,
+                             matters ? DB_POWER_SAFE : DB_PROCESS_SAFE);
+}
+
+void registry_save(struct entry *entry, struct db_wait *wait)
+{
+    entry_row_write_lasting(entry);
+    entry_row_write_changing(entry, wait, DB_POWER_SAFE);
+}
+
+static int admit(struct sandbox *sandbox, struct err *e)
+{
+    const struct entry *entry = sandbox->owner;
+
+    if (!sandbox->session && entry->registry->draining && sandbox->state == SANDBOX_STOPPED)
+        return err_set(e, HOST_FULL, "the host is being drained, and starts no sandbox");
+    if (tenants_admit(entry->registry->tenants, entry, e) < 0)
+        return -1;
+    return sandbox->session || sandbox->state == SANDBOX_PAUSED
+               ? 0
+               : slots_check_room(entry->registry, e);
+}
+
+static char *name_key(const char *tenant, const char *name)
+{
+    return mem_printf("%s/%s", tenant, name);
+}
+
+static void unlist(struct map *map, const char *key, const struct entry *entry)
+{
+    if (map_get(map, key) == entry)
+        map_remove(map, key);
 }
 
 static bool may_launch(struct sandbox *sandbox)
@@ -80,12 +86,19 @@ static void forget(struct entry *entry)
     db_run(registry->db, NULL, DB_PROCESS_SAFE, "DELETE FROM sandboxes WHERE id = ?", "t",
            entry->sandbox->id);
     activity_forget(registry->activity, entry->sandbox->id);
-    if (map_get(&registry->by_name, entry->name) == entry)
-        map_remove(&registry->by_name, entry->name);
+    if (entry->name) {
+        auto_free char *key = name_key(entry->tenant, entry->name);
+
+        unlist(&registry->by_name, key, entry);
+        unlist(&registry->by_session, entry->name, entry);
+    }
     map_remove(&registry->by_id, entry->sandbox->id);
     TAILQ_REMOVE(&registry->entries, entry, link);
     db_abandon(&entry->saving);
     sandbox_free(entry->sandbox);
+    cJSON_Delete(entry->labels);
+    strings_free(&entry->command);
+    free(entry->tenant);
     free(entry->name);
     free(entry->policy_name);
     free(entry);
@@ -94,10 +107,11 @@ static void forget(struct entry *entry)
 static void report_state(const struct entry *entry)
 {
     const struct sandbox *sandbox = entry->sandbox;
-    const struct log_fields about = {.sandbox = sandbox->id, .session = entry->name};
+    const struct log_fields about = {.sandbox = sandbox->id, .session = sandbox->session};
     const struct err *reason = sandbox->reason;
-    struct activity_event event = {
-        .session = entry->name, .sandbox = sandbox->id, .detail = reason ? reason->text : NULL};
+    struct activity_event event = {.session = sandbox->session,
+                                   .sandbox = sandbox->id,
+                                   .detail = reason ? reason->text : NULL};
 
     /* That reason quotes the command's output, which is for the sandbox's own log alone. */
     if (reason && reason->code == SANDBOX_HOOK_FAILED)
@@ -105,6 +119,9 @@ static void report_state(const struct entry *entry)
     if (sandbox->state == SANDBOX_RUNNING) {
         event.kind = "sandbox.running";
         log_info(&about, "sandbox running", .policy = entry->policy_name);
+    } else if (sandbox->state == SANDBOX_PAUSED) {
+        event.kind = "sandbox.paused";
+        log_info(&about, "sandbox paused");
     } else if (sandbox->state == SANDBOX_STOPPED) {
         event.kind = "sandbox.stopped";
         log_write(!reason || reason->code == SANDBOX_ASKED_TO_STOP ? LOG_INFO : LOG_WARNING,
@@ -122,11 +139,11 @@ static void on_hook_ended(struct sandbox *sandbox, const struct hook_report *rep
     const struct entry *entry = sandbox->owner;
 
     if (report->failure)
-        log_warning(NULL, "a command of the policy failed", .session = entry->name,
+        log_warning(NULL, "a command of the policy failed", .session = sandbox->session,
                     .sandbox = sandbox->id, .reason = report->name, .error = report->failure);
     activity_record(entry->registry->activity,
                     &(struct activity_event){.kind = report->name,
-                                             .session = entry->name,
+                                             .session = sandbox->session,
                                              .sandbox = sandbox->id,
                                              .outcome = report->failure ? "error" : "ok",
                                              .detail = report->failure,
@@ -164,109 +181,90 @@ static void on_changed(struct sandbox *sandbox)
     slots_balance(registry);
 }
 
-static struct entry *add(struct registry *registry, struct sandbox *sandbox, const char *name,
-                         const char *policy_name, uint64_t created_ms)
+/* `entry` has its sandbox and what the row says of it. */
+static void add(struct registry *registry, struct entry *entry)
 {
-    struct entry *entry = mem_new(struct entry);
+    struct sandbox *sandbox = entry->sandbox;
 
-    *entry = (struct entry){.registry = registry,
-                            .sandbox = sandbox,
-                            .name = mem_strdup(name),
-                            .policy_name = mem_strdup(policy_name),
-                            .created_ms = created_ms,
-                            .reported = sandbox->state,
-                            .saved = sandbox->state,
-                            .saving.done = on_saved};
+    entry->registry = registry;
+    entry->reported = entry->saved = sandbox->state;
+    entry->saved_disk = sandbox->facts.has_disk;
+    entry->saving.done = on_saved;
     sandbox->owner = entry;
-    sandbox->session = mem_strdup(name);
+    registry->last_created_us = MAX(registry->last_created_us, entry->created_us);
     TAILQ_INSERT_TAIL(&registry->entries, entry, link);
     map_put(&registry->by_id, sandbox->id, entry);
-    map_put(&registry->by_name, name, entry);
-    return entry;
+    if (sandbox->session) {
+        map_put(&registry->by_session, sandbox->session, entry);
+    } else if (entry->name) {
+        auto_free char *key = name_key(entry->tenant, entry->name);
+
+        map_put(&registry->by_name, key, entry);
+    }
 }
 
-struct entry *registry_create(struct registry *registry, const char *name, const char *policy_name,
-                              const struct policy *policy, struct err *e)
+static int find_image(const struct registry *registry, const struct entry_spec *spec,
+                      struct image *image, struct err *e)
 {
-    struct policy *copy = policy_copy(policy);
+    if (spec->policy->snapshot)
+        return snapshots_image(registry->snapshots, spec->tenant, spec->policy->snapshot, image, e);
+    return image_load(registry->images, spec->tenant, spec->policy->image, image, e);
+}
+
+struct entry *registry_create(struct registry *registry, const struct entry_spec *spec,
+                              struct err *e)
+{
     struct image image;
 
-    if (image_load(registry->images, policy->image, &image, e) < 0) {
-        policy_free(copy);
+    if (spec->name && !spec->is_session && registry_find(registry, spec->tenant, spec->name)) {
+        err_set(e, EEXIST,
+                "a sandbox is already named \"%s\"; choose another name, or reuse that one",
+                spec->name);
         return NULL;
     }
-    return add(registry, sandbox_new(&registry->host, copy, &image), name, policy_name,
-               clock_wall_ms());
-}
+    if (find_image(registry, spec, &image, e) < 0)
+        return NULL;
 
-static enum sandbox_state state_of(const cJSON *row)
-{
-    enum sandbox_state state = SANDBOX_STOPPED;
-
-    while (state < SANDBOX_DELETING && !json_text_is(row, "state", sandbox_state_name(state)))
-        state++;
-    /* A name that is not known must never lead to a deletion. */
-    return json_text_is(row, "state", sandbox_state_name(state)) ? state : SANDBOX_RUNNING;
-}
-
-static void restore_extras(struct sandbox *sandbox, const cJSON *row)
-{
-    const char *metadata = json_get_text(row, "metadata"), *text = json_get_text(row, "shares");
-    auto_json cJSON *shares =
-        text ? json_parse(span_of(text), JSON_STRICT, &(struct err){0}) : NULL;
-    const cJSON *path;
-
-    sandbox->metadata = metadata ? mem_strdup(metadata) : NULL;
-    cJSON_ArrayForEach (path, shares)
-        strings_add(&sandbox->shares, path->valuestring);
+    struct entry *entry = mem_new(struct entry);
+    *entry = (struct entry){
+        .sandbox = sandbox_new(&registry->host, policy_copy(spec->policy), &image),
+        .tenant = mem_strdup(spec->tenant),
+        .name = spec->name ? mem_strdup(spec->name) : NULL,
+        .policy_name = mem_strdup(spec->policy_name),
+        .labels = spec->labels ? cJSON_Duplicate(spec->labels, true) : cJSON_CreateObject(),
+        .created_us = MAX(clock_wall_ms() * 1000, registry->last_created_us + 1),
+        .is_unbound = spec->is_unbound,
+    };
+    for (size_t i = 0; spec->command && i < spec->command->count; i++)
+        strings_add(&entry->command, spec->command->items[i]);
+    entry->sandbox->session = spec->is_session ? mem_strdup(spec->name) : NULL;
+    add(registry, entry);
+    return entry;
 }
 
 static int restore(struct registry *registry, const cJSON *row, struct err *e)
 {
-    auto_json cJSON *resolved = json_parse(span_of(json_get_text(row, "policy")), JSON_STRICT, e);
-    auto_json cJSON *manifest = json_parse(span_of(json_get_text(row, "image")), JSON_STRICT, e);
-    struct policy *policy = resolved ? policy_from_json(resolved, e) : NULL;
-    struct image image = {0};
+    struct entry *entry = entry_row_read(row, &registry->host, e);
 
-    if (!policy || !image_from_json(manifest, &image)) {
-        policy_free(policy);
-        image_free(&image);
-        return err_wrap(e, "the database's row for sandbox %s is damaged",
-                        json_get_text(row, "id"));
-    }
-
-    struct sandbox *sandbox = sandbox_new(&registry->host, policy, &image);
-    enum sandbox_state state = state_of(row);
-    const struct sandbox_facts facts = {
-        .has_disk = json_get_count(row, "has_disk", 0),
-        .disk_bytes = json_get_count(row, "disk_bytes", 0),
-        .cpu_ms = json_get_count(row, "cpu_ms", 0),
-        .running_ms = json_get_count(row, "running_ms", 0),
-        .run_started_ms = json_get_count(row, "run_started_ms", 0),
-        .idle_since_ms = json_get_count(row, "idle_since_ms", 0),
-    };
-    restore_extras(sandbox, row);
-    sandbox_recover(sandbox, json_get_text(row, "id"), state, &facts,
-                    json_get_count(row, "in_use", 0) ? RECOVERY_GRACE_MS : 0);
-
-    struct entry *entry =
-        add(registry, sandbox, json_get_text(row, "name"), json_get_text(row, "policy_name"),
-            json_get_count(row, "created_ms", 0));
-    if (state != SANDBOX_STOPPED)
+    if (!entry)
+        return -1;
+    add(registry, entry);
+    if (entry->sandbox->state != SANDBOX_STOPPED || sandbox_is_doomed(entry->sandbox))
         slot_seize(entry);
     return 0;
 }
 
 int registry_open(struct registry *registry, struct db *db, int launcher, int images, struct err *e)
 {
-    auto_json cJSON *rows = db_load(db, "SELECT * FROM sandboxes ORDER BY rowid", e);
+    auto_json cJSON *rows = db_load(db, "SELECT * FROM sandboxes ORDER BY created_us", e);
     const cJSON *row;
 
     *registry = (struct registry){
         .db = db, .images = images, .activity = rows ? activity_open(db, e) : NULL};
     if (!registry->activity)
         return -1;
-    sandbox_host_init(&registry->host, launcher);
+    launch_queue_init(&registry->host.launches, launcher);
+    registry->host.admit = admit;
     registry->host.may_launch = may_launch;
     registry->host.changed = on_changed;
     registry->host.hook_ended = on_hook_ended;
@@ -281,18 +279,30 @@ int registry_open(struct registry *registry, struct db *db, int launcher, int im
     return 0;
 }
 
-struct entry *registry_find_name(const struct registry *registry, const char *name)
+static struct entry *find_named(const struct map *map, const char *key)
 {
-    struct entry *entry = map_get(&registry->by_name, name);
+    struct entry *entry = map_get(map, key);
 
     return entry && !sandbox_is_doomed(entry->sandbox) ? entry : NULL;
 }
 
-struct entry *registry_find(const struct registry *registry, const char *id_or_name)
+struct entry *registry_find_session(const struct registry *registry, const char *session)
 {
-    struct entry *entry = map_get(&registry->by_id, id_or_name);
+    return find_named(&registry->by_session, session);
+}
 
-    return entry ? entry : registry_find_name(registry, id_or_name);
+struct entry *registry_find(const struct registry *registry, const char *tenant,
+                            const char *id_or_name)
+{
+    auto_free char *key = name_key(tenant ? tenant : "", id_or_name);
+    struct entry *const candidates[] = {map_get(&registry->by_id, id_or_name),
+                                        find_named(&registry->by_name, key),
+                                        registry_find_session(registry, id_or_name)};
+
+    for (size_t i = 0; i < COUNT(candidates); i++)
+        if (candidates[i] && (!tenant || strcmp(candidates[i]->tenant, tenant) == 0))
+            return candidates[i];
+    return NULL;
 }
 
 void registry_watch(struct registry *registry, struct registry_watch *watch)

@@ -1,20 +1,19 @@
 #include "schema.h"
 
-#include <stddef.h>
+#include "db.h"
 
 #define VERSION 1
 
 /* Times are milliseconds since 1970. */
 static const char tables[] =
-    "BEGIN;"
-    /* A Managed Agents session's sandbox has the session's id as its name. */
-    "CREATE TABLE sandboxes (id TEXT PRIMARY KEY, name TEXT NOT NULL, policy_name TEXT NOT NULL,"
-    " policy TEXT NOT NULL, image TEXT NOT NULL, created_ms INTEGER NOT NULL,"
-    " state TEXT NOT NULL DEFAULT 'stopped', in_use INTEGER NOT NULL DEFAULT 0,"
-    " has_disk INTEGER NOT NULL DEFAULT 0, cpu_ms INTEGER NOT NULL DEFAULT 0,"
-    " running_ms INTEGER NOT NULL DEFAULT 0, run_started_ms INTEGER NOT NULL DEFAULT 0,"
-    " idle_since_ms INTEGER NOT NULL, disk_bytes INTEGER NOT NULL DEFAULT 0,"
-    "  metadata TEXT, shares TEXT);"
+    /* A Managed Agents session's sandbox has the session's id as its name. `record` is the
+     * launcher's id for its disk; `facts` is the JSON of what changes as it runs. */
+    "CREATE TABLE sandboxes (id TEXT PRIMARY KEY, tenant TEXT NOT NULL, name TEXT,"
+    " is_session INTEGER NOT NULL, is_unbound INTEGER NOT NULL, created_us INTEGER NOT NULL,"
+    " policy_name TEXT NOT NULL, policy TEXT NOT NULL, record TEXT NOT NULL, image TEXT NOT NULL,"
+    " labels TEXT NOT NULL, entry TEXT NOT NULL, state TEXT NOT NULL DEFAULT 'stopped',"
+    " in_use INTEGER NOT NULL DEFAULT 0, facts TEXT NOT NULL DEFAULT '{}', metadata TEXT,"
+    " shares TEXT);"
     /* Each sandbox's latest events, as JSON. */
     "CREATE TABLE activity (sequence INTEGER PRIMARY KEY AUTOINCREMENT, sandbox TEXT NOT NULL,"
     " event TEXT NOT NULL);"
@@ -34,9 +33,19 @@ static const char tables[] =
     " started_ms INTEGER NOT NULL, delivered INTEGER NOT NULL DEFAULT 0, result TEXT,"
     " thread TEXT, directory TEXT, PRIMARY KEY (session, id));"
     /* What a session is to be told about its workspace, in its next result. */
-    "CREATE TABLE notices (session TEXT PRIMARY KEY, text TEXT NOT NULL, made_ms INTEGER NOT NULL);"
-    "PRAGMA user_version = 1;"
-    "COMMIT;";
+    "CREATE TABLE notices (session TEXT PRIMARY KEY, text TEXT NOT NULL, made_ms INTEGER NOT "
+    "NULL);";
+
+static int create_tables(sqlite3 *connection)
+{
+    const char *const steps[] = {"BEGIN",       tables,         snapshot_tables,
+                                 tenant_tables, preview_tables, "PRAGMA user_version = 1; COMMIT"};
+
+    for (size_t i = 0; i < COUNT(steps); i++)
+        if (sqlite3_exec(connection, steps[i], NULL, NULL, NULL) != SQLITE_OK)
+            return -1;
+    return 0;
+}
 
 int schema_apply(sqlite3 *connection, struct err *e)
 {
@@ -53,7 +62,7 @@ int schema_apply(sqlite3 *connection, struct err *e)
                        "it has format %d, and this sandboxd reads format %d; install the release "
                        "that wrote it",
                        version, VERSION);
-    if (version < 0 || (version == 0 && sqlite3_exec(connection, tables, NULL, NULL, NULL)))
+    if (version < 0 || (version == 0 && create_tables(connection) < 0))
         return err_set(e, EIO, "%s", sqlite3_errmsg(connection));
     return 0;
 }

@@ -40,15 +40,50 @@ static bool gives_way_before(const struct entry *a, const struct entry *b)
     return a->sandbox->facts.idle_since_ms < b->sandbox->facts.idle_since_ms;
 }
 
+/* A caller of the API has been promised its processes until the policy's idle time. */
+static bool can_give_way(const struct sandbox *sandbox)
+{
+    return sandbox->session && sandbox_is_usable(sandbox) && !sandbox_is_expected_in_use(sandbox);
+}
+
+/* By states, and not by slots, since one that has just been admitted has not asked for its own. */
+static bool keeps_slot(const struct sandbox *sandbox)
+{
+    return sandbox_is_live(sandbox) && !sandbox_is_ending(sandbox) && !can_give_way(sandbox);
+}
+
+int slots_check_room(const struct registry *registry, struct err *e)
+{
+    const struct entry *entry;
+    uint32_t kept = 0;
+
+    TAILQ_FOREACH (entry, &registry->entries, link)
+        kept += keeps_slot(entry->sandbox);
+    if (kept < registry->slot_count)
+        return 0;
+    return err_set(
+        e, HOST_FULL,
+        "the host already runs its max_sandboxes of %u; stop or delete one, or try again later",
+        registry->slot_count);
+}
+
+uint32_t registry_slots_outside_sessions(const struct registry *registry)
+{
+    const struct entry *entry;
+    uint32_t count = 0;
+
+    TAILQ_FOREACH (entry, &registry->holding, slot_link)
+        count += !entry->sandbox->session;
+    return count;
+}
+
 static bool stop_one_idle(struct registry *registry)
 {
     struct entry *entry, *chosen = NULL;
 
     TAILQ_FOREACH (entry, &registry->holding, slot_link) {
-        const struct sandbox *sandbox = entry->sandbox;
 
-        if (sandbox->state == SANDBOX_RUNNING && !sandbox_is_expected_in_use(sandbox) &&
-            !sandbox_is_ending(sandbox) && (!chosen || gives_way_before(entry, chosen)))
+        if (can_give_way(entry->sandbox) && (!chosen || gives_way_before(entry, chosen)))
             chosen = entry;
     }
     if (chosen)

@@ -31,7 +31,8 @@ test('wrong flags, policies, images and users are refused with the remedy', asyn
     [{ flags: ['--memory', '1K'] }, /memory.*from 16MiB/],
     [{ flags: ['--timeout', 'soon'] }, /--timeout: .*; see `sandboxd run --help`/],
     [{ flags: ['-e', '=1'] }, /-e needs NAME=VALUE/],
-    [{ flags: ['--label', 'a=b'] }, /unknown flag --label/],
+    [{ flags: ['--label', 'a'] }, /--label needs KEY=VALUE/],
+    [{ policy: { snapshot: 'prepared' } }, /only the daemon can use; use `sandboxd create`/],
     [{ through: lacking.AS_NOBODY }, /needs root; run it with sudo/],
   ])
     await assertRefused(installation, options, reason);

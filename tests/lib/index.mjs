@@ -1,5 +1,6 @@
 // What end-to-end tests import.
 export { StandIn } from '../stand-in/index.mjs';
+export { Api, startApi } from './api.mjs';
 export { Child } from './child.mjs';
 export * as host from './host.mjs';
 export { Installation, build, command, repository } from './installation.mjs';

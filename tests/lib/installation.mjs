@@ -213,7 +213,7 @@ export class Installation {
     fs.rmSync(this.config, { recursive: true, force: true });
     const daemon = await this.serve();
     try {
-      const ids = (await this.json('ls')).map((sandbox) => sandbox.id);
+      const ids = (await this.json('ls', '--all-tenants')).map((sandbox) => sandbox.id);
       if (ids.length > 0) await this.succeed(['rm', ...ids]);
     } finally {
       await daemon.stop();

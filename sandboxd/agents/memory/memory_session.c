@@ -179,7 +179,7 @@ static bool bind_sandbox(struct memory *memory, const struct sandbox *sandbox)
                 memory->stores[i].host_path = folder_host_path(sandbox->id, i);
         }
     }
-    return !memory->flaw.code && sandbox->state == SANDBOX_RUNNING && !sandbox_is_ending(sandbox);
+    return !memory->flaw.code && sandbox_is_usable(sandbox);
 }
 
 /* The session is at work again, if it ever began to end. */
@@ -388,6 +388,6 @@ void memory_forget_strays(const struct registry *registry)
 
     folder_list_on_host(&sandboxes);
     for (size_t i = 0; i < sandboxes.count; i++)
-        if (!registry_find(registry, sandboxes.items[i]))
+        if (!registry_find(registry, NULL, sandboxes.items[i]))
             memory_forget_sandbox(registry->db, sandboxes.items[i]);
 }

@@ -78,7 +78,7 @@ bool sync_check_sandbox(struct sync *sync)
 {
     const struct sandbox *sandbox = sync->store->context->user.sandbox;
 
-    if (sandbox && sandbox->state == SANDBOX_RUNNING && !sandbox_is_ending(sandbox))
+    if (sandbox && sandbox_is_usable(sandbox))
         return true;
     /* It counts for nothing, and the next run of the sandbox gets another. */
     sync->kind = SYNC_NONE;

@@ -208,10 +208,11 @@ static void on_sandbox_lost(struct skills *skills)
 static void run_tool(struct skills *skills, struct errand *errand, const struct strings *arguments,
                      struct span input)
 {
-    const struct entry *entry = registry_find(skills->session->agents->registry, skills->sandbox);
+    const struct entry *entry =
+        registry_find(skills->session->agents->registry, NULL, skills->sandbox);
     auto_strings struct strings argv = {0};
 
-    if (!entry || entry->sandbox->state != SANDBOX_RUNNING || sandbox_is_ending(entry->sandbox)) {
+    if (!entry || !sandbox_is_usable(entry->sandbox)) {
         on_sandbox_lost(skills);
         return;
     }

@@ -60,7 +60,7 @@ static struct launcher_request sound(uint32_t verb)
                                      .disk = LIMIT_MIN_DISK,
                                      .layer_count = verb != LAUNCHER_MAKE_LAYER,
                                      .layers = {LAYER},
-                                     .image = "tiny"};
+                                     .tool = "unpack"};
 }
 
 /* Sends any bytes, with a reply socket and `extra` more descriptors. */
@@ -127,7 +127,8 @@ static void make_layer(int state)
     struct err e = {0};
 
     strcpy(request.id, LAYER);
-    private_launcher_call(&launcher, &request, (int[]){archive, report}, 2, &e);
+    strcpy(request.image, "tiny");
+    private_launcher_call(&launcher, &request, (int[]){archive, report, report}, 3, &e);
     private_launcher_finish(&launcher);
     assert_string_equal(e.text, "");
 }
@@ -232,10 +233,15 @@ static void a_bad_field_is_refused(void **state)
 
     REFUSED(r.version++, "bad size or version");
     REFUSED(r.verb = 0, "bad verb");
-    REFUSED(r.verb = LAUNCHER_MAKE_LAYER + 1, "bad verb");
+    REFUSED(r.verb = LAUNCHER_SNAPSHOT + 1, "bad verb");
     REFUSED(r.id[0] = '\0', "bad id");
     REFUSED(r.id[ID_LENGTH] = 'a', "bad id");
     REFUSED(memcpy(r.id, "../", 3), "bad id");
+    REFUSED(strcpy(r.source, LAYER), "bad source");
+    REFUSED(r.verb = LAUNCHER_SNAPSHOT, "bad source");
+    REFUSED((r.verb = LAUNCHER_SNAPSHOT, strcpy(r.source, SANDBOX)), "bad source");
+    REFUSED(strcpy(r.image, "../x"), "bad image name");
+    REFUSED(UNTERMINATE(r.tool), "or tool");
     REFUSED(r.millicores = LIMIT_MIN_MILLICORES - 1, "bad limit");
     REFUSED(r.millicores = LIMIT_MAX_MILLICORES + 1, "bad limit");
     REFUSED(r.memory = LIMIT_MIN_MEMORY - 1, "bad limit");
@@ -278,7 +284,10 @@ static void a_request_out_of_order_is_refused(void **state)
 {
     struct launcher_request layer = sound(LAUNCHER_MAKE_LAYER);
 
-    assert_int_equal(answer(*state, &layer, sizeof layer, 2).code, EPERM);
+    strcpy(layer.id, LAYER);
+    assert_int_equal(answer(*state, &layer, sizeof layer, 3).code, EEXIST);
+    strcpy(layer.image, "tiny");
+    assert_int_equal(answer(*state, &layer, sizeof layer, 3).code, EPERM);
     assert_int_equal(ask(*state, LAUNCHER_WAKE).code, ENOENT);
     assert_int_equal(ask(*state, LAUNCHER_ATTACH).code, ESRCH);
     assert_string_equal(ask(*state, LAUNCHER_CREATE).text, "");

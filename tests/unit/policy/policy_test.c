@@ -178,7 +178,7 @@ static void errors_give_the_place_and_the_remedy(void **state)
         {"{\n'resources': {\n'memroy': 1}}",
          "p.json:3: resources.memroy: unknown key; did you mean \"memory\"?"},
         {"{'memory': '1G'}", "move it inside \"resources\""},
-        {"{'idle': {'x': 1}}", "the keys here are stop_after, delete_after"},
+        {"{'idle': {'x': 1}}", "the keys here are pause_after, stop_after, delete_after"},
         {"{\n'sudo': true,\n}", "p.json:2: a trailing comma"},
         {"[]", "p.json:1: found a list; write an object"},
         {"{'sudo': 'no'}", "sudo: found text; write true or false"},

@@ -54,7 +54,8 @@ static void nothing_is_required(void **state)
     assert_string_equal(settings->base_url, "https://api.anthropic.com");
     assert_string_not_equal(settings->worker_id, again->worker_id);
     assert_non_null(settings_policy(settings, "default"));
-    assert_null(settings_policy(settings, "small"));
+    assert_non_null(settings_policy(settings, "small"));
+    assert_null(settings_policy(settings, "absent"));
 }
 
 static void variables_give_one_environment(void **state)
@@ -124,7 +125,7 @@ static void the_file_wins_and_survives_the_journey(void **state)
     assert_string_equal(got->base_url, sent->base_url);
     assert_string_equal(got->worker_id, sent->worker_id);
     assert_int_equal(got->environment_count, 3);
-    assert_int_equal(got->policy_count, 2);
+    assert_int_equal(got->policy_count, sent->policy_count);
     assert_string_equal(got->environments[2].id, "env_3");
     assert_string_equal(got->environments[0].key, "HIDDEN");
     assert_string_equal(got->environments[0].policy, "large");

@@ -5,6 +5,7 @@
 #include "mem.h"
 
 #define CONFIG_MAX_FILE MiB
+#define MAX_DURATION_MS (3650 * 24 * 3600 * 1000ULL)
 #define DIGITS "0123456789"
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
 #define NOT_SUPPORTED "this version of sandboxd does not support"
@@ -37,12 +38,16 @@ struct field {
 };
 
 extern const struct field_type field_object;
-extern const struct field_type field_comment;  /* text that is kept nowhere */
-extern const struct field_type field_flag;     /* bool */
-extern const struct field_type field_text;     /* char *, not empty */
-extern const struct field_type field_count;    /* uint32_t */
-extern const struct field_type field_cpu;      /* uint32_t millicores */
-extern const struct field_type field_size;     /* uint64_t bytes */
+extern const struct field_type field_comment; /* text that is kept nowhere */
+extern const struct field_type field_flag;    /* bool */
+extern const struct field_type field_text;    /* char *, not empty */
+extern const struct field_type field_name;    /* char *, by NAME_RULE */
+extern const struct field_type field_user;    /* char *: a name, UID or UID:GID */
+extern const struct field_type field_env;     /* struct strings of "NAME=value" */
+extern const struct field_type field_any;     /* const cJSON *, borrowed, for the caller to check */
+extern const struct field_type field_count;   /* uint32_t */
+extern const struct field_type field_cpu;     /* uint32_t millicores */
+extern const struct field_type field_size;    /* uint64_t bytes */
 extern const struct field_type field_duration; /* uint64_t milliseconds; null is 0 */
 extern const struct field_type field_time;     /* likewise, but never null */
 

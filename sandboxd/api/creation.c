@@ -1,0 +1,212 @@
+/* POST /v1/sandboxes: what a caller may choose for a new sandbox. */
+#include <microhttpd.h>
+
+#include "sandboxes.h"
+#include "units.h"
+
+/* Process ids are shared by the whole host, and no tenant's ceiling covers them. */
+#define MAX_CHOSEN_PIDS 16384
+
+struct creation {
+    char *name, *policy_name, *snapshot;
+    const cJSON *policy, *image, *choice;
+    struct strings entry;
+    cJSON *labels;
+    uint64_t timeout_ms;
+    enum deadline_action on_timeout;
+    bool reuse, wait;
+};
+
+/* These keys mean what they do in a policy file. The others of a policy are root's to set. */
+static const char *const choices[] = {"image", "resources", "budget",  "idle",
+                                      "env",   "user",      "startup", "network"};
+
+#define AT(member) .offset = offsetof(struct creation, member)
+
+static const struct field fields[] = {
+    {"name", &field_name, AT(name)},
+    {"reuse", &field_flag, AT(reuse)},
+    {"policy", &field_any, AT(policy)},
+    {"policy_name", &field_text, AT(policy_name)},
+    {"snapshot", &field_name, AT(snapshot)},
+    {"image", &field_any, AT(image)},
+    {"resources", &field_any, AT(choice)},
+    {"budget", &field_any, AT(choice)},
+    {"idle", &field_any, AT(choice)},
+    {"env", &field_any, AT(choice)},
+    {"user", &field_any, AT(choice)},
+    {"startup", &field_any, AT(choice)},
+    {"network", &field_any, AT(choice)},
+    {"labels", &field_labels, AT(labels)},
+    {"entry", &field_command, AT(entry)},
+    {"timeout", &field_duration, AT(timeout_ms), 1, MAX_DURATION_MS},
+    {"on_timeout", &field_deadline_action, AT(on_timeout)},
+    {"wait", &field_flag, AT(wait)},
+    {0},
+};
+
+static void creation_free(struct creation *creation)
+{
+    free(creation->name);
+    free(creation->policy_name);
+    free(creation->snapshot);
+    strings_free(&creation->entry);
+    cJSON_Delete(creation->labels);
+}
+
+#define auto_creation __attribute__((cleanup(creation_free)))
+
+static int as_bad_request(struct err *e)
+{
+    e->code = EINVAL;
+    return -1;
+}
+
+static int read_creation(const cJSON *request, struct creation *creation, struct err *e)
+{
+    struct reader r = {.e = e};
+
+    *creation = (struct creation){.wait = true};
+    if (fields_read(&r, fields, request, creation) < 0) {
+        reader_blame(&r);
+        return as_bad_request(e);
+    }
+    if (creation->image && creation->snapshot)
+        return err_set(e, EINVAL, "a snapshot keeps its image; give one of the two");
+    if (creation->reuse && !creation->name)
+        return err_set(e, EINVAL, "\"reuse\" needs a \"name\"");
+    if (creation->name && id_valid(creation->name))
+        return err_set(e, EINVAL, "the name \"%s\" looks like an id; choose another",
+                       creation->name);
+    if (creation->policy && !cJSON_IsString(creation->policy) && !cJSON_IsObject(creation->policy))
+        return err_set(e, EINVAL, "policy: write the name of one");
+    return 0;
+}
+
+static struct policy *given_policy(const struct exchange *exchange, const struct creation *creation,
+                                   const char **name, struct err *e)
+{
+    if (!exchange->is_root) {
+        err_set(e, EPERM, "only root may bring a policy of its own; name one of the tenant's");
+        return NULL;
+    }
+
+    struct policy *policy = policy_from_json(creation->policy, e);
+    *name = creation->policy_name ? creation->policy_name : "custom";
+    if (!policy) {
+        err_wrap(e, "policy");
+        as_bad_request(e);
+    }
+    return policy;
+}
+
+/* A snapshot brings the policy that it was taken under, whose `startup` has done its work. */
+static struct policy *base_policy(const struct exchange *exchange, const struct creation *creation,
+                                  const char **name, struct err *e)
+{
+    const struct services *services = exchange->services;
+    const struct policy *inherited = NULL;
+
+    if (cJSON_IsObject(creation->policy))
+        return given_policy(exchange, creation, name, e);
+    *name = cJSON_GetStringValue(creation->policy);
+    if (!*name && creation->snapshot)
+        inherited =
+            snapshots_policy(services->snapshots, exchange->tenant, creation->snapshot, name);
+    if (inherited && exchange->is_root)
+        return policy_copy(inherited);
+
+    const struct policy *named =
+        settings_choose_policy(services->settings, exchange->tenant, exchange->is_root, name, e);
+    return named ? policy_copy(inherited ? inherited : named) : NULL;
+}
+
+static bool loosens(uint64_t chosen, uint64_t allowed)
+{
+    return allowed && (!chosen || chosen > allowed);
+}
+
+static int check_choices(const struct policy *chosen, const struct policy *base, struct err *e)
+{
+    if (loosens(chosen->budget.cpu_time_ms, base->budget.cpu_time_ms) ||
+        loosens(chosen->budget.lifetime_ms, base->budget.lifetime_ms))
+        return err_set(e, EPERM, "a caller may tighten the policy's budget, but not loosen it");
+    if (chosen->resources.pids > base->resources.pids && chosen->resources.pids > MAX_CHOSEN_PIDS)
+        return err_set(e, EPERM, "a caller may choose %d pids at most; more takes a policy",
+                       MAX_CHOSEN_PIDS);
+    return 0;
+}
+
+static int apply_choices(const struct exchange *exchange, const cJSON *request,
+                         const struct creation *creation, struct policy *policy, struct err *e)
+{
+    auto_json cJSON *amendment = cJSON_CreateObject();
+
+    for (size_t i = 0; i < COUNT(choices); i++)
+        if (json_get(request, choices[i]))
+            cJSON_AddItemReferenceToObject(amendment, choices[i], json_get(request, choices[i]));
+    if (creation->image || creation->snapshot)
+        json_set_text(amendment, "snapshot", creation->snapshot);
+    if (!amendment->child)
+        return 0;
+
+    struct policy *base = policy_copy(policy);
+    int result = policy_amend(policy, amendment, e) < 0 ? as_bad_request(e) : 0;
+    if (result == 0 && !exchange->is_root)
+        result = check_choices(policy, base, e);
+    policy_free(base);
+    return result;
+}
+
+static struct entry *make(const struct exchange *exchange, const cJSON *request,
+                          const struct creation *creation, struct err *e)
+{
+    struct entry_spec spec = {.tenant = exchange->tenant,
+                              .name = creation->name,
+                              .labels = creation->labels,
+                              .command = &creation->entry,
+                              .is_unbound = exchange->is_root};
+    struct policy *policy = base_policy(exchange, creation, &spec.policy_name, e);
+    struct entry *entry = NULL;
+
+    spec.policy = policy;
+    if (policy && apply_choices(exchange, request, creation, policy, e) == 0)
+        entry = registry_create(exchange->services->registry, &spec, e);
+    policy_free(policy);
+    if (entry)
+        sandbox_set_deadline(entry->sandbox,
+                             creation->timeout_ms ? clock_wall_ms() + creation->timeout_ms : 0,
+                             creation->on_timeout);
+    return entry;
+}
+
+struct entry *creation_make(const struct exchange *exchange, const cJSON *request, struct err *e)
+{
+    auto_creation struct creation creation;
+
+    return read_creation(request, &creation, e) < 0 ? NULL : make(exchange, request, &creation, e);
+}
+
+/* Nothing else runs between the look-up and the creation, so racers all get the same sandbox. */
+void create_sandbox(struct exchange *exchange)
+{
+    auto_creation struct creation creation = {0};
+    struct err e = {0};
+    const cJSON *request = exchange_parse_body(exchange);
+
+    if (!request)
+        return;
+    if (read_creation(request, &creation, &e) < 0) {
+        exchange_fail_with(exchange, &e);
+        return;
+    }
+
+    struct entry *known = creation.reuse ? registry_find(exchange->services->registry,
+                                                         exchange->tenant, creation.name)
+                                         : NULL;
+    struct entry *entry = known ? known : make(exchange, request, &creation, &e);
+    if (entry)
+        reply_when_ready(exchange, entry, !known, creation.wait);
+    else
+        exchange_fail_with(exchange, &e);
+}

@@ -1,0 +1,3 @@
+#include "routes.h"
+
+const struct route image_routes[] = {{0}};

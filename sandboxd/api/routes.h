@@ -1,0 +1,31 @@
+/* The routes. docs/openapi.json describes each. */
+#pragma once
+
+#include "exchange.h"
+
+enum audience {
+    FOR_ROOT,     /* on the local socket, with no key */
+    FOR_TENANTS,  /* with a key, or root */
+    FOR_ANYONE,   /* outside /v1, on the local socket and on `listen` */
+    FOR_WEBHOOKS, /* and on `webhook_listen` */
+};
+
+/* A table of these ends with one that has no `handle`. */
+struct route {
+    const char *method; /* NULL for any */
+    const char *path;   /* "*" stands for one segment, and "**" at the end for whatever is left */
+    void (*handle)(struct exchange *exchange);
+    enum audience audience;
+    bool
+        streams_body; /* `handle` comes before the body, which has no limit and goes to its hooks */
+    /* In place of the method and the path, for an open route that goes by the Host header. */
+    bool (*has_host)(const struct exchange *exchange);
+};
+
+extern const struct route sandbox_routes[], session_routes[], monitoring_routes[], webhook_routes[],
+    event_routes[], command_routes[], file_routes[], port_routes[], snapshot_routes[],
+    image_routes[], tenant_routes[];
+
+/* With no match, it fails the exchange and returns NULL. */
+const struct route *route_find(struct exchange *exchange, const char *path);
+const struct route *route_find_by_host(const struct exchange *exchange);

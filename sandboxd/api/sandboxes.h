@@ -1,0 +1,41 @@
+/* What the routes about one sandbox share. */
+#pragma once
+
+#include "routes.h"
+
+#define MAX_LABELS 32
+
+/* sandboxes.c */
+cJSON *describe_sandbox(const struct entry *entry);
+/* The caller's sandbox that the path names. Otherwise it fails the exchange and returns NULL. */
+struct entry *find_sandbox(struct exchange *exchange);
+/* Whether a listing is to show what belongs to `tenant`. Root sees all if it asks for `all`. */
+bool is_visible(const struct exchange *exchange, const char *tenant, bool all);
+
+/* sandbox_fields.c */
+/* cJSON *: an object of texts, which the caller frees. Reading merges, and null removes a label. */
+extern const struct field_type field_labels;
+/* struct strings, from "KEY=VALUE" or "KEY", as often as it is given. */
+extern const struct field_type field_label_filter;
+bool labels_match(const cJSON *labels, const struct strings *filter);
+/* struct strings: a program and its arguments, from a list of them or from shell text. */
+extern const struct field_type field_command;
+extern const struct field_type field_deadline_action; /* enum deadline_action */
+const char *deadline_action_name(enum deadline_action action);
+
+/* creation.c */
+void create_sandbox(struct exchange *exchange);
+/*
+ * A stopped sandbox as `request`, the body of POST /v1/sandboxes, describes it and as the caller
+ * may have it. It is saved and started by its first user; delete it if that fails.
+ */
+struct entry *creation_make(const struct exchange *exchange, const cJSON *request, struct err *e);
+
+/* transitions.c. Each replies once the sandbox has got there. */
+void start_sandbox(struct exchange *exchange);
+void pause_sandbox(struct exchange *exchange);
+void stop_sandbox(struct exchange *exchange);
+void delete_sandbox(struct exchange *exchange);
+/* A new sandbox that fails to start is deleted, unless the caller did not wait for that. */
+void reply_when_ready(struct exchange *exchange, struct entry *entry, bool is_new, bool waits);
+void reply_when_saved(struct exchange *exchange, struct entry *entry);

@@ -1,0 +1,3 @@
+#include "routes.h"
+
+const struct route snapshot_routes[] = {{0}};

@@ -1,0 +1,3 @@
+#include "routes.h"
+
+const struct route tenant_routes[] = {{0}};

@@ -1,0 +1,120 @@
+#include "flags.h"
+
+#include "client.h"
+#include "state.h"
+#include "units.h"
+
+static const char *const override_names[] = {"image", "cpu", "memory", "pids", "disk"};
+
+bool sandbox_flags_read(struct sandbox_flags *flags, int flag, const struct usage *usage)
+{
+    if (flag == FLAG_LABEL && (*optarg == '=' || !strchr(optarg, '=')))
+        cli_misuse(usage, "--label needs KEY=VALUE, not \"%s\"", optarg);
+    if (flag == FLAG_LABEL)
+        strings_set_variable(&flags->labels, optarg);
+    else if (flag == FLAG_POLICY)
+        flags->policy = optarg;
+    else if (flag >= FLAG_IMAGE && flag < FLAG_FIRST_OWN)
+        flags->overrides[flag - FLAG_IMAGE] = optarg;
+    else
+        return false;
+    return true;
+}
+
+void flags_add_variable(struct strings *env, const char *word, const struct usage *usage)
+{
+    if (*word == '=' || !*word)
+        cli_misuse(usage, "-e needs NAME=VALUE, not \"%s\"", word);
+    if (strchr(word, '=')) {
+        strings_set_variable(env, word);
+    } else if (getenv(word)) {
+        auto_free char *assignment = mem_printf("%s=%s", word, getenv(word));
+
+        strings_set_variable(env, assignment);
+    }
+}
+
+bool command_flags_read(struct command_spec *command, int flag, const struct usage *usage)
+{
+    struct err e = {0};
+
+    if (flag == FLAG_TIMEOUT && duration_parse(optarg, &command->timeout_ms, &e) < 0)
+        cli_misuse(usage, "--timeout: %s", e.text);
+    if (flag == 'i' || flag == 't')
+        command->flags |= flag == 'i' ? EXEC_INPUT : EXEC_TERMINAL;
+    else if (flag == 'e')
+        flags_add_variable(&command->env, optarg, usage);
+    else if (flag == 'u')
+        command->user = optarg;
+    else if (flag == 'w')
+        command->directory = optarg;
+    else
+        return flag == FLAG_TIMEOUT;
+    return true;
+}
+
+struct policy *sandbox_flags_policy(const struct sandbox_flags *flags, struct err *e)
+{
+    struct policy *policy =
+        policy_load(config_path(), flags->policy ? flags->policy : "default", e);
+
+    for (size_t i = 0; policy && i < COUNT(override_names); i++) {
+        if (flags->overrides[i] &&
+            policy_override(policy, override_names[i], flags->overrides[i], e) < 0) {
+            policy_free(policy);
+            return NULL;
+        }
+    }
+    return policy;
+}
+
+cJSON *assignments_to_json(const struct strings *assignments)
+{
+    cJSON *object = cJSON_CreateObject();
+
+    for (size_t i = 0; i < assignments->count; i++) {
+        size_t length = strcspn(assignments->items[i], "=");
+        auto_free char *name = mem_copy(assignments->items[i], length);
+
+        json_set_text(object, name, assignments->items[i] + length + 1);
+    }
+    return object;
+}
+
+/* Root sends what the policy's files say now, so a new file needs no reload. */
+static int add_policy(cJSON *request, const char *reference, struct err *e)
+{
+    const char *key = getenv("SANDBOXD_KEY");
+
+    if (client_url() || (key && *key)) {
+        if (policy_is_file(reference))
+            return err_set(e, EPERM,
+                           "with a key, --policy takes the name of one of the tenant's "
+                           "policies; only root, on the daemon's host, may give a file");
+        json_set_text(request, "policy", reference);
+        return 0;
+    }
+
+    struct policy *policy = policy_load(config_path(), reference, e);
+    if (!policy)
+        return -1;
+    cJSON_AddItemToObject(request, "policy", policy_to_json(policy));
+    json_set_text(request, "policy_name", reference);
+    policy_free(policy);
+    return 0;
+}
+
+cJSON *sandbox_flags_request(const struct sandbox_flags *flags, struct err *e)
+{
+    cJSON *request = cJSON_CreateObject(),
+          *resources = cJSON_AddObjectToObject(request, "resources");
+
+    for (size_t i = 0; i < COUNT(override_names); i++)
+        if (flags->overrides[i])
+            json_set_text(i == 0 ? request : resources, override_names[i], flags->overrides[i]);
+    cJSON_AddItemToObject(request, "labels", assignments_to_json(&flags->labels));
+    if (!flags->policy || add_policy(request, flags->policy, e) == 0)
+        return request;
+    cJSON_Delete(request);
+    return NULL;
+}

@@ -1,0 +1,79 @@
+/* `sandboxd pause`, `stop`, `start` and `rm`. */
+#include <limits.h>
+
+#include "cli.h"
+#include "client.h"
+
+#define OPERAND_HELP "SANDBOX is an id, a name or a session's id.\n"
+
+static int ask_for_each(int argc, char **argv, const char *help, const char *method,
+                        const char *route)
+{
+    const struct usage usage = {.command = argv[0], .help = help};
+    int status = EXIT_SUCCESS;
+
+    cli_next_flag(argc, argv, &usage);
+    cli_expect_operands(argc, argv, 1, INT_MAX, &usage);
+    for (int i = optind; i < argc; i++) {
+        struct err e = {0};
+        auto_json cJSON *reply = client_call(method, route, argv[i], &e);
+
+        if (!reply)
+            status = cli_fail(&e);
+        if (!reply && !client_was_refused(&e))
+            break;
+    }
+    return status;
+}
+
+int command_pause(int argc, char **argv)
+{
+    return ask_for_each(
+        argc, argv,
+        "Usage: sandboxd pause SANDBOX...\n"
+        "\n"
+        "Freezes each sandbox's processes. They keep their memory, and go on at its\n"
+        "next use. " OPERAND_HELP "\n"
+        "Example:\n"
+        "  sandboxd pause web\n",
+        "POST", "/v1/sandboxes/*/pause");
+}
+
+int command_stop(int argc, char **argv)
+{
+    return ask_for_each(
+        argc, argv,
+        "Usage: sandboxd stop SANDBOX...\n"
+        "\n"
+        "Ends each sandbox's processes, and returns once its files are safely on disk.\n"
+        "Its next use starts it again. " OPERAND_HELP "\n"
+        "Example:\n"
+        "  sandboxd stop web db\n",
+        "POST", "/v1/sandboxes/*/stop");
+}
+
+int command_start(int argc, char **argv)
+{
+    return ask_for_each(
+        argc, argv,
+        "Usage: sandboxd start SANDBOX...\n"
+        "\n"
+        "Wakes each sandbox, and returns once it is ready. Any other use wakes one\n"
+        "too. " OPERAND_HELP "\n"
+        "Example:\n"
+        "  sandboxd start web\n",
+        "POST", "/v1/sandboxes/*/start");
+}
+
+int command_rm(int argc, char **argv)
+{
+    return ask_for_each(
+        argc, argv,
+        "Usage: sandboxd rm SANDBOX...\n"
+        "\n"
+        "Ends each sandbox's processes and deletes its files. A session that goes on gets\n"
+        "a new, empty sandbox, and is told so. " OPERAND_HELP "\n"
+        "Example:\n"
+        "  sandboxd ls -q --state stopped | xargs sandboxd rm\n",
+        "DELETE", "/v1/sandboxes/*");
+}

@@ -1,0 +1,4 @@
+#pragma once
+
+/* Returns the exit status. */
+int tunnel_main(void);

@@ -1,0 +1,84 @@
+/* Copying a disk as it is at one moment. */
+#include <fcntl.h>
+#include <linux/fs.h>
+#include <sys/file.h>
+#include <sys/ioctl.h>
+
+#include "disk.h"
+#include "layer_store.h"
+#include "record.h"
+
+/* The overlay cannot be frozen or trimmed, but the filesystem under it can. Closes the device. */
+static int open_filesystem(const struct loop *loop, struct err *e)
+{
+    auto_fd device = loop->device;
+    auto_fd mount = disk_mount(loop, "discard", e);
+    int root = mount < 0 ? -1 : openat(mount, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return root < 0 && mount >= 0 ? err_sys(e, "open the disk's filesystem") : root;
+}
+
+int record_thaw(const struct record *record, struct err *e)
+{
+    struct run_note note;
+    struct loop loop;
+    int found = record_read_note(record, &note, e);
+
+    if (found <= 0 || !note.frozen)
+        return found < 0 ? -1 : 0;
+    if (disk_find(record->dir, note.loop, &loop)) {
+        auto_fd root = open_filesystem(&loop, e);
+
+        if (root < 0)
+            return -1;
+        if (ioctl(root, FITHAW, 0) < 0 && errno != EINVAL)
+            return err_sys(e, "thaw the disk");
+    }
+    note.frozen = false;
+    return record_note_run(record, &note, e);
+}
+
+/* A disk that is not running is mounted too, which finishes what a power cut left in its journal.
+ */
+static int copy_disk(const struct record *source, int dir, struct err *e)
+{
+    auto_fd file = openat(source->dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
+    struct run_note note;
+    struct loop loop;
+    bool running =
+        record_read_note(source, &note, e) > 0 && disk_find(source->dir, note.loop, &loop);
+
+    if (!running && disk_attach(source->dir, &loop, e) < 0)
+        return -1;
+    auto_fd root = open_filesystem(&loop, e);
+    if (root < 0)
+        return -1;
+    /* A host that cannot punch holes merely gets a larger copy. */
+    if (syncfs(root) < 0 ||
+        (ioctl(root, FITRIM, &(struct fstrim_range){.len = UINT64_MAX}) < 0 && errno != EOPNOTSUPP))
+        return err_sys(e, "write out and trim the disk");
+    if (!running) {
+        fd_drop(&root);
+        return flock(file, LOCK_EX) < 0 ? err_sys(e, "wait for the disk's release")
+                                        : disk_copy(file, dir, e);
+    }
+
+    note.frozen = true;
+    if (record_note_run(source, &note, e) < 0)
+        return -1;
+    int result =
+        ioctl(root, FIFREEZE, 0) < 0 ? err_sys(e, "freeze the disk") : disk_copy(file, dir, e);
+    return record_thaw(source, e) < 0 ? -1 : result;
+}
+
+int record_copy(const struct record *record, const char *source, int layers, struct err *e)
+{
+    auto_record struct record original = RECORD_CLOSED;
+    auto_strings struct strings ids = {0};
+
+    if (record_open(&original, record->home, source, false, e) < 0 ||
+        record_thaw(&original, e) < 0 || record_get_layers(&original, &ids, e) < 0 ||
+        record_set_layers(record, layers, &ids, e) < 0)
+        return -1;
+    return copy_disk(&original, record->dir, e);
+}

@@ -1,0 +1,146 @@
+#include "entry_row.h"
+
+/* A command may have outlived the last daemon; its caller needs time to come back for it. */
+#define RECOVERY_GRACE_MS 30000
+
+#define FACT(member)                                    \
+    {                                                   \
+#member, offsetof(struct sandbox_facts, member) \
+    }
+
+static const struct {
+    const char *key;
+    size_t offset;
+} counts[] = {
+    FACT(disk_bytes),    FACT(cpu_ms),          FACT(running_ms), FACT(run_started_ms),
+    FACT(idle_since_ms), FACT(paused_since_ms), FACT(paused_ms),  FACT(deadline_ms),
+};
+
+static char *print_and_free(cJSON *value)
+{
+    char *text = json_to_text(value);
+
+    cJSON_Delete(value);
+    return text;
+}
+
+static cJSON *write_facts(const struct sandbox_facts *facts)
+{
+    cJSON *json = cJSON_CreateObject();
+
+    for (size_t i = 0; i < COUNT(counts); i++)
+        json_set_count(json, counts[i].key,
+                       *(const uint64_t *)((const char *)facts + counts[i].offset));
+    json_set_count(json, "has_disk", facts->has_disk);
+    json_set_count(json, "at_deadline", facts->at_deadline);
+    return json;
+}
+
+static struct sandbox_facts read_facts(const cJSON *json)
+{
+    struct sandbox_facts facts = {.has_disk = json_get_count(json, "has_disk", 0),
+                                  .at_deadline =
+                                      (enum deadline_action)json_get_count(json, "at_deadline", 0)};
+
+    for (size_t i = 0; i < COUNT(counts); i++)
+        *(uint64_t *)((char *)&facts + counts[i].offset) = json_get_count(json, counts[i].key, 0);
+    return facts;
+}
+
+void entry_row_write_lasting(const struct entry *entry)
+{
+    const struct sandbox *sandbox = entry->sandbox;
+    auto_free char *policy = print_and_free(policy_to_json(sandbox->policy));
+    auto_free char *image = print_and_free(image_to_json(&sandbox->image));
+    auto_free char *command = print_and_free(json_from_texts(&entry->command));
+    auto_free char *labels = json_to_text(entry->labels);
+
+    db_run(
+        entry->registry->db, NULL, DB_PROCESS_SAFE,
+        "INSERT INTO sandboxes (id, tenant, name, is_session, is_unbound, created_us, policy_name,"
+        " policy, record, image, labels, entry) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        " ON CONFLICT (id) DO UPDATE SET policy_name = ?7, policy = ?8, record = ?9, image = ?10,"
+        " labels = ?11",
+        "tttnnntttttt", sandbox->id, entry->tenant, entry->name,
+        (uint64_t)(sandbox->session != NULL), (uint64_t)entry->is_unbound, entry->created_us,
+        entry->policy_name, policy, sandbox->record, image, labels, command);
+}
+
+void entry_row_write_changing(const struct entry *entry, struct db_wait *wait,
+                              enum db_safety safety)
+{
+    const struct sandbox *sandbox = entry->sandbox;
+    auto_free char *facts = print_and_free(write_facts(&sandbox->facts));
+    auto_free char *shares = print_and_free(json_from_texts(&sandbox->shares));
+
+    db_run(entry->registry->db, wait, safety,
+           "UPDATE sandboxes SET state = ?, in_use = ?, facts = ?, metadata = ?, shares = ?"
+           " WHERE id = ?",
+           "tntttt",
+           sandbox_state_name(sandbox_is_doomed(sandbox) ? SANDBOX_DELETING : sandbox->state),
+           (uint64_t)sandbox_is_expected_in_use(sandbox), facts, sandbox->metadata, shares,
+           sandbox->id);
+}
+
+static enum sandbox_state state_of(const cJSON *row)
+{
+    for (enum sandbox_state state = SANDBOX_STOPPED; state <= SANDBOX_DELETING; state++)
+        if (json_text_is(row, "state", sandbox_state_name(state)))
+            return state;
+    /* A name that is not known must never lead to a deletion. */
+    return SANDBOX_RUNNING;
+}
+
+static cJSON *parse_column(const cJSON *row, const char *column, struct err *e)
+{
+    const char *text = json_get_text(row, column);
+
+    return json_parse(span_of(text ? text : "null"), JSON_STRICT, e);
+}
+
+static struct sandbox *read_sandbox(const cJSON *row, struct sandbox_host *host, struct err *e)
+{
+    auto_json cJSON *resolved = parse_column(row, "policy", e);
+    auto_json cJSON *manifest = parse_column(row, "image", e);
+    auto_json cJSON *noted = parse_column(row, "facts", e);
+    auto_json cJSON *shares = parse_column(row, "shares", e);
+    struct policy *policy = resolved && noted ? policy_from_json(resolved, e) : NULL;
+    const struct sandbox_facts facts = read_facts(noted);
+    struct image image = {0};
+
+    if (!policy || !image_from_json(manifest, &image)) {
+        policy_free(policy);
+        image_free(&image);
+        err_wrap(e, "the database's row for sandbox %s is damaged", json_get_text(row, "id"));
+        return NULL;
+    }
+
+    struct sandbox *sandbox = sandbox_new(host, policy, &image);
+    sandbox->session = json_get_count(row, "is_session", 0) ? json_copy_text(row, "name") : NULL;
+    sandbox->metadata = json_copy_text(row, "metadata");
+    json_add_texts_to(&sandbox->shares, shares);
+    sandbox_recover(sandbox, json_get_text(row, "id"), json_get_text(row, "record"), state_of(row),
+                    &facts, json_get_count(row, "in_use", 0) ? RECOVERY_GRACE_MS : 0);
+    return sandbox;
+}
+
+struct entry *entry_row_read(const cJSON *row, struct sandbox_host *host, struct err *e)
+{
+    struct sandbox *sandbox = read_sandbox(row, host, e);
+
+    if (!sandbox)
+        return NULL;
+
+    auto_json cJSON *command = parse_column(row, "entry", e);
+    cJSON *labels = parse_column(row, "labels", e);
+    struct entry *entry = mem_new(struct entry);
+    *entry = (struct entry){.sandbox = sandbox,
+                            .tenant = json_copy_text(row, "tenant"),
+                            .name = json_copy_text(row, "name"),
+                            .policy_name = json_copy_text(row, "policy_name"),
+                            .labels = labels ? labels : cJSON_CreateObject(),
+                            .created_us = json_get_count(row, "created_us", 0),
+                            .is_unbound = json_get_count(row, "is_unbound", 0)};
+    json_add_texts_to(&entry->command, command);
+    return entry;
+}
