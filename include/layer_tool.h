@@ -2,8 +2,14 @@
  * How the layer tool is run. The launcher starts `sandboxd-layer WORD` as root of a scratch
  * sandbox whose root is empty and read-only, with no /proc or /dev, but for the new layer's
  * overlay at LAYER_TARGET and, if the request names one, a snapshot at LAYER_SOURCE. When the tool
- * fails, it writes the reason to standard error and exits with a status other than 0. `unpack`
- * reads a tar stream on standard input.
+ * fails, it writes the reason to standard error and exits with a status other than 0. The words:
+ *
+ *   unpack   Writes the tar stream on standard input (plain, gzip or zstd) as a root filesystem,
+ *            and furnishes it.
+ *   apply    Reads a tar stream of changes to the layers beneath, which may be empty but needs its
+ *            end marker. As in an OCI layer, DIR/.wh.NAME removes NAME and DIR/.wh..wh..opq empties
+ *            DIR, wherever they come in the stream, and neither touches what the stream itself
+ *            brings. An entry replaces whatever had its name, but a directory merges with one.
  *
  * `sandboxd-layer pack DIR` runs on the host, and writes DIR as a tar stream to standard output.
  * When it fails, the reason goes to standard error and the stream lacks its end marker.

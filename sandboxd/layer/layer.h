@@ -17,6 +17,8 @@ struct unpack_limits {
 
 /* Writes the tar stream `input` into the directory `root`. Needs a umask of 0. */
 int layer_unpack(int input, int root, const struct unpack_limits *limits, struct err *e);
+/* The same for a tar stream of changes, whose whiteouts remove what `root` had before. */
+int layer_apply(int input, int root, const struct unpack_limits *limits, struct err *e);
 /* Adds what every sandbox expects of its image: the user, /workspace, /tmp and the like. */
 int layer_furnish(int root, struct err *e);
 /* Writes `directory` as a tar stream, and leaves the process confined to it. */

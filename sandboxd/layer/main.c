@@ -10,15 +10,33 @@
 #include "skill.h"
 #include "store.h"
 
-static int unpack(struct err *e)
+static const struct unpack_limits limits = {LAYER_MAX_ENTRIES, LAYER_MAX_BYTES};
+
+static int unpack(int root, struct err *e)
 {
-    static const struct unpack_limits limits = {LAYER_MAX_ENTRIES, LAYER_MAX_BYTES};
+    return layer_unpack(STDIN_FILENO, root, &limits, e) < 0 ? -1 : layer_furnish(root, e);
+}
+
+static int apply(int root, struct err *e)
+{
+    return layer_apply(STDIN_FILENO, root, &limits, e);
+}
+
+/* The words for LAUNCHER_MAKE_LAYER. Each is given LAYER_TARGET. */
+static const struct layer_word {
+    const char *name;
+    int (*run)(int root, struct err *e);
+} layer_words[] = {
+    {"unpack", unpack},
+    {"apply", apply},
+};
+
+static int make_layer(const struct layer_word *word, struct err *e)
+{
     auto_fd root = open(LAYER_TARGET, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-    if (root < 0)
-        return err_sys(e, "open %s", LAYER_TARGET);
     umask(0);
-    return layer_unpack(STDIN_FILENO, root, &limits, e) < 0 ? -1 : layer_furnish(root, e);
+    return root < 0 ? err_sys(e, "open %s", LAYER_TARGET) : word->run(root, e);
 }
 
 static int report(int result, const struct err *e)
@@ -39,10 +57,10 @@ int main(int argc, char **argv)
                       &e);
     if (argc >= 2 && strcmp(argv[1], "keep-skills") == 0)
         return report(skill_keep_only(SANDBOX_SKILLS, argv + 2, &e), &e);
-    if (argc == 2 && strcmp(argv[1], "unpack") == 0) {
-        if (unpack(&e) < 0)
-            fputs(e.text, stderr);
-    } else if (argc == 3 && strcmp(argv[1], "pack") == 0) {
+    for (size_t i = 0; argc == 2 && i < COUNT(layer_words); i++)
+        if (strcmp(argv[1], layer_words[i].name) == 0)
+            return report(make_layer(&layer_words[i], &e), &e);
+    if (argc == 3 && strcmp(argv[1], "pack") == 0) {
         if (layer_pack(argv[2], STDOUT_FILENO, &e) < 0)
             fprintf(stderr, "%s\n", e.text);
     } else if (argc > 1 && strcmp(argv[1], "store") == 0) {

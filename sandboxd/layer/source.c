@@ -13,7 +13,7 @@ struct source {
     struct archive *archive;
     int fd;
     int read_error;
-    bool has_entries;
+    bool has_entries, may_be_empty;
     char magic[6];
     size_t magic_size;
     char block[256 * KiB];
@@ -71,11 +71,12 @@ static int explain(const struct source *source, struct err *e)
                    "compressed with gzip or zstd");
 }
 
-struct source *source_open(int fd, struct err *e)
+struct source *source_open(int fd, bool may_be_empty, struct err *e)
 {
     struct source *source = mem_new(struct source);
 
     source->fd = fd;
+    source->may_be_empty = may_be_empty;
     source->archive = archive_read_new();
     /* Anything short of ARCHIVE_OK for a filter means that it would start another program. */
     if (archive_read_support_format_tar(source->archive) != ARCHIVE_OK ||
@@ -121,7 +122,7 @@ int source_next(struct source *source, struct archive_entry **entry, struct err 
     if (status != ARCHIVE_EOF ||
         source_position(source) == (uint64_t)archive_read_header_position(source->archive))
         return explain(source, e);
-    if (!source->has_entries)
+    if (!source->has_entries && !source->may_be_empty)
         return err_set(e, EBADMSG, "the archive holds no files; give one of a root directory");
     skip_trailer(source);
     return 0;

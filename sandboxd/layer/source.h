@@ -3,13 +3,14 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <stdbool.h>
 
 #include "buf.h"
 #include "err.h"
 
 struct source;
 
-struct source *source_open(int fd, struct err *e);
+struct source *source_open(int fd, bool may_be_empty, struct err *e);
 void source_close(struct source *source);
 /* 1 for an entry, 0 at the end of a whole archive. */
 int source_next(struct source *source, struct archive_entry **entry, struct err *e);

@@ -12,11 +12,13 @@
 #include "layer.h"
 #include "mem.h"
 #include "source.h"
+#include "whiteout.h"
 
 struct unpacking {
     struct source *source;
     int root;
     const struct unpack_limits *limits;
+    struct map *written; /* NULL unless the archive is one of changes */
 };
 
 static int check_size(const struct unpacking *job, uint64_t coming, struct err *e)
@@ -42,8 +44,10 @@ static int check_owner(struct archive_entry *entry, struct err *e)
 }
 
 /* A later entry replaces an earlier one of the same name. */
-static int vacate(int parent, const char *name, struct err *e)
+static int vacate(const struct unpacking *job, int parent, const char *name, struct err *e)
 {
+    if (job->written)
+        return tree_remove(parent, name) < 0 ? err_sys(e, "replace what had its name") : 0;
     if (unlinkat(parent, name, 0) == 0 || errno == ENOENT ||
         (errno == EISDIR && unlinkat(parent, name, AT_REMOVEDIR) == 0))
         return 0;
@@ -74,7 +78,8 @@ static int make_file(const struct unpacking *job, struct archive_entry *entry, i
     return more;
 }
 
-static int make_hard_link(int root, const char *target, int parent, const char *name, struct err *e)
+static int make_hard_link(const struct unpacking *job, const char *target, int parent,
+                          const char *name, struct err *e)
 {
     struct place from;
     struct stat original, present;
@@ -82,14 +87,14 @@ static int make_hard_link(int root, const char *target, int parent, const char *
     if (place_parse(target, &from, e) < 0)
         return err_wrap(e, "link to \"%.200s\"", target);
 
-    auto_fd from_parent = tree_open(root, from.parent, O_PATH | O_DIRECTORY, 0);
+    auto_fd from_parent = tree_open(job->root, from.parent, O_PATH | O_DIRECTORY, 0);
     if (from_parent < 0 || fstatat(from_parent, from.name, &original, AT_SYMLINK_NOFOLLOW) < 0)
         return err_sys(e, "link to \"%.200s\"", target);
     /* tar stores a file that it was given twice as a link to itself. */
     if (fstatat(parent, name, &present, AT_SYMLINK_NOFOLLOW) == 0 &&
         present.st_ino == original.st_ino)
         return 0;
-    if (vacate(parent, name, e) < 0)
+    if (vacate(job, parent, name, e) < 0)
         return -1;
     if (linkat(from_parent, from.name, parent, name, 0) < 0)
         return err_sys(e, "link to \"%.200s\"", target);
@@ -106,7 +111,7 @@ static int make_node(const struct unpacking *job, struct archive_entry *entry, i
     if (type == AE_IFDIR && fstatat(parent, name, &present, AT_SYMLINK_NOFOLLOW) == 0 &&
         S_ISDIR(present.st_mode))
         return 0;
-    if (vacate(parent, name, e) < 0)
+    if (vacate(job, parent, name, e) < 0)
         return -1;
     if (type == AE_IFREG)
         return make_file(job, entry, parent, name, e);
@@ -149,15 +154,20 @@ static int unpack_entry(const struct unpacking *job, struct archive_entry *entry
     if (place_parse(path, &place, e) < 0 ||
         check_size(job, sparse ? 0 : (uint64_t)archive_entry_size(entry), e) < 0)
         return -1;
+    /* A whiteout goes by its name alone: some tools store it as a device or a link. */
+    if (job->written && whiteout_is_named(&place))
+        return whiteout_apply(job->root, &place, job->written, e);
     /* The root keeps its own mode: an archive of a private directory would lock the user out. */
     if (!*place.name || (!linked && !is_kept(archive_entry_filetype(entry))))
         return 0;
+    if (job->written)
+        whiteout_spare(job->written, &place);
 
     auto_fd parent = tree_ensure_dir(job->root, place.parent);
     if (parent < 0 || fstat(parent, &before) < 0)
         return err_sys(e, "open its directory");
     if (linked) {
-        if (make_hard_link(job->root, linked, parent, place.name, e) < 0)
+        if (make_hard_link(job, linked, parent, place.name, e) < 0)
             return -1;
     } else if (check_owner(entry, e) < 0 || make_node(job, entry, parent, place.name, e) < 0 ||
                set_attributes(entry, parent, place.name, e) < 0) {
@@ -189,14 +199,27 @@ static int unpack_entries(const struct unpacking *job, struct err *e)
     return more;
 }
 
-int layer_unpack(int input, int root, const struct unpack_limits *limits, struct err *e)
+static int unpack(int input, struct unpacking job, struct err *e)
 {
-    const struct unpacking job = {source_open(input, e), root, limits};
-
+    job.source = source_open(input, job.written != NULL, e);
     if (!job.source)
         return -1;
 
     int result = unpack_entries(&job, e);
     source_close(job.source);
+    return result;
+}
+
+int layer_unpack(int input, int root, const struct unpack_limits *limits, struct err *e)
+{
+    return unpack(input, (struct unpacking){.root = root, .limits = limits}, e);
+}
+
+int layer_apply(int input, int root, const struct unpack_limits *limits, struct err *e)
+{
+    struct map written = {0};
+    int result = unpack(input, (struct unpacking){NULL, root, limits, &written}, e);
+
+    map_clear(&written, NULL);
     return result;
 }
