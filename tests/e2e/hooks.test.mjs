@@ -129,6 +129,7 @@ concurrently('finish', {
     await session.bash('shell=same');
     session.endTurn();
     await untilHolds('finish', 'begun\n');
+    await session.released();
     const call = session.begin('bash', { command: 'echo $shell; ls' });
     await until(async () => (await installation.json('sessions')).sessions[0]?.call === 'bash');
     touch('go');
