@@ -18,6 +18,8 @@
  * on standard input into SANDBOX_SKILLS/NAME. With `keep`, a folder that it made for the same
  * VERSION stays as it is. `sandboxd-layer keep-skills NAME...` removes the other folders that it
  * made there. Both give the reason for a failure on standard error.
+ *
+ * `sandboxd-layer files ...` does the file operations of the API and of `cp`; see files_protocol.h.
  */
 #pragma once
 

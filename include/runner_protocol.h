@@ -67,6 +67,8 @@ enum runner_exec_flags {
     EXEC_INPUT = 1,      /* without it, standard input is at end of file */
     EXEC_TERMINAL = 2,   /* a new terminal serves as all three streams; its output is stream 1 */
     EXEC_LAYER_TOOL = 4, /* the program is RUNNER_FD_LAYER_TOOL, whatever argv[0] says */
+    /* It needs no release, and is ended as at a timeout when the host closes the connection. */
+    EXEC_TRANSIENT = 64,
 };
 
 enum runner_ending {

@@ -213,6 +213,7 @@ void command_start(struct job *job, struct context *context, const struct comman
     struct loop *loop = &job->runner->loop;
     struct err e = {0};
 
+    job->released = job->transient = request->flags & EXEC_TRANSIENT;
     command->job = job;
     command->wake = timer_make(loop, advance, command);
     command->deadline = timer_make(loop, time_out, command);
@@ -242,6 +243,11 @@ void command_start(struct job *job, struct context *context, const struct comman
 void command_resume(struct command *command)
 {
     timer_start(&command->wake, 0);
+}
+
+void command_expire(struct command *command)
+{
+    time_out(command);
 }
 
 void command_free(struct command *command)

@@ -18,6 +18,8 @@ struct command_request {
 void command_start(struct job *job, struct context *context, const struct command_request *request);
 /* Says that there may be room for more output. */
 void command_resume(struct command *command);
+/* Ends it as its timeout would. */
+void command_expire(struct command *command);
 void command_free(struct command *command);
 
 /* These two do nothing once the command has ended. */

@@ -216,8 +216,11 @@ void reader_put_output(struct reader *reader, size_t stream, struct buf *out)
 
 void reader_stop_following(struct reader *reader)
 {
-    if (reader->follows_output && reader->job && reader->job->command)
+    if (reader->follows_output && reader->job && reader->job->command) {
+        if (reader->job->transient)
+            command_expire(reader->job->command);
         command_resume(reader->job->command);
+    }
     reader->follows_output = false;
 }
 

@@ -32,6 +32,7 @@ struct job {
     struct ring output[JOB_STREAMS];
     struct pages outcome; /* the last frame; empty until the job has ended */
     bool released;
+    bool transient; /* see EXEC_TRANSIENT */
     TAILQ_HEAD(, reader) readers;
     LIST_ENTRY(job) link;
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <sys/types.h>
 
@@ -23,6 +24,12 @@ int layer_apply(int input, int root, const struct unpack_limits *limits, struct 
 int layer_furnish(int root, struct err *e);
 /* Writes `directory` as a tar stream, and leaves the process confined to it. */
 int layer_pack(const char *directory, int output, struct err *e);
+
+/*
+ * Writes the file, link or tree at `path` as a tar stream in which it is called `name`. Whatever
+ * cannot be read is found out before the first byte is written.
+ */
+int layer_pack_as(const char *path, const char *name, bool follow, int output, struct err *e);
 
 struct place {
     char parent[PATH_MAX];

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "files/files.h"
 #include "io.h"
 #include "layer.h"
 #include "layer_tool.h"
@@ -57,6 +58,8 @@ int main(int argc, char **argv)
                       &e);
     if (argc >= 2 && strcmp(argv[1], "keep-skills") == 0)
         return report(skill_keep_only(SANDBOX_SKILLS, argv + 2, &e), &e);
+    if (argc >= 2 && strcmp(argv[1], "files") == 0)
+        return files_main(argc - 2, argv + 2);
     for (size_t i = 0; argc == 2 && i < COUNT(layer_words); i++)
         if (strcmp(argv[1], layer_words[i].name) == 0)
             return report(make_layer(&layer_words[i], &e), &e);
