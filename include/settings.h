@@ -14,6 +14,17 @@ struct environment {
     char *key;
     char *webhook_secret; /* "whsec_...", or NULL */
     char *policy;         /* the name of one of `settings.policies` */
+    char *tenant;
+};
+
+struct tenant_settings {
+    char *name;
+    bool is_listed;          /* "default" exists without that */
+    struct strings policies; /* names of some of `settings.policies`; never empty */
+    /* The ceilings, where 0 is for none. The first three are on its live sandboxes together. */
+    uint32_t max_sandboxes, millicores;
+    uint64_t memory, disk, cpu_ms_per_month;
+    uint32_t requests_per_second, max_requests;
 };
 
 struct named_policy {
@@ -51,6 +62,9 @@ struct settings {
     size_t route_count;
     struct environment *environments;
     size_t environment_count;
+    struct tenant_settings *tenants;
+    size_t tenant_count;
+    uint64_t disk_reserve;         /* of the state directory's filesystem, to be left free */
     struct named_policy *policies; /* all that have a name, and the files that the rest refers to */
     size_t policy_count;
 };
@@ -68,6 +82,10 @@ struct settings *settings_load(const char *config_dir, const struct settings_fla
 cJSON *settings_to_json(const struct settings *settings);
 struct settings *settings_from_json(const cJSON *json, struct err *e);
 const struct policy *settings_policy(const struct settings *settings, const char *name);
+/* NULL, with EINVAL and the remedy, unless it is listed or is "default". `e` may be NULL. */
+const struct tenant_settings *settings_tenant(const struct settings *settings, const char *name,
+                                              struct err *e);
+bool tenant_may_choose(const struct tenant_settings *tenant, const char *policy);
 /*
  * The policy that a caller of the API gets for `*name`, which is set if it was NULL. The tenant
  * must be listed, and only root may choose outside the tenant's `policies`.

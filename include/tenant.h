@@ -11,6 +11,18 @@ struct tenants *tenants_open(struct registry *registry, const struct settings *s
                              struct err *e);
 void tenants_reconfigure(struct tenants *tenants, const struct settings *settings);
 
+/*
+ * These three answer through `wait`, once the change is safe from a power cut, with the keys
+ * concerned as rows of {id, tenant, created_ms}. A `tenant` of NULL stands for all.
+ */
+/* The caller frees the key's text, of which there is no other copy. */
+char *tenants_create_key(struct tenants *tenants, const char *tenant, struct db_wait *wait,
+                         struct err *e);
+void tenants_list_keys(struct tenants *tenants, const char *tenant, struct db_wait *wait);
+/* An `id` of NULL stands for all of the tenant's. */
+void tenants_remove_keys(struct tenants *tenants, const char *tenant, const char *id,
+                         struct db_wait *wait);
+
 /* The listed tenant whose key this is, or NULL. */
 const char *tenants_find_key(const struct tenants *tenants, const char *key);
 /* Around each request with a key. The first fails with TENANT_FULL if there are too many. */

@@ -7,7 +7,9 @@
 
 #define DEFAULT_MAX_SANDBOXES 50
 #define DEFAULT_BASE_URL "https://api.anthropic.com"
-#define MAX_SANDBOXES 10000
+#define DEFAULT_DISK_RESERVE GiB
+#define MIN_DISK_RESERVE (16 * MiB)
+#define MAX_DISK_RESERVE (1024 * GiB)
 #define MAX_POLL_INTERVAL_MS (24ULL * 3600 * 1000)
 
 static int add_policy(const struct loading *loading, const char *name, struct err *e)
@@ -63,7 +65,8 @@ static const struct field settings_fields[] = {
     {"listen", &field_address, AT(listen)},
     {"webhook_listen", &field_address, AT(webhook_listen)},
     {"tls", &field_tls, AT(tls)},
-    {"tenants", .type = NULL},
+    {"tenants", .type = &field_tenants},
+    {"disk_reserve", &field_size, AT(disk_reserve), MIN_DISK_RESERVE, MAX_DISK_RESERVE},
     {"gateway", .type = NULL},
     {"store", .type = NULL},
     {"fleet", .type = NULL},
@@ -81,6 +84,7 @@ static int load_file(struct loading *loading, struct err *e)
     auto_json cJSON *document = config_read(path, e);
     if (!document)
         return -1;
+    loading->tenants = json_get(document, "tenants");
     return fields_read(&r, settings_fields, document, loading->settings) < 0 ? reader_blame(&r) : 0;
 }
 
@@ -138,9 +142,12 @@ struct settings *settings_load(const char *config_dir, const struct settings_fla
                                struct err *e)
 {
     struct settings *settings = mem_new(struct settings);
-    struct loading loading = {settings, config_dir, flags->policy ? flags->policy : "default"};
+    struct loading loading = {.settings = settings,
+                              .config_dir = config_dir,
+                              .default_policy = flags->policy ? flags->policy : "default"};
 
     settings->max_sandboxes = DEFAULT_MAX_SANDBOXES;
+    settings->disk_reserve = DEFAULT_DISK_RESERVE;
     settings->max_idle_ms = flags->max_idle_ms;
     if (add_policy(&loading, loading.default_policy, e) < 0 || load_file(&loading, e) < 0 ||
         add_named_policies(&loading, e) < 0 ||
@@ -151,6 +158,7 @@ struct settings *settings_load(const char *config_dir, const struct settings_fla
         settings_free(settings);
         return NULL;
     }
+    tenants_add_default(settings);
     return settings;
 }
 
@@ -171,7 +179,13 @@ void settings_free(struct settings *settings)
         free(settings->environments[i].key);
         free(settings->environments[i].webhook_secret);
         free(settings->environments[i].policy);
+        free(settings->environments[i].tenant);
     }
+    for (size_t i = 0; i < settings->tenant_count; i++) {
+        free(settings->tenants[i].name);
+        strings_free(&settings->tenants[i].policies);
+    }
+    free(settings->tenants);
     for (size_t i = 0; i < settings->route_count; i++) {
         strings_free(&settings->routes[i].metadata);
         free(settings->routes[i].policy);

@@ -36,8 +36,8 @@ static struct environment *add_environment(const struct loading *loading)
 
     settings->environments =
         mem_resize(settings->environments, index + 1, sizeof *settings->environments);
-    settings->environments[index] =
-        (struct environment){.policy = mem_strdup(loading->default_policy)};
+    settings->environments[index] = (struct environment){
+        .policy = mem_strdup(loading->default_policy), .tenant = mem_strdup(DEFAULT_TENANT)};
     return &settings->environments[index];
 }
 
@@ -76,23 +76,15 @@ static int read_webhook_secret_file(struct reader *r, const struct field *field,
     return read_secret(r, value, "signing secret", check_webhook_secret, slot);
 }
 
-static int read_tenant(struct reader *r, const struct field *field, const cJSON *value, void *slot)
-{
-    if (cJSON_IsString(value) && strcmp(value->valuestring, "default") == 0)
-        return 0;
-    return err_set(r->e, ENOTSUP, NOT_SUPPORTED " tenants other than \"default\"; remove the key");
-}
-
 static const struct field_type id = {.read = read_id};
 static const struct field_type key_file = {.read = read_key_file};
 static const struct field_type webhook_secret_file = {.read = read_webhook_secret_file};
-static const struct field_type tenant = {.read = read_tenant};
 
 static const struct field environment_fields[] = {
     {"id", &id, .offset = offsetof(struct environment, id)},
     {"key_file", &key_file, .offset = offsetof(struct environment, key)},
     {"policy", &field_policy, .offset = offsetof(struct environment, policy)},
-    {"tenant", .type = &tenant},
+    {"tenant", &field_tenant, .offset = offsetof(struct environment, tenant)},
     {"webhook_secret_file", &webhook_secret_file,
      .offset = offsetof(struct environment, webhook_secret)},
     {0},

@@ -1,7 +1,7 @@
 /* The settings as they travel to the control plane: all resolved, and checked by the sender. */
 #include <stdio.h>
 
-#include "settings.h"
+#include "settings_parts.h"
 
 static cJSON *write_route(const struct policy_route *route)
 {
@@ -32,6 +32,8 @@ cJSON *settings_to_json(const struct settings *settings)
     cJSON_AddNumberToObject(json, "max_sandboxes", settings->max_sandboxes);
     cJSON_AddNumberToObject(json, "max_idle_ms", (double)settings->max_idle_ms);
     cJSON_AddNumberToObject(json, "poll_interval_ms", (double)settings->poll_interval_ms);
+    json_set_count(json, "disk_reserve", settings->disk_reserve);
+    cJSON_AddItemToObject(json, "tenants", tenants_to_json(settings));
     write_address(json, "listen", &settings->listen);
     write_address(json, "webhook_listen", &settings->webhook_listen);
     json_set_text(json, "tls_certificate", settings->tls.certificate);
@@ -45,6 +47,7 @@ cJSON *settings_to_json(const struct settings *settings)
         json_set_text(item, "key", settings->environments[i].key);
         json_set_text(item, "webhook_secret", settings->environments[i].webhook_secret);
         json_set_text(item, "policy", settings->environments[i].policy);
+        json_set_text(item, "tenant", settings->environments[i].tenant);
         cJSON_AddItemToArray(environments, item);
     }
     for (size_t i = 0; i < settings->route_count; i++)
@@ -121,6 +124,7 @@ static int read_environments(struct settings *settings, const cJSON *list, struc
 
         if (copy_text(item, "id", &environment->id, e) < 0 ||
             copy_text(item, "key", &environment->key, e) < 0 ||
+            copy_text(item, "tenant", &environment->tenant, e) < 0 ||
             copy_policy_name(settings, item, &environment->policy, e) < 0)
             return -1;
         environment->webhook_secret = json_copy_text(item, "webhook_secret");
@@ -162,6 +166,7 @@ static int read_settings(struct settings *settings, const cJSON *json, struct er
     if (settings->max_idle_ms == UINT64_MAX)
         return missing("max_idle_ms", e);
     settings->poll_interval_ms = json_get_count(json, "poll_interval_ms", 0);
+    settings->disk_reserve = json_get_count(json, "disk_reserve", 0);
     settings->tls.certificate = json_copy_text(json, "tls_certificate");
     settings->tls.key = json_copy_text(json, "tls_key");
     if (read_address(json, "listen", &settings->listen, e) < 0 ||
@@ -169,6 +174,7 @@ static int read_settings(struct settings *settings, const cJSON *json, struct er
         copy_text(json, "base_url", &settings->base_url, e) < 0 ||
         copy_text(json, "worker_id", &settings->worker_id, e) < 0 ||
         read_policies(settings, json_get(json, "policies"), e) < 0 ||
+        tenants_from_json(settings, json_get(json, "tenants"), e) < 0 ||
         read_routes(settings, json_get(json, "routes"), e) < 0)
         return -1;
     return read_environments(settings, json_get(json, "environments"), e);

@@ -4,11 +4,14 @@
 #include "fields.h"
 #include "settings.h"
 
+#define MAX_SANDBOXES 10000
+
 /* The reader's context. */
 struct loading {
     struct settings *settings;
     const char *config_dir;
     const char *default_policy;
+    const cJSON *tenants; /* while the file is read: they may come after what refers to them */
 };
 
 /* settings.c. The slot is a char *, and the policy that it names is loaded. */
@@ -21,6 +24,14 @@ int environments_load_variables(const struct loading *loading, struct err *e);
 
 /* settings_routes.c */
 extern const struct field_type field_routes;
+
+/* settings_tenants.c */
+extern const struct field_type field_tenants;
+extern const struct field_type field_tenant; /* char *: the name of one */
+/* Unless it is listed. */
+void tenants_add_default(struct settings *settings);
+cJSON *tenants_to_json(const struct settings *settings);
+int tenants_from_json(struct settings *settings, const cJSON *list, struct err *e);
 
 /* settings_listeners.c */
 extern const struct field_type field_address; /* struct listen_address */

@@ -1,10 +1,5 @@
 #include "cli.h"
 
-int command_key(int argc, char **argv)
-{
-    return EXIT_USAGE;
-}
-
 int command_tenant(int argc, char **argv)
 {
     return EXIT_USAGE;

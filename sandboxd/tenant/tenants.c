@@ -1,18 +1,17 @@
-#include "tenant.h"
+#include "parts.h"
 
 struct tenants *tenants_open(struct registry *registry, const struct settings *settings,
                              struct err *e)
 {
-    return registry->tenants = mem_zeroed(1);
+    struct tenants *tenants = registry->tenants = mem_new(struct tenants);
+
+    *tenants = (struct tenants){.registry = registry, .settings = settings};
+    return keys_load(tenants, e) < 0 ? NULL : tenants;
 }
 
 void tenants_reconfigure(struct tenants *tenants, const struct settings *settings)
 {
-}
-
-const char *tenants_find_key(const struct tenants *tenants, const char *key)
-{
-    return NULL;
+    tenants->settings = settings;
 }
 
 int tenants_begin_request(struct tenants *tenants, const char *tenant, struct err *e)
@@ -34,4 +33,6 @@ int tenants_admit_bytes(struct tenants *tenants, const char *tenant, uint64_t by
     return 0;
 }
 
-const char tenant_tables[] = "";
+const char tenant_tables[] =
+    "CREATE TABLE keys (id TEXT PRIMARY KEY, digest TEXT NOT NULL, tenant TEXT NOT NULL,"
+    " created_ms INTEGER NOT NULL);";

@@ -195,7 +195,7 @@ static void bad_files_are_refused(void **state)
         {"{'routes': [{'percent': '10%'}]}", "found text"},
         {"{'routes': [{'metadata': {'seats': 5}}]}", "routes[0].metadata.seats: found a number"},
         {"{'routes': [{'policy': 'canary'}]}", "routes[0].policy: no policy is named"},
-        {"{'environments': [{'tenant': 'acme'}]}", "does not support tenants"},
+        {"{'environments': [{'tenant': 'acme'}]}", "there is no tenant \"acme\"; list it"},
         {"{'environments': [{'webhook_secret_file': 'key'}]}", "etc/key: not a webhook's"},
         {"{'environments': [{'webhook_secret_file': 'whsec_HIDDEN'}]}", "put it in a file"},
         {"{'environments': [{'id': 'env_1'}]}", "environments[0]: \"key_file\" is missing"},

@@ -1,0 +1,124 @@
+/*
+ * Keys are 160 random bits, so a plain SHA-256 is enough to keep them by. A key's id is the start
+ * of that digest: whoever finds a leaked key can work out which one to remove.
+ */
+#include <mbedtls/constant_time.h>
+#include <mbedtls/md.h>
+#include <stdio.h>
+
+#include "parts.h"
+
+#define KEY_PREFIX "e2b_" /* some releases of the E2B SDK send no key of another shape */
+#define KEY_ID_LENGTH 12
+#define DIGEST_LENGTH 64
+#define COLUMNS "id, tenant, created_ms"
+
+struct key {
+    char id[KEY_ID_LENGTH + 1];
+    char digest[DIGEST_LENGTH + 1];
+    char tenant[NAME_MAX_LENGTH + 1];
+};
+
+static struct key key_of(const char *text)
+{
+    unsigned char digest[MBEDTLS_MD_MAX_SIZE];
+    struct key key = {0};
+
+    if (mbedtls_md(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), (const unsigned char *)text,
+                   strlen(text), digest) != 0)
+        abort();
+    for (size_t i = 0; i < DIGEST_LENGTH / 2; i++)
+        snprintf(key.digest + 2 * i, 3, "%02x", digest[i]);
+    memcpy(key.id, key.digest, KEY_ID_LENGTH);
+    return key;
+}
+
+static void remember(struct tenants *tenants, const char *digest, const char *tenant)
+{
+    struct key *key = mem_new(struct key);
+
+    snprintf(key->id, sizeof key->id, "%.*s", KEY_ID_LENGTH, digest);
+    snprintf(key->digest, sizeof key->digest, "%s", digest);
+    snprintf(key->tenant, sizeof key->tenant, "%s", tenant);
+    map_put(&tenants->keys, key->id, key);
+}
+
+int keys_load(struct tenants *tenants, struct err *e)
+{
+    auto_json cJSON *rows = db_load(tenants->registry->db, "SELECT digest, tenant FROM keys", e);
+    const cJSON *row;
+
+    cJSON_ArrayForEach (row, rows)
+        remember(tenants, json_get_text(row, "digest"), json_get_text(row, "tenant"));
+    return rows ? 0 : -1;
+}
+
+const char *tenants_find_key(const struct tenants *tenants, const char *text)
+{
+    const struct key given = key_of(text), *key = map_get(&tenants->keys, given.id);
+
+    if (!key || mbedtls_ct_memcmp(key->digest, given.digest, DIGEST_LENGTH) != 0)
+        return NULL;
+    return settings_tenant(tenants->settings, key->tenant, NULL) ? key->tenant : NULL;
+}
+
+char *tenants_create_key(struct tenants *tenants, const char *tenant, struct db_wait *wait,
+                         struct err *e)
+{
+    char first[ID_LENGTH + 1], second[ID_LENGTH + 1], *text = NULL;
+    struct key key;
+
+    if (!settings_tenant(tenants->settings, tenant, e))
+        return NULL;
+    do {
+        id_generate(first);
+        id_generate(second);
+        free(text);
+        text = mem_printf(KEY_PREFIX "%s%s", first, second);
+        key = key_of(text);
+    } while (map_get(&tenants->keys, key.id));
+    remember(tenants, key.digest, tenant);
+    db_run(tenants->registry->db, wait, DB_POWER_SAFE,
+           "INSERT INTO keys (id, digest, tenant, created_ms) VALUES (?, ?, ?, ?)"
+           " RETURNING " COLUMNS,
+           "tttn", key.id, key.digest, tenant, clock_wall_ms());
+    return text;
+}
+
+void tenants_list_keys(struct tenants *tenants, const char *tenant, struct db_wait *wait)
+{
+    db_run(tenants->registry->db, wait, DB_PROCESS_SAFE,
+           "SELECT " COLUMNS " FROM keys WHERE tenant = coalesce(?, tenant) ORDER BY rowid", "t",
+           tenant);
+}
+
+struct search {
+    const char *tenant, *id;
+    struct strings found;
+};
+
+static void note_match(const char *id, void *value, void *context)
+{
+    const struct key *key = value;
+    struct search *search = context;
+
+    if ((!search->tenant || strcmp(search->tenant, key->tenant) == 0) &&
+        (!search->id || strcmp(search->id, id) == 0))
+        strings_add(&search->found, id);
+}
+
+/* They stop working at once. The rows go by a search of their own, so a failure can be retried. */
+void tenants_remove_keys(struct tenants *tenants, const char *tenant, const char *id,
+                         struct db_wait *wait)
+{
+    struct search search = {.tenant = tenant, .id = id};
+
+    map_each(&tenants->keys, note_match, &search);
+    for (size_t i = 0; i < search.found.count; i++)
+        free(map_remove(&tenants->keys, search.found.items[i]));
+    strings_free(&search.found);
+    db_run(tenants->registry->db, wait, DB_POWER_SAFE,
+           "DELETE FROM keys WHERE tenant = coalesce(?, tenant) AND id = coalesce(?, id)"
+           " RETURNING " COLUMNS,
+           "tt", tenant, id);
+}
