@@ -23,7 +23,10 @@ static const char help[] =
     "Usage: sandboxd doctor [--json]\n"
     "\n"
     "Checks the kernel, the state directory, the settings and the policies, and starts a trial\n"
-    "sandbox. A check that fails says how to mend it, and the exit status is then 1.\n";
+    "sandbox. A check that fails says how to mend it, and the exit status is then 1.\n"
+    "\n"
+    "Example:\n"
+    "  sudo sandboxd doctor\n";
 
 /* A check says what it found in `found`, or fails with the remedy. */
 typedef int check_fn(struct buf *found, struct err *e);

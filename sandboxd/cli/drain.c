@@ -16,7 +16,10 @@ static const struct usage usage = {
         "\n"
         "Has the daemon take no new work, and returns once its sessions have ended and every\n"
         "sandbox has stopped with its files saved. The daemon stays up, and takes work again\n"
-        "when it is restarted. `sandboxd sessions stop ID` ends a session that takes too long.\n",
+        "when it is restarted. `sandboxd sessions stop ID` ends a session that takes too long.\n"
+        "\n"
+        "Example:\n"
+        "  sudo sandboxd drain && sudo reboot\n",
 };
 
 static void describe_wait(struct buf *out, const cJSON *reply)

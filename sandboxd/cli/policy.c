@@ -18,7 +18,11 @@ static const char help[] =
     "\n"
     "  check   say what is wrong with a file, and warn of mounts that would not work\n"
     "  show    print a policy as JSON, with everything that it inherits\n"
-    "  ls      list the built-in policies and those in $SANDBOXD_CONFIG/policies\n";
+    "  ls      list the built-in policies and those in $SANDBOXD_CONFIG/policies\n"
+    "\n"
+    "Examples:\n"
+    "  sandboxd policy show small > ci.json\n"
+    "  sandboxd policy check ci.json\n";
 
 static const char *only_operand(int argc, char **argv, const char *command)
 {

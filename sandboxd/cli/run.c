@@ -13,6 +13,7 @@ static const struct usage usage = {
             "\n"
             "Runs one command in a new sandbox, and then throws the sandbox away.\n"
             "\n" SANDBOX_HELP COMMAND_HELP "\n" STATUS_HELP "\n"
+            "Examples:\n"
             "  sandboxd run -it -- bash\n"
             "  sandboxd run --memory 256M --timeout 30s -i -- python3 < script.py\n",
     .letters = COMMAND_LETTERS,

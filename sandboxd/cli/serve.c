@@ -18,9 +18,9 @@ static const struct usage usage = {
     .help =
         "Usage: sandboxd serve [FLAGS]\n"
         "\n"
-        "Serves Managed Agents sessions, each in its own sandbox, and the local API. It stays in\n"
-        "the foreground. Stopping it leaves sandboxes running for the next daemon, and\n"
-        "SIGHUP makes it read its settings and policies again.\n"
+        "Serves the API, and Managed Agents sessions, each in its own sandbox. It stays in the\n"
+        "foreground. Stopping it leaves sandboxes running for the next daemon, and SIGHUP\n"
+        "makes it read its settings and policies again.\n"
         "\n"
         "The environments come from sandboxd.json, or else from ANTHROPIC_ENVIRONMENT_ID and\n"
         "ANTHROPIC_ENVIRONMENT_KEY. With neither, it serves the API alone.\n"
@@ -30,9 +30,10 @@ static const struct usage usage = {
         "                           for good (default: 60s)\n"
         "  --poll-interval DURATION the rest after an empty poll, for use with webhooks\n"
         "                           (default: 0, a poll is always open)\n"
-        "  --listen HOST:PORT       serve /webhook, /healthz and /metrics there\n"
+        "  --listen HOST:PORT       serve the API there too, to those with a key\n"
         "  --log-format text|json   of the log on standard error (default: text)\n"
         "\n"
+        "Example:\n"
         "  sudo -E sandboxd serve --policy small\n",
     .options = options,
 };

@@ -31,7 +31,10 @@ static const char help[] =
     "Shows the sessions that this host is serving, what each is waiting for and uses, and\n"
     "how many more are queued. `sandboxd logs ID` shows what one has done.\n"
     "\n"
-    "`stop` ends a session's calls, its work item and its sandbox. Its files stay.\n";
+    "`stop` ends a session's calls, its work item and its sandbox. Its files stay.\n"
+    "\n"
+    "Example:\n"
+    "  sandboxd sessions --json | jq '.sessions[] | {id, waiting_for}'\n";
 
 static int stop_session(int argc, char **argv)
 {

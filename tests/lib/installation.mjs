@@ -214,7 +214,8 @@ export class Installation {
     const daemon = await this.serve();
     try {
       const ids = (await this.json('ls', '--all-tenants')).map((sandbox) => sandbox.id);
-      if (ids.length > 0) await this.succeed(['rm', ...ids]);
+      // One that was on its way out may be gone by now. What stays is reported as a leftover.
+      if (ids.length > 0) await this.sandboxd(['rm', ...ids]);
     } finally {
       await daemon.stop();
     }

@@ -1,0 +1,94 @@
+// What the API does with requests that are too big, malformed or meant to be misread.
+import assert from 'node:assert/strict';
+import net from 'node:net';
+import path from 'node:path';
+import { Readable } from 'node:stream';
+import test from 'node:test';
+import { startApi, until } from '../lib/index.mjs';
+
+const SANDBOXES = '/v1/sandboxes';
+const MiB = 1 << 20;
+
+test('bad requests', async (t) => {
+  const { api, installation } = await startApi(t);
+  const { route } = await api.create({ name: 'box' });
+  const patch = (body) => api.ask('PATCH', route, { body });
+
+  /** The head of the reply to `text`, on a connection that stays open. */
+  async function raw(text) {
+    const socket = net.connect(path.join(installation.state, 'api.sock'));
+    let reply = '';
+    socket.on('data', (chunk) => (reply += chunk)).on('error', () => {});
+    socket.write(text);
+    await until(() => reply.includes('\r\n\r\n'), { what: 'a reply' });
+    socket.destroy();
+    return reply;
+  }
+
+  await t.test('a body may have 1 MiB', async () => {
+    assert.equal((await patch('{}'.padEnd(MiB))).status, 200);
+    const chunked = await patch(Readable.from(['{}'.padEnd(MiB), ' ']));
+    assert.equal(chunked.status, 413);
+    assert.match(chunked.json.error.message, /1MiB at most/);
+  });
+
+  await t.test('one that is announced as bigger is refused before it is sent', async () => {
+    const head = `PATCH ${route} HTTP/1.1\r\nHost: a\r\nContent-Length: ${MiB + 1}\r\n\r\n`;
+    assert.match(await raw(head), /^HTTP\/1.1 413/);
+  });
+
+  await t.test('JSON may nest 64 deep', async () => {
+    const nested = (depth) => `{"labels":${'['.repeat(depth - 1)}${']'.repeat(depth - 1)}}`;
+    assert.match((await patch(nested(64))).json.error.message, /labels: found a list/);
+    for (const depth of [65, 500_000])
+      assert.match((await patch(nested(depth))).json.error.message, /nest.* 64/);
+  });
+
+  await t.test('JSON that could be read two ways is refused', async () => {
+    for (const [body, message] of [
+      ['{"timeout": 1, "timeout": null}', /keep only one/],
+      ['{"labels": {"a": "x\\u0000y"}}', /NUL|u0000/],
+      ['{} {}', /JSON/],
+      [Buffer.from('{"labels": {"a": "\xff"}}', 'latin1'), /UTF-8/],
+      ['[]', /object/],
+      ['timeout=5', /must be JSON/],
+    ]) {
+      const reply = await patch(body);
+      assert.equal(reply.status, 400, String(body));
+      assert.match(reply.json.error.message, message);
+    }
+  });
+
+  await t.test('labels are bounded, and a refused change changes nothing', async () => {
+    const many = (count) => Object.fromEntries(Array.from({ length: count }, (_, i) => [i, '']));
+    await api.refuses(400, /32 labels/, 'PATCH', route, { labels: many(33) });
+    await api.refuses(400, /1024 bytes/, 'PATCH', route, { labels: { a: 'x'.repeat(1025) } });
+    await api.refuses(400, /no '='/, 'PATCH', route, { labels: { ok: '1', 'a=b': '' } });
+    assert.deepEqual((await api.call('GET', route)).labels, {});
+    assert.deepEqual((await api.call('PATCH', route, { labels: many(32) })).labels, many(32));
+  });
+
+  await t.test('a name is one plain word', async () => {
+    for (const name of ['', '../x', 'a/b', 'a b', '-rf', '$(id)', 'a\nb', 'x'.repeat(64)])
+      await api.refuses(400, /name/, 'POST', SANDBOXES, { name });
+    await api.create({ name: `A-z_0.${'x'.repeat(57)}` });
+  });
+
+  await t.test('an escaped path stays one name', async () => {
+    assert.equal((await api.call('GET', `${SANDBOXES}/%62ox`)).name, 'box');
+    await api.refuses(404, /no sandbox "box\/stats"/, 'GET', `${SANDBOXES}/box%2Fstats`);
+    await api.refuses(400, /NUL/, 'GET', `${SANDBOXES}/box%00x`);
+    await api.refuses(404, /no sandbox "%s%n"/, 'GET', `${SANDBOXES}/%25s%25n`);
+    await api.refuses(404, /no sandbox/, 'GET', `${SANDBOXES}/%ff`);
+    await api.refuses(405, /does not take PUT/, 'PUT', route);
+    await api.refuses(404, /no route/, 'GET', '/v1/sandbox');
+  });
+
+  await t.test('a head that is too long, or gives two lengths, is refused', async () => {
+    const start = `PATCH ${route} HTTP/1.1\r\nHost: a\r\n`;
+    assert.match(await raw(`${start}X: ${'x'.repeat(140_000)}\r\n\r\n`), /^HTTP\/1.1 431/);
+    const lengths = 'Content-Length: 5\r\nTransfer-Encoding: chunked\r\n';
+    assert.match(await raw(`${start}${lengths}\r\n0\r\n\r\n`), /^HTTP\/1.1 400/);
+    assert.match(await raw(`${start}\r\n`), /^HTTP\/1.1 200/);
+  });
+});
