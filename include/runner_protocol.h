@@ -43,6 +43,9 @@ enum runner_frame {
     RUNNER_RELEASE,     /* text job: forget it, as soon as it has ended */
     RUNNER_CLOSE_SHELL, /* text thread: end the bash tool's shell and all that it started */
 
+    /* Answered with RUNNER_SOCKET, and then RUNNER_DONE. */
+    RUNNER_CONNECT = 24, /* u32 IP version (4 or 6), u32 port: on loopback */
+
     /* Requests that are answered with the job's frames. */
     RUNNER_EXEC = 32, /* text job, context, strings argv, u32 flags, u64 timeout_ms (0: none),
                          u32 rows, u32 columns, bytes: all of its input, unless EXEC_INPUT */
@@ -61,6 +64,8 @@ enum runner_frame {
     RUNNER_RESULT,       /* u32 is_error, u32 enum tool_media, bytes; for bash, text directory */
     RUNNER_DONE,
     RUNNER_FAILED, /* u32 enum runner_failure, text that names the cause and the remedy */
+
+    RUNNER_SOCKET = 120, /* empty; a TCP socket that has begun to connect travels with it */
 };
 
 enum runner_exec_flags {

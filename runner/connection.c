@@ -68,6 +68,7 @@ static void serve_request(struct connection *c)
 {
     auto_buf struct buf reply = {0};
     struct request request = {.runner = c->runner,
+                              .socket = c->socket.fd,
                               .frame = c->frame,
                               .storage = &c->payload,
                               .cut = WIRE_HEADER_SIZE + c->payload.size < c->frame.size,

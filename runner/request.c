@@ -5,6 +5,7 @@
 
 #include "command.h"
 #include "oom.h"
+#include "port.h"
 #include "task.h"
 #include "tools/bash.h"
 #include "units.h"
@@ -178,6 +179,17 @@ static int serve_close_shell(struct request *request, struct failure *failure)
     return 0;
 }
 
+static int serve_connect(struct request *request, struct failure *failure)
+{
+    uint32_t ip_version = wire_get_u32(&request->frame);
+    uint32_t port = wire_get_u32(&request->frame);
+
+    request->frame.bad |= port > UINT16_MAX;
+    if (check_fields(request, &failure->err) < 0)
+        return -1;
+    return port_pass_socket(request->socket, ip_version, (uint16_t)port, &failure->err);
+}
+
 static void command_request_free(struct command_request *command)
 {
     strings_free(&command->argv);
@@ -261,7 +273,7 @@ static int dispatch(struct request *request, struct failure *failure)
         [RUNNER_KILL] = serve_kill,       [RUNNER_RESIZE] = serve_resize,
         [RUNNER_RELEASE] = serve_release, [RUNNER_CLOSE_SHELL] = serve_close_shell,
         [RUNNER_EXEC] = serve_exec,       [RUNNER_TOOL] = serve_tool,
-        [RUNNER_ATTACH] = serve_attach,
+        [RUNNER_ATTACH] = serve_attach,   [RUNNER_CONNECT] = serve_connect,
     };
     uint32_t type = request->frame.type;
 

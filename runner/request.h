@@ -5,6 +5,7 @@
 
 struct request {
     struct runner *runner;
+    int socket; /* for an answer that carries a descriptor */
     struct wire_frame frame;
     const struct pages *storage; /* what the frame points into */
     bool cut;                    /* it was too large to hold, and only its start is there */
