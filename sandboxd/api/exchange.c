@@ -8,6 +8,8 @@ static void release(struct exchange_state *state)
 {
     struct exchange *exchange = &state->exchange;
 
+    if (state->hooks && state->hooks->released)
+        state->hooks->released(state->owner);
     if (state->counted)
         tenants_end_request(exchange->services->tenants, exchange->tenant);
     timer_stop(&state->advancing);
@@ -100,6 +102,7 @@ void exchange_conclude(struct exchange_state *state)
     state->over = true;
     watch_stop(&state->hangup);
     timer_stop(&state->beating);
+    timer_stop(&state->settling);
     exchange_resume(state);
     if (!state->connection)
         exchange_reconsider(state);
@@ -185,6 +188,7 @@ enum MHD_Result exchange_serve(struct exchange_state *state, struct span part)
 void exchange_completed(struct exchange_state *state)
 {
     watch_stop(&state->hangup);
+    timer_stop(&state->settling);
     if (state->response)
         MHD_destroy_response(state->response);
     state->response = NULL;

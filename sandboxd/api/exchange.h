@@ -20,6 +20,8 @@ struct exchange_hooks {
     void (*writable)(void *owner);
     /* After exchange_upgrade(). The socket is borrowed; `early` has been read from it already. */
     void (*upgraded)(void *owner, int socket, struct span early);
+    /* The last of all, even after the exchange is over: nothing is left to send or to drop. */
+    void (*released)(void *owner);
 };
 
 struct exchange {
@@ -42,6 +44,9 @@ const char *exchange_header(const struct exchange *exchange, const char *name);
 void exchange_each_header(const struct exchange *exchange,
                           void (*visit)(const char *name, const char *value, void *context),
                           void *context);
+/* The client's own socket, beneath any TLS, for its options and shutdown(). -1 once it is closed.
+ */
+int exchange_socket(const struct exchange *exchange);
 /* Whether its Accept header names that type. */
 bool exchange_accepts(const struct exchange *exchange, const char *type);
 /*

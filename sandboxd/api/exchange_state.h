@@ -33,6 +33,9 @@ struct exchange_state {
     struct span heartbeat;
     struct timer beating;
     struct MHD_UpgradeResponseHandle *upgrade;
+    int upgraded_socket;
+    int last_unread; /* see pass_hangup() */
+    struct timer settling;
 };
 
 /* server.c */

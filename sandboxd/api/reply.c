@@ -1,4 +1,5 @@
 /* Replies: whole, streamed, or a change of protocol. */
+#include <sys/ioctl.h>
 #include <sys/param.h>
 
 #include "exchange_state.h"
@@ -6,6 +7,7 @@
 #define BLOCK_SIZE (64 * KiB)
 #define HIGH_WATER (256 * KiB)
 #define HEARTBEAT_MS 15000
+#define SETTLE_MS 100
 
 void exchange_add_header(struct exchange *exchange, const char *name, const char *value)
 {
@@ -134,6 +136,40 @@ static void close_upgrade(struct exchange_state *state)
     state->upgrade = NULL;
 }
 
+static int count_unread(int socket)
+{
+    int count = 0;
+
+    ioctl(socket, FIONREAD, &count);
+    return count;
+}
+
+/*
+ * With TLS the route's socket is one of a pair, to which the library passes the client's bytes but
+ * not their end. So that is done here, once the route has read them and no more are on their way.
+ */
+static void pass_hangup(struct timer *timer)
+{
+    struct exchange_state *state = CONTAINER_OF(timer, struct exchange_state, settling);
+    int unread =
+        count_unread(state->upgraded_socket) ? -1 : count_unread(exchange_socket(&state->exchange));
+
+    if (unread >= 0 && unread == state->last_unread)
+        shutdown(state->upgraded_socket, SHUT_RD);
+    else
+        timer_start(timer, SETTLE_MS, pass_hangup);
+    state->last_unread = unread;
+}
+
+static void on_tls_hangup(struct watch *watch, int events)
+{
+    struct exchange_state *state = CONTAINER_OF(watch, struct exchange_state, hangup);
+
+    watch_stop(watch);
+    state->last_unread = -1;
+    pass_hangup(&state->settling);
+}
+
 static void on_upgraded(void *owner, struct MHD_Connection *connection, void *request,
                         const char *early, size_t early_size, MHD_socket socket,
                         struct MHD_UpgradeResponseHandle *upgrade)
@@ -142,6 +178,9 @@ static void on_upgraded(void *owner, struct MHD_Connection *connection, void *re
 
     watch_stop(&state->hangup);
     state->upgrade = upgrade;
+    state->upgraded_socket = socket;
+    if (!state->over && socket != socket_of(connection))
+        watch_start(&state->hangup, socket_of(connection), UV_DISCONNECT, on_tls_hangup);
     if (state->over)
         close_upgrade(state);
     else

@@ -19,6 +19,11 @@ const char *exchange_header(const struct exchange *exchange, const char *name)
     return connection ? MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name) : NULL;
 }
 
+int exchange_socket(const struct exchange *exchange)
+{
+    return exchange->state->connection ? socket_of(exchange->state->connection) : -1;
+}
+
 static enum MHD_Result visit_header(void *context, enum MHD_ValueKind kind, const char *name,
                                     const char *value)
 {
