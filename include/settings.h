@@ -58,6 +58,7 @@ struct settings {
     uint64_t poll_interval_ms; /* the rest after an empty poll; 0 keeps one open at all times */
     struct listen_address listen, webhook_listen;
     struct tls_identity tls;
+    char preview_url[256]; /* an origin, whose host may start with "*."; or empty */
     struct policy_route *routes;
     size_t route_count;
     struct environment *environments;

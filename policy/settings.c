@@ -62,6 +62,7 @@ static const struct field settings_fields[] = {
     {"environments", .type = &field_environments},
     {"routes", .type = &field_routes},
     {"poll_interval", &field_time, AT(poll_interval_ms), 0, MAX_POLL_INTERVAL_MS},
+    {"preview_url", &field_origin, AT(preview_url)},
     {"listen", &field_address, AT(listen)},
     {"webhook_listen", &field_address, AT(webhook_listen)},
     {"tls", &field_tls, AT(tls)},

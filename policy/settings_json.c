@@ -36,6 +36,7 @@ cJSON *settings_to_json(const struct settings *settings)
     cJSON_AddItemToObject(json, "tenants", tenants_to_json(settings));
     write_address(json, "listen", &settings->listen);
     write_address(json, "webhook_listen", &settings->webhook_listen);
+    json_set_text(json, "preview_url", settings->preview_url);
     json_set_text(json, "tls_certificate", settings->tls.certificate);
     json_set_text(json, "tls_key", settings->tls.key);
     json_set_text(json, "base_url", settings->base_url);
@@ -167,6 +168,9 @@ static int read_settings(struct settings *settings, const cJSON *json, struct er
         return missing("max_idle_ms", e);
     settings->poll_interval_ms = json_get_count(json, "poll_interval_ms", 0);
     settings->disk_reserve = json_get_count(json, "disk_reserve", 0);
+    if (json_get_text(json, "preview_url"))
+        snprintf(settings->preview_url, sizeof settings->preview_url, "%s",
+                 json_get_text(json, "preview_url"));
     settings->tls.certificate = json_copy_text(json, "tls_certificate");
     settings->tls.key = json_copy_text(json, "tls_key");
     if (read_address(json, "listen", &settings->listen, e) < 0 ||

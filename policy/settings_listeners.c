@@ -3,6 +3,7 @@
 
 #include "settings_parts.h"
 
+#define MAX_ORIGIN 200
 #define EXAMPLE "HOST:PORT, like \"127.0.0.1:7070\", \"0.0.0.0:443\" or \"[::1]:7070\""
 
 static bool address_parse(const char *text, struct listen_address *address)
@@ -36,6 +37,23 @@ static int read_address(struct reader *r, const struct field *field, const cJSON
     if (!address_parse(value->valuestring, slot))
         return err_set(r->e, EINVAL, "\"%.80s\" is not an address; write " EXAMPLE,
                        value->valuestring);
+    return 0;
+}
+
+/* The slot is the settings' `preview_url`. */
+static int read_origin(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    if (cJSON_IsNull(value))
+        return 0;
+
+    const char *url = cJSON_IsString(value) ? value->valuestring : "";
+    size_t scheme = !strncmp(url, "https://", 8) ? 8 : !strncmp(url, "http://", 7) ? 7 : 0;
+    size_t host = scheme + (strncmp(url + scheme, "*.", 2) == 0 ? 2 : 0);
+    size_t end = host + strspn(url + host, WORD ".-:[]");
+
+    if (!scheme || end == host || end > MAX_ORIGIN || url[end + (url[end] == '/')])
+        return reader_expected(r, "a URL with no path, like \"https://*.preview.example.com\"");
+    snprintf(slot, MAX_ORIGIN + 1, "%.*s", (int)end, url);
     return 0;
 }
 
@@ -86,4 +104,5 @@ static int read_tls(struct reader *r, const struct field *field, const cJSON *va
 }
 
 const struct field_type field_address = {.read = read_address};
+const struct field_type field_origin = {.read = read_origin};
 const struct field_type field_tls = {.read = read_tls};
