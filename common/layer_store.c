@@ -49,11 +49,20 @@ int layer_publish(int layers, const char *layer, int disk_dir, enum layer_user k
     return 0;
 }
 
+static int sync_users(int layers, const char *layer)
+{
+    auto_free char *path = mem_printf("%s/" USERS, layer);
+    auto_fd users = openat(layers, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return users < 0 ? -1 : fsync(users);
+}
+
 int layer_use(int layers, const char *layer, enum layer_user kind, const char *user, struct err *e)
 {
     auto_free char *entry = entry_path(layer, kind, user);
 
-    if (mknodat(layers, entry, S_IFREG | 0600, 0) == 0 || errno == EEXIST)
+    if ((mknodat(layers, entry, S_IFREG | 0600, 0) == 0 || errno == EEXIST) &&
+        (kind != LAYER_USER_IMAGE || sync_users(layers, layer) == 0))
         return 0;
     if (errno == ENOENT)
         return err_set(e, ENOENT, "the image's layer %s is gone; import the image again", layer);

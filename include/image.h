@@ -1,4 +1,4 @@
-/* Images: a name for a stack of layers, kept as images/NAME.json. */
+/* Images: a name for a stack of layers, kept as images/NAME.json or images/TENANT@NAME.json. */
 #pragma once
 
 #include <stdint.h>
@@ -35,7 +35,16 @@ cJSON *image_to_json(const struct image *image);
 bool image_from_json(const cJSON *manifest, struct image *image);
 /* Adds the names of all images to `names`, in order. */
 int image_list(int images, struct strings *names, struct err *e);
+/* Any image that the tenant may use and that has this digest, or ENOENT. */
+int image_load_by_digest(int images, const char *tenant, const char *digest, struct image *image,
+                         struct err *e);
+/*
+ * An array that describes the images which a tenant may use, by name; with no tenant, all. Why any
+ * was left out as unreadable is added to `faults`.
+ */
+cJSON *image_describe_all(int images, const char *tenant, struct strings *faults, struct err *e);
 
-/* These need root. `source` is a directory, a tar file, or "-" for a tar on standard input. */
-int image_import(const char *name, const char *source, struct err *e);
-int image_remove(const char *name, struct err *e);
+/* These need root. With no tenant, the first is about a shared image. */
+int image_remove(const char *tenant, const char *name, struct err *e);
+/* Even those that are in use: sandboxes and snapshots keep their layers. Safe to repeat. */
+int image_remove_all(const char *tenant, struct err *e);

@@ -5,7 +5,15 @@
  * fails, it writes the reason to standard error and exits with a status other than 0. The words:
  *
  *   unpack   Writes the tar stream on standard input (plain, gzip or zstd) as a root filesystem,
- *            and furnishes it.
+ *            furnishes it, and answers with the tree's digest. But if the stream is a bundle, an
+ *            OCI layout or the work of `docker save`, it answers LAYER_IS_BUNDLE and lends out the
+ *            files: to each path that it is sent, it replies with an errno value as an int, and
+ *            after 0 with the open file. Once the socket closes it fails, so as to leave no layer.
+ *   stack    As `apply`, for a layer of an OCI image, which needs no end marker. It answers with
+ *            the digest of the decompressed stream.
+ *   furnish  Furnishes the layers beneath, makes the working directory that standard input names,
+ *            if any, and answers with the tree's digest. These three answer in one message on
+ *            standard output, which is a SOCK_SEQPACKET socket.
  *   apply    Reads a tar stream of changes to the layers beneath, which may be empty but needs its
  *            end marker. As in an OCI layer, DIR/.wh.NAME removes NAME and DIR/.wh..wh..opq empties
  *            DIR, wherever they come in the stream, and neither touches what the stream itself
@@ -25,6 +33,7 @@
 
 #define LAYER_TARGET "/target"
 #define LAYER_SOURCE "/source"
+#define LAYER_IS_BUNDLE "bundle"
 
 /* The most that one archive may hold, and a disk with room for that. */
 #define LAYER_MAX_ENTRIES 2000000

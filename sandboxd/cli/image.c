@@ -5,7 +5,9 @@
 #include <limits.h>
 
 #include "cli.h"
+#include "image_making.h"
 #include "io.h"
+#include "settings.h"
 #include "state.h"
 #include "units.h"
 
@@ -31,80 +33,72 @@ static int image_command_import(int argc, char **argv)
     cli_next_flag(argc, argv, &usage);
     cli_expect_operands(argc, argv, 2, 2, &usage);
     if (cli_need_root(usage.command, &e) < 0 ||
-        image_import(argv[optind], argv[optind + 1], &e) < 0)
+        image_import(&(struct image_order){.tenant = cli_tenant(), .name = argv[optind]},
+                     argv[optind + 1], &e) < 0)
         return cli_fail(&e);
     return EXIT_SUCCESS;
 }
 
-static void add_object(cJSON *list, const struct image *image)
+static void print_table(const cJSON *images)
 {
-    cJSON *object = cJSON_CreateObject();
+    static const char *const headings[] = {"NAME", "ID", "DIGEST", "SIZE", "CREATED", "TENANT"};
+    struct strings cells = {0};
+    const cJSON *image;
 
-    json_set_text(object, "name", image->name);
-    json_set_text(object, "id", image->id);
-    cJSON_AddNumberToObject(object, "size", (double)image->size);
-    json_set_text(object, "created_at", time_format(image->created_ms).text);
-    cJSON_AddItemToArray(list, object);
-}
+    for (size_t i = 0; i < COUNT(headings); i++)
+        strings_add(&cells, headings[i]);
+    cJSON_ArrayForEach (image, images) {
+        const char *digest = json_get_text(image, "digest"),
+                   *tenant = json_get_text(image, "tenant");
 
-static void add_row(struct strings *cells, const char *name, const char *id, const char *size,
-                    const char *age)
-{
-    strings_add(cells, name);
-    strings_add(cells, id);
-    strings_add(cells, size);
-    strings_add(cells, age);
-}
-
-/* One image that cannot be read does not hide the others. */
-static int print_images(int images, const struct strings *names, bool json)
-{
-    auto_json cJSON *list = cJSON_CreateArray();
-    auto_strings struct strings cells = {0};
-    uint64_t now = clock_wall_ms();
-    int status = EXIT_SUCCESS;
-
-    add_row(&cells, "NAME", "ID", "SIZE", "AGE");
-    for (size_t i = 0; i < names->count; i++) {
-        struct image image;
-        struct err e = {0};
-
-        if (image_load(images, NULL, names->items[i], &image, &e) < 0) {
-            if (e.code != ENOENT)
-                status = cli_fail(&e);
-            continue;
-        }
-        add_object(list, &image);
-        add_row(&cells, image.name, image.id, size_format_roughly(image.size).text,
-                duration_format_roughly(now > image.created_ms ? now - image.created_ms : 0).text);
-        image_free(&image);
+        strings_add(&cells, json_get_text(image, "name"));
+        strings_add(&cells, json_get_text(image, "id"));
+        strings_take(&cells, mem_printf("%.19s", digest ? digest : ""));
+        strings_add(&cells, size_format_roughly(json_get_count(image, "size", 0)).text);
+        strings_take(&cells, mem_printf("%.10s", json_get_text(image, "created_at")));
+        strings_add(&cells, tenant ? tenant : "");
     }
-    if (json)
-        cli_print_json(list);
-    else
-        cli_print_table(&cells, 4);
-    return status;
+    cli_print_table(&cells, COUNT(headings));
+}
+
+static cJSON *describe_images(const char *tenant, struct strings *faults, struct err *e)
+{
+    auto_fd state = cli_need_root("image ls", e) < 0 ? -1 : state_open(false, e);
+
+    if (state < 0)
+        return e->code == ENOENT ? cJSON_CreateArray() : NULL;
+
+    auto_fd images = openat(state, STATE_IMAGES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (images >= 0)
+        return image_describe_all(images, tenant, faults, e);
+    err_sys(e, "open %s/" STATE_IMAGES, state_path());
+    return NULL;
 }
 
 static int image_command_ls(int argc, char **argv)
 {
-    bool json = cli_json_flag(argc, argv, "image ls", HELP);
-    auto_strings struct strings names = {0};
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'}, {"all-tenants", no_argument, NULL, 'a'}, {0}};
+    static const struct usage usage = {.command = "image ls", .help = HELP, .options = options};
+    auto_strings struct strings faults = {0};
+    bool json = false, all = false;
     struct err e = {0};
 
-    if (cli_need_root("image ls", &e) < 0)
-        return cli_fail(&e);
+    for (int flag; (flag = cli_next_flag(argc, argv, &usage)) != -1;)
+        *(flag == 'j' ? &json : &all) = true;
+    cli_expect_operands(argc, argv, 0, 0, &usage);
 
-    auto_fd state = state_open(false, &e);
-    if (state < 0)
-        return e.code == ENOENT ? print_images(-1, &names, json) : cli_fail(&e);
-
-    auto_fd images = openat(state, STATE_IMAGES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (images < 0)
-        err_sys(&e, "open %s/" STATE_IMAGES, state_path());
-    if (images < 0 || image_list(images, &names, &e) < 0)
+    const char *tenant = cli_tenant() ? cli_tenant() : DEFAULT_TENANT;
+    auto_json cJSON *images = describe_images(all ? NULL : tenant, &faults, &e);
+    if (!images)
         return cli_fail(&e);
-    return print_images(images, &names, json);
+    if (json)
+        cli_print_json(images);
+    else
+        print_table(images);
+    for (size_t i = 0; i < faults.count; i++)
+        cli_say("%s", faults.items[i]);
+    return faults.count ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int image_command_rm(int argc, char **argv)
@@ -118,7 +112,7 @@ static int image_command_rm(int argc, char **argv)
     if (cli_need_root(usage.command, &e) < 0)
         return cli_fail(&e);
     for (int i = optind; i < argc; i++)
-        if (image_remove(argv[i], &e) < 0)
+        if (image_remove(cli_tenant(), argv[i], &e) < 0)
             status = cli_fail(&e);
     return status;
 }

@@ -10,22 +10,35 @@
 
 #include "io.h"
 #include "layer_store.h"
+#include "manifest.h"
 #include "programs.h"
 #include "state.h"
 
-#define MAX_NAMED_SANDBOXES 10
+#define MAX_NAMED_USERS 10
 
-static bool claim_is_stale(int images, const char *name, const char *layer)
+struct catalog {
+    int images; /* holds the lock */
+    int layers;
+};
+
+static bool is_among(const struct strings *list, const char *text)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (strcmp(list->items[i], text) == 0)
+            return true;
+    return false;
+}
+
+static bool claim_is_stale(int images, const char *key, const char *layer)
 {
     struct image image;
     struct err e = {0};
-    bool named = false;
 
     /* A manifest that cannot be read may well name the layer. */
-    if (image_load(images, NULL, name, &image, &e) < 0)
+    if (manifest_read(images, key, &image, NULL, &e) < 0)
         return e.code == ENOENT;
-    for (size_t i = 0; i < image.layers.count; i++)
-        named |= strcmp(image.layers.items[i], layer) == 0;
+
+    bool named = is_among(&image.layers, layer);
     image_free(&image);
     return !named;
 }
@@ -51,7 +64,8 @@ static void sweep(const struct catalog *catalog)
     }
 }
 
-int catalog_open(int state, struct catalog *catalog, struct err *e)
+/* Waits for its turn. */
+static int catalog_open(int state, struct catalog *catalog, struct err *e)
 {
     auto_fd images = openat(state, STATE_IMAGES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     auto_fd layers = openat(state, STATE_LAYERS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -63,57 +77,133 @@ int catalog_open(int state, struct catalog *catalog, struct err *e)
     return 0;
 }
 
-void catalog_close(struct catalog *catalog)
+static void catalog_close(struct catalog *catalog)
 {
     sweep(catalog);
     fd_drop(&catalog->layers);
     fd_drop(&catalog->images);
 }
 
+int catalog_publish(int state, const char *key, const struct image *image,
+                    const struct strings *diff_ids, struct err *e)
+{
+    struct catalog catalog;
+    int result = 0;
+
+    if (catalog_open(state, &catalog, e) < 0)
+        return -1;
+    for (size_t i = 0; result == 0 && i < image->layers.count; i++)
+        result = layer_use(catalog.layers, image->layers.items[i], LAYER_USER_IMAGE, key, e);
+    if (result == 0)
+        result = manifest_write(catalog.images, key, image, diff_ids, e);
+    catalog_close(&catalog);
+    return result;
+}
+
+static const char *top_layer(const struct image *image)
+{
+    return image->layers.items[image->layers.count - 1];
+}
+
+/* Those who have `layer` only because their own image was built on it. */
+static void add_indirect_users(const struct catalog *catalog, const char *layer,
+                               struct strings *users)
+{
+    auto_strings struct strings keys = {0};
+
+    layer_users(catalog->layers, layer, LAYER_USER_IMAGE, &keys);
+    for (size_t i = 0; i < keys.count; i++) {
+        struct image built;
+
+        if (manifest_read(catalog->images, keys.items[i], &built, NULL, &(struct err){0}) < 0)
+            continue;
+        if (strcmp(top_layer(&built), layer) != 0)
+            layer_users(catalog->layers, top_layer(&built), LAYER_USER_SANDBOX, users);
+        image_free(&built);
+    }
+}
+
+static void name_users(struct buf *text, const struct strings *ids)
+{
+    for (size_t i = 0; i < ids->count && i < MAX_NAMED_USERS; i++)
+        buf_printf(text, "%s%s", i ? ", " : "", ids->items[i]);
+    if (ids->count > MAX_NAMED_USERS)
+        buf_printf(text, " and %zu more", ids->count - MAX_NAMED_USERS);
+}
+
 /* A sandbox that starts after this check has a claim of its own, and keeps its layers. */
-static int check_unused(int layers, const struct image *image, struct err *e)
+static int check_unused(const struct catalog *catalog, const struct image *image, struct err *e)
 {
-    auto_buf struct buf list = {0};
     auto_strings struct strings users = {0};
+    auto_strings struct strings indirect = {0};
+    auto_strings struct strings sandboxes = {0};
+    auto_buf struct buf text = {0};
+    bool has_snapshots = false;
 
-    layer_users(layers, image->layers.items[image->layers.count - 1], LAYER_USER_SANDBOX, &users);
-    for (size_t i = 0; i < users.count && i < MAX_NAMED_SANDBOXES; i++)
-        buf_printf(&list, "%s%s", i ? ", " : "", users.items[i]);
-    if (users.count > MAX_NAMED_SANDBOXES)
-        buf_printf(&list, " and %zu more", users.count - MAX_NAMED_SANDBOXES);
-    if (list.size == 0)
+    layer_users(catalog->layers, top_layer(image), LAYER_USER_SANDBOX, &users);
+    add_indirect_users(catalog, top_layer(image), &indirect);
+    for (size_t i = 0; i < users.count; i++) {
+        if (is_among(&indirect, users.items[i]))
+            continue;
+        /* A snapshot's holder has the id of its layer. */
+        if (faccessat(catalog->layers, users.items[i], F_OK, 0) == 0)
+            has_snapshots = true;
+        else
+            strings_add(&sandboxes, users.items[i]);
+    }
+    if (sandboxes.count == 0 && !has_snapshots)
         return 0;
-    return err_set(e, EBUSY,
-                   "image \"%s\" is in use by these sandboxes: %s; delete them with `sandboxd rm`, "
-                   "or let their `sandboxd run` end",
-                   image->name, buf_text(&list));
+    if (sandboxes.count == 0)
+        return err_set(
+            e, EBUSY,
+            "image \"%s\" is in use by snapshots; find them with `sandboxd snapshot ls`, "
+            "and delete them with `sandboxd snapshot rm`",
+            image->name);
+    name_users(&text, &sandboxes);
+    return err_set(
+        e, EBUSY,
+        "image \"%s\" is in use by %sthese sandboxes: %s; delete them with `sandboxd rm`%s, "
+        "or let their `sandboxd run` end",
+        image->name, has_snapshots ? "snapshots and by " : "", buf_text(&text),
+        has_snapshots ? " and `sandboxd snapshot rm`" : "");
 }
 
-static int nothing_to_remove(const char *name, struct err *e)
+static int nothing_to_remove(const char *tenant, const char *name, struct err *e)
 {
-    return err_set(e, ENOENT, "there is no image \"%.100s\"; see `sandboxd image ls`", name);
+    if (tenant)
+        return err_set(
+            e, ENOENT,
+            "tenant \"%s\" has no image \"%s\" of its own; see `sandboxd image ls --tenant %s`",
+            tenant, name, tenant);
+    return err_set(
+        e, ENOENT,
+        "there is no image \"%s\"; see `sandboxd image ls`, and add --tenant for a tenant's own",
+        name);
 }
 
-static int remove_unused(const struct catalog *catalog, const char *name, struct err *e)
+static int remove_unused(const struct catalog *catalog, const char *key, struct err *e)
 {
     struct image image;
 
-    if (image_load(catalog->images, NULL, name, &image, e) < 0) {
-        if (e->code == EBADMSG)
-            return manifest_remove(catalog->images, name, e);
-        return e->code == ENOENT ? nothing_to_remove(name, e) : -1;
-    }
+    if (manifest_read(catalog->images, key, &image, NULL, e) < 0)
+        return e->code == EBADMSG ? manifest_remove(catalog->images, key, e) : -1;
 
-    int unused = check_unused(catalog->layers, &image, e);
+    int unused = check_unused(catalog, &image, e);
     image_free(&image);
-    return unused < 0 ? -1 : manifest_remove(catalog->images, name, e);
+    return unused < 0 ? -1 : manifest_remove(catalog->images, key, e);
 }
 
-static int remove_from(int state, const char *name, struct err *e)
+int image_remove(const char *tenant, const char *name, struct err *e)
 {
     struct private_launcher launcher;
     struct catalog catalog;
 
+    if (image_check_name(name, e) < 0)
+        return -1;
+
+    auto_fd state = state_open(false, e);
+    if (state < 0)
+        return e->code == ENOENT ? nothing_to_remove(tenant, name, e) : -1;
     /* As it ends, a launcher clears away the sandboxes of killed ones, and their claims. */
     if (private_launcher_start(state, &launcher, e) < 0)
         return -1;
@@ -121,16 +211,26 @@ static int remove_from(int state, const char *name, struct err *e)
     if (catalog_open(state, &catalog, e) < 0)
         return -1;
 
-    int result = remove_unused(&catalog, name, e);
+    int result = remove_unused(&catalog, image_key(tenant, name).text, e);
     catalog_close(&catalog);
-    return result;
+    return result < 0 && e->code == ENOENT ? nothing_to_remove(tenant, name, e) : result;
 }
 
-int image_remove(const char *name, struct err *e)
+int image_remove_all(const char *tenant, struct err *e)
 {
     auto_fd state = state_open(false, e);
+    auto_strings struct strings keys = {0};
+    struct catalog catalog;
 
     if (state < 0)
-        return e->code == ENOENT ? nothing_to_remove(name, e) : -1;
-    return remove_from(state, name, e);
+        return e->code == ENOENT ? 0 : -1;
+    if (catalog_open(state, &catalog, e) < 0)
+        return -1;
+
+    int result = manifest_list(catalog.images, &keys, e);
+    for (size_t i = 0; result == 0 && i < keys.count; i++)
+        if (image_key_is_of(keys.items[i], tenant))
+            result = manifest_remove(catalog.images, keys.items[i], e);
+    catalog_close(&catalog);
+    return result;
 }

@@ -1,16 +1,17 @@
-/* The files images/NAME.json. */
+/* The files in images/. */
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "catalog.h"
 #include "io.h"
 #include "launcher_protocol.h"
+#include "manifest.h"
 #include "state.h"
 
+#define MANIFEST_SUFFIX ".json"
 #define FORMAT 1
-#define MAX_MANIFEST (64 * KiB)
+#define MAX_MANIFEST (1 * MiB)
 #define DRAFT ".draft" /* no image's name starts with a dot */
 
 int image_check_name(const char *name, struct err *e)
@@ -57,15 +58,32 @@ bool image_from_json(const cJSON *manifest, struct image *image)
            image->layers.count <= LAUNCHER_MAX_LAYERS;
 }
 
-int image_load(int images, const char *tenant, const char *name, struct image *image, struct err *e)
+struct image_key image_key(const char *tenant, const char *name)
 {
+    struct image_key key;
+
+    snprintf(key.text, sizeof key.text, "%s%s%s", tenant ? tenant : "", tenant ? "@" : "", name);
+    return key;
+}
+
+const char *image_key_name(const char *key)
+{
+    return strchr(key, '@') ? strchr(key, '@') + 1 : key;
+}
+
+bool image_key_is_of(const char *key, const char *tenant)
+{
+    return strcmp(key, image_key(tenant, image_key_name(key)).text) == 0;
+}
+
+int manifest_read(int images, const char *key, struct image *image, struct strings *diff_ids,
+                  struct err *e)
+{
+    const char *name = image_key_name(key);
+    auto_free char *file = mem_printf("%s" MANIFEST_SUFFIX, key);
     auto_buf struct buf text = {0};
 
     *image = (struct image){0};
-    if (image_check_name(name, e) < 0)
-        return -1;
-
-    auto_free char *file = mem_printf("%s" MANIFEST_SUFFIX, name);
     if (io_read_file(images, file, MAX_MANIFEST, &text) < 0)
         return errno == ENOENT ? image_missing(name, e) : err_sys(e, "read image \"%s\"", name);
 
@@ -82,7 +100,24 @@ int image_load(int images, const char *tenant, const char *name, struct image *i
                        name);
     }
     snprintf(image->name, sizeof image->name, "%s", name);
+    if (diff_ids)
+        json_add_texts_to(diff_ids, json_get(manifest, "diff_ids"));
     return 0;
+}
+
+int image_load(int images, const char *tenant, const char *name, struct image *image, struct err *e)
+{
+    struct err own = {0};
+
+    *image = (struct image){0};
+    if (image_check_name(name, e) < 0)
+        return -1;
+    if (tenant && manifest_read(images, image_key(tenant, name).text, image, NULL, &own) == 0)
+        return 0;
+    if (!tenant || own.code == ENOENT)
+        return manifest_read(images, name, image, NULL, e);
+    *e = own;
+    return -1;
 }
 
 int image_find(int state, const char *tenant, const char *name, struct image *image, struct err *e)
@@ -102,12 +137,18 @@ void image_free(struct image *image)
     image->digest = image->directory = NULL;
 }
 
+/* A tenant's image comes right before the shared one of that name. */
 static int by_name(const void *a, const void *b)
 {
-    return strcmp(*(char *const *)a, *(char *const *)b);
+    const char *first = *(char *const *)a, *second = *(char *const *)b;
+    int order = strcmp(image_key_name(first), image_key_name(second));
+
+    if (order == 0)
+        order = image_key_is_of(first, NULL) - image_key_is_of(second, NULL);
+    return order ? order : strcmp(first, second);
 }
 
-int image_list(int images, struct strings *names, struct err *e)
+int manifest_list(int images, struct strings *keys, struct err *e)
 {
     auto_strings struct strings files = {0};
 
@@ -118,12 +159,12 @@ int image_list(int images, struct strings *names, struct err *e)
 
         if (suffix && strcmp(suffix, MANIFEST_SUFFIX) == 0) {
             *suffix = '\0';
-            if (name_valid(files.items[i]))
-                strings_add(names, files.items[i]);
+            if (name_valid(image_key_name(files.items[i])))
+                strings_add(keys, files.items[i]);
         }
     }
-    if (names->count)
-        qsort(names->items, names->count, sizeof *names->items, by_name);
+    if (keys->count)
+        qsort(keys->items, keys->count, sizeof *keys->items, by_name);
     return 0;
 }
 
@@ -144,15 +185,17 @@ cJSON *image_to_json(const struct image *image)
     return manifest;
 }
 
-int manifest_write(int images, const struct image *image, struct err *e)
+int manifest_write(int images, const char *key, const struct image *image,
+                   const struct strings *diff_ids, struct err *e)
 {
     auto_json cJSON *manifest = image_to_json(image);
     auto_buf struct buf text = {0};
 
+    cJSON_AddItemToObject(manifest, "diff_ids", json_from_texts(diff_ids));
     json_print(&text, manifest, true);
     buf_add_text(&text, "\n");
 
-    auto_free char *file = mem_printf("%s" MANIFEST_SUFFIX, image->name);
+    auto_free char *file = mem_printf("%s" MANIFEST_SUFFIX, key);
     auto_fd draft = openat(images, DRAFT, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
     if (draft < 0 || fchmod(draft, 0644) < 0 || io_write_all(draft, text.data, text.size) < 0 ||
         fsync(draft) < 0 || renameat(images, DRAFT, images, file) < 0 || fsync(images) < 0)
@@ -160,11 +203,11 @@ int manifest_write(int images, const struct image *image, struct err *e)
     return 0;
 }
 
-int manifest_remove(int images, const char *name, struct err *e)
+int manifest_remove(int images, const char *key, struct err *e)
 {
-    auto_free char *file = mem_printf("%s" MANIFEST_SUFFIX, name);
+    auto_free char *file = mem_printf("%s" MANIFEST_SUFFIX, key);
 
     if (unlinkat(images, file, 0) < 0 || fsync(images) < 0)
-        return err_sys(e, "remove image \"%s\"", name);
+        return err_sys(e, "remove image \"%s\"", image_key_name(key));
     return 0;
 }

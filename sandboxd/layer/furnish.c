@@ -175,3 +175,14 @@ int layer_furnish(int root, struct err *e)
         return -1;
     return furnish_users(root, e);
 }
+
+int layer_furnish_directory(int root, const char *path, struct err *e)
+{
+    struct account user;
+
+    if (exists(root, path, O_DIRECTORY))
+        return 0;
+    if (ensure_account(root, USER, USER_ID, "/home/" USER, &user, e) < 0)
+        return -1;
+    return claim_dir(root, path, user.uid, user.gid, 0755, e);
+}

@@ -6,6 +6,7 @@
 #include <stdint.h>
 #include <sys/types.h>
 
+#include "digest.h"
 #include "err.h"
 
 #define LAYER_MAX_DEPTH 256
@@ -20,8 +21,13 @@ struct unpack_limits {
 int layer_unpack(int input, int root, const struct unpack_limits *limits, struct err *e);
 /* The same for a tar stream of changes, whose whiteouts remove what `root` had before. */
 int layer_apply(int input, int root, const struct unpack_limits *limits, struct err *e);
+/* The same for a layer of an OCI image. Only `digest` tells whether the stream was whole. */
+int layer_stack(int input, int root, const struct unpack_limits *limits, struct digest *digest,
+                struct err *e);
 /* Adds what every sandbox expects of its image: the user, /workspace, /tmp and the like. */
 int layer_furnish(int root, struct err *e);
+/* After that: makes the image's working directory, for the user, unless it is there. */
+int layer_furnish_directory(int root, const char *path, struct err *e);
 /* Writes `directory` as a tar stream, and leaves the process confined to it. */
 int layer_pack(const char *directory, int output, struct err *e);
 
@@ -45,3 +51,6 @@ int tree_open(int root, const char *path, int flags, mode_t mode);
 int tree_ensure_dir(int root, const char *path);
 /* Removes what has this name and all beneath it, following no link. It need not exist. */
 int tree_remove(int parent, const char *name);
+
+/* The same for the same files, however they came there. */
+int tree_digest(int root, struct digest *digest, struct err *e);

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "files/files.h"
+#include "image_words.h"
 #include "io.h"
 #include "layer.h"
 #include "layer_tool.h"
@@ -12,11 +13,6 @@
 #include "store.h"
 
 static const struct unpack_limits limits = {LAYER_MAX_ENTRIES, LAYER_MAX_BYTES};
-
-static int unpack(int root, struct err *e)
-{
-    return layer_unpack(STDIN_FILENO, root, &limits, e) < 0 ? -1 : layer_furnish(root, e);
-}
 
 static int apply(int root, struct err *e)
 {
@@ -28,7 +24,9 @@ static const struct layer_word {
     const char *name;
     int (*run)(int root, struct err *e);
 } layer_words[] = {
-    {"unpack", unpack},
+    {"unpack", word_unpack},
+    {"stack", word_stack},
+    {"furnish", word_furnish},
     {"apply", apply},
 };
 

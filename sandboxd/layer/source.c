@@ -1,5 +1,6 @@
 #include "source.h"
 
+#include <nettle/sha2.h>
 #include <poll.h>
 #include <stdbool.h>
 #include <sys/param.h>
@@ -11,6 +12,10 @@
 
 struct source {
     struct archive *archive;
+    /* Of a hashed source. libarchive shows what it has decompressed only as a raw entry's data. */
+    struct archive *expander;
+    struct sha256_ctx hash;
+    bool expanded_all, padded;
     int fd;
     int read_error;
     bool has_entries, may_be_empty;
@@ -37,6 +42,31 @@ static la_ssize_t read_block(struct archive *archive, void *context, const void 
     source->magic_size += kept;
     *block = source->block;
     return got;
+}
+
+static la_ssize_t read_expanded(struct archive *archive, void *context, const void **block)
+{
+    /* Some tools end a layer right after its last file's data. This is the rest of a tar. */
+    static const char ending[3 * 512];
+    struct source *source = context;
+    la_int64_t offset;
+    size_t size;
+
+    if (!source->expanded_all) {
+        int status = archive_read_data_block(source->expander, block, &size, &offset);
+
+        if (status == ARCHIVE_OK) {
+            sha256_update(&source->hash, size, *block);
+            return (la_ssize_t)size;
+        }
+        if (status != ARCHIVE_EOF)
+            return -1;
+        source->expanded_all = true;
+    }
+    *block = ending;
+    size = source->padded ? 0 : sizeof ending;
+    source->padded = true;
+    return (la_ssize_t)size;
 }
 
 static const char *complaint(const struct source *source)
@@ -71,41 +101,84 @@ static int explain(const struct source *source, struct err *e)
                    "compressed with gzip or zstd");
 }
 
-struct source *source_open(int fd, bool may_be_empty, struct err *e)
+static int open_input(struct source *source, struct archive *archive, struct err *e)
+{
+    /* Anything short of ARCHIVE_OK for a filter means that it would start another program. */
+    if (archive_read_support_filter_gzip(archive) != ARCHIVE_OK ||
+        archive_read_support_filter_zstd(archive) != ARCHIVE_OK)
+        return err_set(e, ENOTSUP, "libarchive was built without gzip or zstd");
+    if (archive_read_open(archive, source, NULL, read_block, NULL) != ARCHIVE_OK)
+        return explain(source, e);
+    return 0;
+}
+
+static int open_expander(struct source *source, struct err *e)
+{
+    struct archive_entry *entry;
+
+    sha256_init(&source->hash);
+    source->expander = archive_read_new();
+    archive_read_support_format_empty(source->expander);
+    archive_read_support_format_raw(source->expander);
+    if (open_input(source, source->expander, e) < 0)
+        return -1;
+
+    int status = archive_read_next_header(source->expander, &entry);
+    source->expanded_all = status == ARCHIVE_EOF;
+    if ((status != ARCHIVE_OK && status != ARCHIVE_EOF) ||
+        archive_read_open(source->archive, source, NULL, read_expanded, NULL) != ARCHIVE_OK)
+        return explain(source, e);
+    return 0;
+}
+
+static struct source *open_source(int fd, bool may_be_empty, bool hashed, struct err *e)
 {
     struct source *source = mem_new(struct source);
 
     source->fd = fd;
     source->may_be_empty = may_be_empty;
     source->archive = archive_read_new();
-    /* Anything short of ARCHIVE_OK for a filter means that it would start another program. */
-    if (archive_read_support_format_tar(source->archive) != ARCHIVE_OK ||
-        archive_read_support_filter_gzip(source->archive) != ARCHIVE_OK ||
-        archive_read_support_filter_zstd(source->archive) != ARCHIVE_OK)
-        err_set(e, ENOTSUP, "libarchive was built without tar, gzip or zstd");
-    else if (archive_read_open(source->archive, source, NULL, read_block, NULL) != ARCHIVE_OK)
-        explain(source, e);
-    else
+    archive_read_support_format_tar(source->archive);
+    if ((hashed ? open_expander(source, e) : open_input(source, source->archive, e)) == 0)
         return source;
     source_close(source);
     return NULL;
 }
 
+struct source *source_open(int fd, bool may_be_empty, struct err *e)
+{
+    return open_source(fd, may_be_empty, false, e);
+}
+
+struct source *source_open_hashed(int fd, struct err *e)
+{
+    return open_source(fd, true, true, e);
+}
+
 void source_close(struct source *source)
 {
     archive_read_free(source->archive);
+    archive_read_free(source->expander);
     free(source);
 }
 
 /* Archives are padded, and a program that pipes one in would die of SIGPIPE on the padding. */
-static void skip_trailer(struct source *source)
+static void skip_trailer(struct source *source, archive_read_callback *read_more)
 {
     const void *block;
     la_ssize_t got;
 
     for (size_t total = 0; total < MAX_TRAILER; total += (size_t)got)
-        if ((got = read_block(source->archive, source, &block)) <= 0)
+        if ((got = read_more(source->archive, source, &block)) <= 0)
             return;
+}
+
+struct digest source_digest(struct source *source)
+{
+    uint8_t hash[DIGEST_BYTES];
+
+    sha256_digest(&source->hash, sizeof hash, hash);
+    return digest_of_hash(hash);
 }
 
 int source_next(struct source *source, struct archive_entry **entry, struct err *e)
@@ -124,7 +197,9 @@ int source_next(struct source *source, struct archive_entry **entry, struct err 
         return explain(source, e);
     if (!source->has_entries && !source->may_be_empty)
         return err_set(e, EBADMSG, "the archive holds no files; give one of a root directory");
-    skip_trailer(source);
+    if (source->expander)
+        skip_trailer(source, read_expanded);
+    skip_trailer(source, read_block);
     return 0;
 }
 

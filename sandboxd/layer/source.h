@@ -6,11 +6,16 @@
 #include <stdbool.h>
 
 #include "buf.h"
+#include "digest.h"
 #include "err.h"
 
 struct source;
 
 struct source *source_open(int fd, bool may_be_empty, struct err *e);
+/* For a stream that the caller checks by its digest. It may be empty, or lack the end marker. */
+struct source *source_open_hashed(int fd, struct err *e);
+/* Of the decompressed stream, once source_next() has given 0. */
+struct digest source_digest(struct source *source);
 void source_close(struct source *source);
 /* 1 for an entry, 0 at the end of a whole archive. */
 int source_next(struct source *source, struct archive_entry **entry, struct err *e);

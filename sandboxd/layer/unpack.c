@@ -199,27 +199,38 @@ static int unpack_entries(const struct unpacking *job, struct err *e)
     return more;
 }
 
-static int unpack(int input, struct unpacking job, struct err *e)
+/* Takes the source over, or passes on the failure to open it. */
+static int unpack(struct unpacking job, struct digest *digest, struct err *e)
 {
-    job.source = source_open(input, job.written != NULL, e);
     if (!job.source)
         return -1;
 
     int result = unpack_entries(&job, e);
+    if (result == 0 && digest)
+        *digest = source_digest(job.source);
     source_close(job.source);
+    if (job.written)
+        map_clear(job.written, NULL);
     return result;
 }
 
 int layer_unpack(int input, int root, const struct unpack_limits *limits, struct err *e)
 {
-    return unpack(input, (struct unpacking){.root = root, .limits = limits}, e);
+    return unpack((struct unpacking){source_open(input, false, e), root, limits, NULL}, NULL, e);
 }
 
 int layer_apply(int input, int root, const struct unpack_limits *limits, struct err *e)
 {
     struct map written = {0};
-    int result = unpack(input, (struct unpacking){NULL, root, limits, &written}, e);
 
-    map_clear(&written, NULL);
-    return result;
+    return unpack((struct unpacking){source_open(input, true, e), root, limits, &written}, NULL, e);
+}
+
+int layer_stack(int input, int root, const struct unpack_limits *limits, struct digest *digest,
+                struct err *e)
+{
+    struct map written = {0};
+
+    return unpack((struct unpacking){source_open_hashed(input, e), root, limits, &written}, digest,
+                  e);
 }

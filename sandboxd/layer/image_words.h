@@ -1,0 +1,8 @@
+/* The words of layer_tool.h that make images. Each is given LAYER_TARGET. */
+#pragma once
+
+#include "err.h"
+
+int word_unpack(int root, struct err *e);
+int word_stack(int root, struct err *e);
+int word_furnish(int root, struct err *e);
