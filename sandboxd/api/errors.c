@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "exchange.h"
+#include "files/operation.h"
 
 static const struct kind {
     int cause;
@@ -14,6 +15,8 @@ static const struct kind {
     {EPERM, MHD_HTTP_FORBIDDEN, "forbidden"},
     {EACCES, MHD_HTTP_FORBIDDEN, "forbidden"},
     {ENOENT, MHD_HTTP_NOT_FOUND, "not_found"},
+    {FILE_NOT_FOUND, MHD_HTTP_NOT_FOUND, "file_not_found"},
+    {FILE_WRONG_TYPE, MHD_HTTP_CONFLICT, "wrong_file_type"},
     {EEXIST, MHD_HTTP_CONFLICT, "exists"},
     {EBUSY, MHD_HTTP_CONFLICT, "conflict"},
     {SANDBOX_BUDGET_SPENT, MHD_HTTP_CONFLICT, "budget_spent"},

@@ -1,14 +1,16 @@
 /*
- * Writing a host directory as a tar stream. Someone may change the tree meanwhile, so each name is
+ * Writing a tree as a tar stream. Someone may change the tree meanwhile, so each name is
  * resolved once, to a handle that opens nothing, and all that follows goes through that handle.
  */
 #include <archive.h>
 #include <archive_entry.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
 #include <sys/param.h>
 #include <sys/stat.h>
+#include <sys/vfs.h>
 
 #include "io.h"
 #include "layer.h"
@@ -19,6 +21,8 @@ struct packing {
     struct archive_entry_linkresolver *links;
     struct archive_entry *entry;
     int descriptors; /* /proc/self/fd, through which a handle is opened for reading */
+    bool is_copy;    /* mounts are entered, and what goes away meanwhile is left out */
+    bool rehearses;  /* everything is opened, and nothing written */
     struct buf path;
     char block[256 * KiB];
 };
@@ -82,6 +86,9 @@ static int pack_entry(struct packing *job, int handle, const struct stat *status
     struct archive_entry *entry = archive_entry_clear(job->entry), *spare;
     auto_fd file = -1;
 
+    if (job->rehearses)
+        return S_ISREG(status->st_mode) && (file = reopen(job, handle)) < 0 ? err_sys(e, "open it")
+                                                                            : 0;
     archive_entry_copy_stat(entry, status);
     archive_entry_unset_atime(entry);
     archive_entry_unset_ctime(entry);
@@ -105,15 +112,33 @@ static int pack_entry(struct packing *job, int handle, const struct stat *status
     return file < 0 ? 0 : pack_contents(job, file, status->st_size, e);
 }
 
-static int pack_child(struct packing *job, int dir, const char *name, unsigned depth, struct err *e)
+/* Fails with EXDEV for a mount that is not to be entered. */
+static int open_child(const struct packing *job, int dir, const char *name)
 {
     auto_fd handle = tree_open(dir, name, O_PATH | O_NOFOLLOW, 0);
+    struct statfs mounted;
+
+    if (handle >= 0 || errno != EXDEV || !job->is_copy)
+        return fd_take(&handle);
+    handle = openat(dir, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (handle < 0 || fstatfs(handle, &mounted) < 0)
+        return -1;
+    errno = EXDEV;
+    return mounted.f_type == PROC_SUPER_MAGIC || mounted.f_type == SYSFS_MAGIC ? -1
+                                                                               : fd_take(&handle);
+}
+
+static int pack_child(struct packing *job, int dir, const char *name, unsigned depth, struct err *e)
+{
+    auto_fd handle = open_child(job, dir, name);
     const char *path = buf_text(&job->path);
     struct stat status;
 
     if (depth > LAYER_MAX_DEPTH)
         return err_set(e, ENAMETOOLONG, "\"%.200s\": the path is more than %d levels deep", path,
                        LAYER_MAX_DEPTH);
+    if (handle < 0 && errno == ENOENT && job->is_copy)
+        return 0;
     if (handle < 0 && errno == EXDEV) {
         /* Of a mount, only an empty directory is kept. */
         if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISDIR(status.st_mode))
@@ -144,14 +169,48 @@ static int pack_children(struct packing *job, int handle, unsigned depth, struct
     return 0;
 }
 
-static int pack_tree(struct packing *job, const char *directory, int output, struct err *e)
+/* Frees the job. `result` is how the packing went. */
+static int packing_finish(struct packing *job, int result, struct err *e)
 {
+    if (result == 0 && archive_write_close(job->archive) != ARCHIVE_OK)
+        result = write_failed(job, e);
+    /* Left without its end marker, half an archive cannot pass for a whole one. */
+    if (result < 0)
+        archive_write_fail(job->archive);
+    archive_write_free(job->archive);
+    archive_entry_linkresolver_free(job->links);
+    archive_entry_free(job->entry);
+    fd_drop(&job->descriptors);
+    buf_free(&job->path);
+    free(job);
+    return result;
+}
+
+static struct packing *packing_new(int output, struct err *e)
+{
+    struct packing *job = mem_new(struct packing);
+
+    job->archive = archive_write_new();
+    job->links = archive_entry_linkresolver_new();
+    job->entry = archive_entry_new();
+    job->descriptors = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (job->descriptors < 0)
+        (void)err_sys(e, "open /proc/self/fd");
     /* BINARY keeps names as they are, and keeps iconv from loading code out of the new root. */
-    if (archive_write_set_format_pax(job->archive) != ARCHIVE_OK ||
-        archive_write_set_options(job->archive, "hdrcharset=BINARY") != ARCHIVE_OK ||
-        archive_write_open_fd(job->archive, output) != ARCHIVE_OK)
-        return write_failed(job, e);
-    archive_entry_linkresolver_set_strategy(job->links, archive_format(job->archive));
+    else if (archive_write_set_format_pax(job->archive) != ARCHIVE_OK ||
+             archive_write_set_options(job->archive, "hdrcharset=BINARY") != ARCHIVE_OK ||
+             archive_write_open_fd(job->archive, output) != ARCHIVE_OK)
+        write_failed(job, e);
+    else {
+        archive_entry_linkresolver_set_strategy(job->links, archive_format(job->archive));
+        return job;
+    }
+    packing_finish(job, -1, e);
+    return NULL;
+}
+
+static int pack_root(struct packing *job, const char *directory, struct err *e)
+{
     if (chroot(directory) < 0 || chdir("/") < 0)
         return err_sys(e, "enter %s", directory);
 
@@ -159,31 +218,43 @@ static int pack_tree(struct packing *job, const char *directory, int output, str
     if (root < 0)
         return err_sys(e, "open %s", directory);
     buf_add_text(&job->path, ".");
-    if (pack_children(job, root, 1, e) < 0)
-        return -1;
-    return archive_write_close(job->archive) == ARCHIVE_OK ? 0 : write_failed(job, e);
+    return pack_children(job, root, 1, e);
 }
 
 int layer_pack(const char *directory, int output, struct err *e)
 {
-    auto_fd descriptors = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct packing *job = packing_new(output, e);
 
-    if (descriptors < 0)
-        return err_sys(e, "open /proc/self/fd");
+    return job ? packing_finish(job, pack_root(job, directory, e), e) : -1;
+}
 
-    auto_free struct packing *job = mem_new(struct packing);
-    job->archive = archive_write_new();
-    job->links = archive_entry_linkresolver_new();
-    job->entry = archive_entry_new();
-    job->descriptors = descriptors;
+static int pack_top(struct packing *job, int handle, const struct stat *status, struct err *e)
+{
+    if (pack_entry(job, handle, status, e) < 0)
+        return err_wrap(e, "\"%.200s\"", buf_text(&job->path));
+    return S_ISDIR(status->st_mode) ? pack_children(job, handle, 2, e) : 0;
+}
 
-    int result = pack_tree(job, directory, output, e);
-    /* Left without its end marker, half an archive cannot pass for a whole one. */
-    if (result < 0)
-        archive_write_fail(job->archive);
-    archive_write_free(job->archive);
-    archive_entry_linkresolver_free(job->links);
-    archive_entry_free(job->entry);
-    buf_free(&job->path);
-    return result;
+int layer_pack_as(const char *path, const char *name, bool follow, int output, struct err *e)
+{
+    auto_fd handle = open(path, O_PATH | O_CLOEXEC | (follow ? 0 : O_NOFOLLOW));
+    struct stat status;
+
+    if (handle < 0 || fstat(handle, &status) < 0)
+        return err_sys(e, "\"%.200s\"", path);
+    if (!S_ISDIR(status.st_mode) && !S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode))
+        return err_set(e, EISDIR, "\"%.200s\" is a FIFO, socket or device; use it from a command",
+                       path);
+    if (!S_ISDIR(status.st_mode) && strcmp(name, ".") == 0)
+        return err_set(e, ENOTDIR, "\"%.200s\" is not a directory, so it needs a name", path);
+
+    struct packing *job = packing_new(output, e);
+    if (!job)
+        return -1;
+    buf_add_text(&job->path, name);
+    job->is_copy = job->rehearses = true;
+
+    int result = pack_top(job, handle, &status, e);
+    job->rehearses = false;
+    return packing_finish(job, result < 0 ? -1 : pack_top(job, handle, &status, e), e);
 }

@@ -89,7 +89,7 @@ static int explain(const struct source *source, struct err *e)
                        "the archive is cut short or damaged (%s); make or fetch it again",
                        complaint(source));
     if (source->magic_size == 0)
-        return err_set(e, EBADMSG, "the input is empty; give a tar archive of a root directory");
+        return err_set(e, EBADMSG, "the input is empty; give a tar archive");
     for (size_t i = 0; i < COUNT(foreign); i++)
         if (memcmp(source->magic, foreign[i].magic, strlen(foreign[i].magic)) == 0)
             return err_set(e, EBADMSG,

@@ -1,0 +1,275 @@
+/*
+ * Unpacking a tar stream into a directory that is in use. Each member is made by its bare name, in
+ * a parent that was reached name by name, and is renamed over what had that name, so nothing is
+ * written through a link. With FILES_DISTRUST no link is followed on the way either.
+ */
+#include <fcntl.h>
+
+#include "../layer.h"
+#include "draft.h"
+#include "files.h"
+#include "io.h"
+#include "parser.h"
+
+/* A new directory gets its mode and time once the archive has left it: it may be read-only. */
+struct unfinished {
+    int fd;
+    char *path;
+    struct member member; /* without its texts */
+};
+
+struct extraction {
+    struct parser parser;
+    int root;
+    const char *only; /* the one name at the top, or NULL */
+    bool distrusts, keeps_owners;
+    mode_t permitted;
+    struct unfinished nest[LAYER_MAX_DEPTH];
+    size_t depth;
+};
+
+static int set_attributes(const struct extraction *job, int fd, const struct member *member,
+                          struct err *e)
+{
+    /* The owner comes first, because a change of owner clears the setuid bit. */
+    if (job->keeps_owners && fchown(fd, (uid_t)member->uid, (gid_t)member->gid) < 0)
+        return err_sys(e, "set its owner");
+    if (fchmod(fd, member->mode & job->permitted) < 0 ||
+        futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, member->modified}) < 0)
+        return err_sys(e, "set its mode and time");
+    return 0;
+}
+
+static bool is_within(const char *path, const char *directory)
+{
+    size_t length = strlen(directory);
+
+    return strncmp(path, directory, length) == 0 && (!path[length] || path[length] == '/');
+}
+
+/* Finishes the directories that `parent` is not in. */
+static int leave_for(struct extraction *job, const char *parent, struct err *e)
+{
+    while (job->depth && !is_within(parent, job->nest[job->depth - 1].path)) {
+        const struct unfinished *last = &job->nest[--job->depth];
+        auto_free char *path = last->path;
+        auto_fd fd = last->fd;
+
+        if (set_attributes(job, fd, &last->member, e) < 0)
+            return err_wrap(e, QUOTED, path + 1);
+    }
+    return 0;
+}
+
+static int locate(const struct extraction *job, const char *path, struct place *place,
+                  struct err *e)
+{
+    if (place_parse(path, place, e) < 0)
+        return -1;
+    if (job->only && (*place->parent ? !is_within(place->parent + 1, job->only)
+                                     : strcmp(place->name, job->only)))
+        return err_set(e, EINVAL, "it lies outside " QUOTED ", which is all that was asked for",
+                       job->only);
+    return 0;
+}
+
+static int open_parent(const struct extraction *job, const struct place *place, bool makes,
+                       struct err *e)
+{
+    const int flags = O_PATH | O_DIRECTORY | O_CLOEXEC | (job->distrusts ? O_NOFOLLOW : 0);
+    auto_free char *names = mem_strdup(place->parent);
+    auto_fd directory = fcntl(job->root, F_DUPFD_CLOEXEC, 0);
+
+    if (directory < 0)
+        return err_sys(e, "open its directory");
+    for (char *rest = *names ? names + 1 : NULL, *name; (name = strsep(&rest, "/"));) {
+        int next = openat(directory, name, flags);
+
+        if (next < 0 && errno == ENOENT && makes &&
+            (mkdirat(directory, name, ACCESSPERMS) == 0 || errno == EEXIST))
+            next = openat(directory, name, flags);
+        if (next < 0 && errno == ENOTDIR && job->distrusts)
+            return err_set(e, ENOTDIR, QUOTED " is a file, or a link, which is never followed",
+                           name);
+        if (next < 0)
+            return err_sys(e, "enter " QUOTED, name);
+        fd_drop(&directory);
+        directory = next;
+    }
+    return fd_take(&directory);
+}
+
+/* One that is there already stays as it is. */
+static int make_directory(struct extraction *job, const struct member *member, int parent,
+                          const struct place *place, struct err *e)
+{
+    struct stat present;
+
+    if (mkdirat(parent, place->name, S_IRWXU) < 0) {
+        if (errno != EEXIST)
+            return err_sys(e, "create it");
+        if (fstatat(parent, place->name, &present, job->distrusts ? AT_SYMLINK_NOFOLLOW : 0) < 0 ||
+            !S_ISDIR(present.st_mode))
+            return err_set(e, ENOTDIR, "a directory cannot replace a file or a link; remove that");
+        return 0;
+    }
+
+    int fd = openat(parent, place->name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    if (fd < 0)
+        return err_sys(e, "open it");
+    /* Each lies within the one before, so place_parse() has bounded their number. */
+    job->nest[job->depth++] =
+        (struct unfinished){fd, mem_printf("%s/%s", place->parent, place->name), *member};
+    return 0;
+}
+
+static int draft_file(struct extraction *job, const struct member *member, int parent,
+                      const char *draft, struct err *e)
+{
+    auto_fd file = openat(parent, draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    uint64_t offset, end = 0;
+    struct span piece;
+    int more;
+
+    if (file < 0)
+        return err_sys(e, "create it");
+    while ((more = parser_piece(&job->parser, &piece, &offset, e)) > 0) {
+        if ((offset != end && lseek(file, (off_t)offset, SEEK_SET) < 0) ||
+            io_write_all(file, piece.data, piece.size) < 0)
+            return err_sys(e, "write it");
+        end = offset + piece.size;
+    }
+    if (more < 0)
+        return -1;
+    if (end != member->size && ftruncate(file, (off_t)member->size) < 0)
+        return err_sys(e, "set its size");
+    return set_attributes(job, file, member, e);
+}
+
+static int draft_hard_link(const struct extraction *job, const char *target, int parent,
+                           const char *draft, struct err *e)
+{
+    struct place from;
+    struct stat status;
+    auto_fd from_parent =
+        locate(job, target, &from, e) < 0 ? -1 : open_parent(job, &from, false, e);
+
+    if (from_parent < 0)
+        return err_wrap(e, "link to " QUOTED, target);
+    if (linkat(from_parent, from.name, parent, draft, 0) < 0 ||
+        fstatat(parent, draft, &status, AT_SYMLINK_NOFOLLOW) < 0) {
+        (void)err_sys(e, "link to " QUOTED, target);
+        e->code = e->code == ENOENT ? EBADMSG : e->code;
+        return -1;
+    }
+    /* The destination may have held such a thing before. */
+    if (job->distrusts && (!(S_ISREG(status.st_mode) || S_ISLNK(status.st_mode)) ||
+                           status.st_mode & (S_ISUID | S_ISGID)))
+        return err_set(e, EINVAL, "it links to " QUOTED ", which is not a plain file", target);
+    return 0;
+}
+
+static int draft_node(const struct extraction *job, const struct member *member, int parent,
+                      const char *draft, struct err *e)
+{
+    if (S_ISLNK(member->mode) ? symlinkat(member->target, parent, draft) < 0
+                              : mkfifoat(parent, draft, member->mode & job->permitted) < 0)
+        return err_sys(e, "create it");
+    if (job->keeps_owners &&
+        fchownat(parent, draft, (uid_t)member->uid, (gid_t)member->gid, AT_SYMLINK_NOFOLLOW) < 0)
+        return err_sys(e, "set its owner");
+    if (utimensat(parent, draft, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, member->modified},
+                  AT_SYMLINK_NOFOLLOW) < 0)
+        return err_sys(e, "set its time");
+    return 0;
+}
+
+static int make_other(struct extraction *job, const struct member *member, int parent,
+                      const char *name, struct err *e)
+{
+    struct stat present;
+
+    if (fstatat(parent, name, &present, AT_SYMLINK_NOFOLLOW) == 0) {
+        if (S_ISDIR(present.st_mode))
+            return err_set(e, EISDIR, "a file cannot replace a directory; remove that");
+        if (job->distrusts && !S_ISREG(present.st_mode) && !S_ISLNK(present.st_mode))
+            return err_set(e, EEXIST, "a FIFO, socket or device has that name; remove that");
+    }
+
+    const char *draft = draft_begin(parent);
+    int result = member->is_hard_link    ? draft_hard_link(job, member->target, parent, draft, e)
+                 : S_ISREG(member->mode) ? draft_file(job, member, parent, draft, e)
+                                         : draft_node(job, member, parent, draft, e);
+    if (result == 0 && draft_publish(name) < 0)
+        return err_sys(e, "give it its name");
+    draft_discard();
+    return result;
+}
+
+static bool is_kept(const struct extraction *job, const struct member *member)
+{
+    return member->is_hard_link || S_ISREG(member->mode) || S_ISDIR(member->mode) ||
+           S_ISLNK(member->mode) || (S_ISFIFO(member->mode) && !job->distrusts);
+}
+
+static int extract_member(struct extraction *job, const struct member *member, struct err *e)
+{
+    struct place place;
+
+    if (locate(job, member->path, &place, e) < 0)
+        return -1;
+    if (!*place.name || !is_kept(job, member))
+        return 0;
+    if (job->keeps_owners && (member->uid > LAYER_MAX_ID || member->gid > LAYER_MAX_ID))
+        return err_set(e, EINVAL, "its owner is past %d, a sandbox's last id; do not keep owners",
+                       LAYER_MAX_ID);
+
+    auto_fd parent = leave_for(job, place.parent, e) < 0 ? -1 : open_parent(job, &place, true, e);
+    if (parent < 0)
+        return -1;
+    return S_ISDIR(member->mode) && !member->is_hard_link
+               ? make_directory(job, member, parent, &place, e)
+               : make_other(job, member, parent, place.name, e);
+}
+
+static int extract_members(struct extraction *job, struct err *e)
+{
+    struct member member;
+    int more;
+
+    while ((more = parser_next(&job->parser, &member, e)) > 0) {
+        auto_free char *path = mem_strdup(member.path);
+
+        if (extract_member(job, &member, e) < 0)
+            return err_wrap(e, QUOTED, path);
+    }
+    return more;
+}
+
+int files_extract(const struct files_request *request, struct err *e)
+{
+    bool distrusts = request->flags & FILES_DISTRUST, keeps_owners = request->flags & FILES_OWNERS;
+
+    if (path_make_directories(request->path, e) < 0)
+        return -1;
+
+    auto_fd root = open(request->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (root < 0)
+        return err_sys(e, QUOTED, request->path);
+
+    struct extraction job = {
+        .root = root,
+        .only = *request->other && strcmp(request->other, ".") != 0 ? request->other : NULL,
+        .distrusts = distrusts,
+        .keeps_owners = keeps_owners,
+        .permitted = distrusts      ? ACCESSPERMS & ~path_umask()
+                     : keeps_owners ? ALLPERMS
+                                    : ACCESSPERMS | S_ISVTX,
+    };
+    if (parser_start(&job.parser, e) < 0)
+        return -1;
+
+    int result = extract_members(&job, e);
+    parser_stop(&job.parser);
+    return leave_for(&job, "", result < 0 ? &(struct err){0} : e) < 0 ? -1 : result;
+}
