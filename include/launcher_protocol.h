@@ -124,6 +124,7 @@ struct launcher_request {
     char tool[16]; /* the layer tool's one argument */
     /* For LAUNCHER_SNAPSHOT, the sandbox. For a layer, a holder to show at LAYER_SOURCE, if any. */
     char source[ID_LENGTH + 1];
+    uint32_t stays_disk; /* the result is no layer, but a stopped sandbox with that disk */
 };
 
 struct launcher_reply {

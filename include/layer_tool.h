@@ -18,6 +18,10 @@
  *            end marker. As in an OCI layer, DIR/.wh.NAME removes NAME and DIR/.wh..wh..opq empties
  *            DIR, wherever they come in the stream, and neither touches what the stream itself
  *            brings. An entry replaces whatever had its name, but a directory merges with one.
+ *   merge    Makes the target, which is the snapshot's image, the same as the snapshot.
+ *   export   Writes what `merge` would change to standard output, as `apply` reads it. If that
+ *            cannot be done, it finds out before it writes anything.
+ *   carry    Lays the snapshot's /workspace and /home over the target's.
  *
  * `sandboxd-layer pack DIR` runs on the host, and writes DIR as a tar stream to standard output.
  * When it fails, the reason goes to standard error and the stream lacks its end marker.

@@ -1,21 +1,32 @@
 /* Copying a disk as it is at one moment. */
 #include <fcntl.h>
 #include <linux/fs.h>
+#include <signal.h>
 #include <sys/file.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 
 #include "disk.h"
 #include "layer_store.h"
 #include "record.h"
 
-/* The overlay cannot be frozen or trimmed, but the filesystem under it can. Closes the device. */
+/*
+ * The overlay cannot be frozen or trimmed, but the filesystem under it can. Closes the device. The
+ * mount goes by a path in /dev, and a frozen filesystem of the host's would hang it, so this
+ * checks.
+ */
 static int open_filesystem(const struct loop *loop, struct err *e)
 {
     auto_fd device = loop->device;
     auto_fd mount = disk_mount(loop, "discard", e);
-    int root = mount < 0 ? -1 : openat(mount, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_fd root = mount < 0 ? -1 : openat(mount, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    struct stat mounted, wanted;
 
-    return root < 0 && mount >= 0 ? err_sys(e, "open the disk's filesystem") : root;
+    if (root < 0 || fstat(root, &mounted) < 0 || fstat(device, &wanted) < 0)
+        return mount < 0 ? -1 : err_sys(e, "open the disk's filesystem");
+    if (mounted.st_dev != wanted.st_rdev)
+        return err_set(e, EXDEV, "/dev/loop%u is not the sandbox's disk", loop->number);
+    return fd_take(&root);
 }
 
 int record_thaw(const struct record *record, struct err *e)
@@ -38,8 +49,7 @@ int record_thaw(const struct record *record, struct err *e)
     return record_note_run(record, &note, e);
 }
 
-/* A disk that is not running is mounted too, which finishes what a power cut left in its journal.
- */
+/* A disk that is not running is mounted too, to finish what a power cut left in its journal. */
 static int copy_disk(const struct record *source, int dir, struct err *e)
 {
     auto_fd file = openat(source->dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
@@ -63,6 +73,8 @@ static int copy_disk(const struct record *source, int dir, struct err *e)
                                         : disk_copy(file, dir, e);
     }
 
+    /* Sandboxes outlive a service that is being stopped, and must not be left frozen by it. */
+    signal(SIGTERM, SIG_IGN);
     note.frozen = true;
     if (record_note_run(source, &note, e) < 0)
         return -1;

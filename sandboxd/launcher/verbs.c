@@ -35,8 +35,8 @@ static int make_disk(const struct task *task, const struct record *record, struc
     if (record_set_layers(record, launcher->layers, &layers, e) < 0)
         return -1;
     /* A disk that never outlives a crash has no use for a journal. */
-    return disk_create(launcher->templates, task->request->disk,
-                       !launcher->private && !makes_layer(task), record->dir, e);
+    bool journal = !launcher->private && (!makes_layer(task) || task->request->stays_disk);
+    return disk_create(launcher->templates, task->request->disk, journal, record->dir, e);
 }
 
 static int start(const struct task *task, const struct record *record, struct outcome *outcome,
@@ -103,7 +103,12 @@ static int make_layer(const struct task *task, const struct record *record,
     int result = makes_layer(task) ? run_layer_tool(task, record, e)
                                    : record_copy(record, request->source, layers, e);
     reply->disk_bytes = io_space_taken(record->dir, LAYER_DISK);
-    if (result == 0)
+    /* Whoever gave this up may have asked for its deletion before there was anything to delete. */
+    if (result == 0 && poll(&(struct pollfd){task->fds.items[0], POLLRDHUP, 0}, 1, 0) != 0)
+        result = err_set(e, ECANCELED, "the layer is no longer wanted");
+    if (result == 0 && request->stays_disk)
+        result = record_sync(record, e);
+    else if (result == 0)
         result = for_image ? layer_publish(layers, request->id, record->dir, LAYER_USER_IMAGE,
                                            request->image, e)
                            : record_publish(record, layers, e);

@@ -10,6 +10,7 @@
 #include "layer_tool.h"
 #include "mem.h"
 #include "skill.h"
+#include "snapshot_words.h"
 #include "store.h"
 
 static const struct unpack_limits limits = {LAYER_MAX_ENTRIES, LAYER_MAX_BYTES};
@@ -24,10 +25,8 @@ static const struct layer_word {
     const char *name;
     int (*run)(int root, struct err *e);
 } layer_words[] = {
-    {"unpack", word_unpack},
-    {"stack", word_stack},
-    {"furnish", word_furnish},
-    {"apply", apply},
+    {"unpack", word_unpack}, {"stack", word_stack}, {"furnish", word_furnish}, {"apply", apply},
+    {"merge", word_merge},   {"carry", word_carry}, {"export", word_export},
 };
 
 static int make_layer(const struct layer_word *word, struct err *e)

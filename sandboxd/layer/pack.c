@@ -15,6 +15,7 @@
 #include "io.h"
 #include "layer.h"
 #include "mem.h"
+#include "pack.h"
 
 struct packing {
     struct archive *archive;
@@ -24,7 +25,6 @@ struct packing {
     bool is_copy;    /* mounts are entered, and what goes away meanwhile is left out */
     bool rehearses;  /* everything is opened, and nothing written */
     struct buf path;
-    char block[256 * KiB];
 };
 
 static int pack_children(struct packing *job, int handle, unsigned depth, struct err *e);
@@ -42,7 +42,7 @@ static int reopen(const struct packing *job, int handle)
     return openat(job->descriptors, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
-static void note_holes(struct archive_entry *entry, int file, const struct stat *status)
+void pack_note_holes(struct archive_entry *entry, int file, const struct stat *status)
 {
     off_t data, hole = 0;
 
@@ -56,26 +56,27 @@ static void note_holes(struct archive_entry *entry, int file, const struct stat 
         archive_entry_sparse_add_entry(entry, status->st_size, 0);
 }
 
-static int pack_contents(struct packing *job, int file, off_t size, struct err *e)
+int pack_contents(struct archive *archive, struct archive_entry *entry, int file, struct err *e)
 {
-    off_t data = 0;
+    static char block[256 * KiB];
+    off_t data = 0, size = archive_entry_size(entry);
 
     for (off_t at = 0; at < size;) {
-        ssize_t length = MIN(size - at, (off_t)sizeof job->block);
+        ssize_t length = MIN(size - at, (off_t)sizeof block);
 
         /* The writer wants to be handed the holes too, but does not look at them. */
-        if (at >= data && archive_entry_sparse_count(job->entry) > 0 &&
+        if (at >= data && archive_entry_sparse_count(entry) > 0 &&
             (data = lseek(file, at, SEEK_DATA)) < 0)
             data = size;
         if (at < data) {
             length = MIN(length, data - at);
-            memset(job->block, 0, (size_t)length);
-        } else if ((length = pread(file, job->block, (size_t)length, at)) <= 0) {
+            memset(block, 0, (size_t)length);
+        } else if ((length = pread(file, block, (size_t)length, at)) <= 0) {
             return length < 0 ? err_sys(e, "read it")
                               : err_set(e, EIO, "it shrank while it was read");
         }
-        if (archive_write_data(job->archive, job->block, (size_t)length) < 0)
-            return write_failed(job, e);
+        if (archive_write_data(archive, block, (size_t)length) < 0)
+            return err_set(e, EIO, "write the archive: %s", archive_error_string(archive));
         at += length;
     }
     return 0;
@@ -104,12 +105,12 @@ static int pack_entry(struct packing *job, int handle, const struct stat *status
         if (!archive_entry_hardlink(entry)) {
             if ((file = reopen(job, handle)) < 0)
                 return err_sys(e, "open it");
-            note_holes(entry, file, status);
+            pack_note_holes(entry, file, status);
         }
     }
     if (archive_write_header(job->archive, entry) != ARCHIVE_OK)
         return write_failed(job, e);
-    return file < 0 ? 0 : pack_contents(job, file, status->st_size, e);
+    return file < 0 ? 0 : pack_contents(job->archive, entry, file, e);
 }
 
 /* Fails with EXDEV for a mount that is not to be entered. */

@@ -207,15 +207,21 @@ export class Installation {
     await until(() => this.leftovers().length === 0, { what, timeoutMs: 15_000 });
   }
 
-  /** Sandboxes outlive their daemon. The one that removes them takes no work and no settings. */
+  /** Sandboxes and snapshots outlive their daemon. The one that removes them has no settings. */
   async #removeSandboxes() {
-    if (entries(path.join(this.state, 'sandboxes')).length === 0) return;
+    const isEmpty = () => entries(path.join(this.state, 'sandboxes')).length === 0;
+    if (isEmpty()) return;
     fs.rmSync(this.config, { recursive: true, force: true });
     const daemon = await this.serve();
     try {
       const ids = (await this.json('ls', '--all-tenants')).map((sandbox) => sandbox.id);
       // One that was on its way out may be gone by now. What stays is reported as a leftover.
       if (ids.length > 0) await this.sandboxd(['rm', ...ids]);
+      if (isEmpty()) return;
+      for (const { id, tenant } of await this.json('snapshot', 'ls', '--all-tenants'))
+        await this.succeed(['snapshot', 'rm', '--tenant', tenant, id]);
+      // The layers that only forks used go a moment after them.
+      await this.assertNothingLeft();
     } finally {
       await daemon.stop();
     }

@@ -1,0 +1,183 @@
+/* `merge` and `carry`: copying changes from tree to tree, with all that a tar stream would lose. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/sendfile.h>
+#include <sys/xattr.h>
+
+#include "changes.h"
+#include "io.h"
+#include "layer.h"
+#include "layer_tool.h"
+#include "map.h"
+#include "snapshot_words.h"
+
+struct copying {
+    int root;
+    const char *top;  /* where in it the walk began */
+    struct map links; /* for each inode with several names, the path of its first copy */
+};
+
+static int copy_contents(int from, int to, off_t size)
+{
+    for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
+        off_t end = lseek(from, at, SEEK_HOLE);
+
+        if (end < 0 || lseek(to, at, SEEK_SET) < 0)
+            return -1;
+        while (at < end)
+            if (sendfile(to, from, &at, (size_t)(end - at)) <= 0)
+                return -1;
+    }
+    return errno == ENXIO ? ftruncate(to, size) : -1;
+}
+
+/* What the copy has may come from the image, or from its directory's default ACL. */
+static int copy_attributes(int from, int to)
+{
+    auto_strings struct strings unwanted = {0}, wanted = {0};
+
+    if (attribute_names(to, &unwanted) < 0 || attribute_names(from, &wanted) < 0)
+        return -1;
+    for (size_t i = 0; i < unwanted.count; i++)
+        if (fremovexattr(to, unwanted.items[i]) < 0)
+            return -1;
+    for (size_t i = 0; i < wanted.count; i++) {
+        auto_buf struct buf value = {0};
+
+        if (attribute_value(from, wanted.items[i], &value) < 0 ||
+            fsetxattr(to, wanted.items[i], value.data, value.size, 0) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* The owner comes first, because a change of owner clears the setuid bit and capabilities. */
+static int finish(void *context, const struct change *change, struct err *e)
+{
+    const struct stat *status = &change->status;
+    auto_fd copy = -1;
+
+    if (fchownat(change->onto, change->name, status->st_uid, status->st_gid, AT_SYMLINK_NOFOLLOW) <
+        0)
+        return err_sys(e, "set its owner");
+    if (change->file >= 0 &&
+        ((copy = openat(change->onto, change->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC)) < 0 ||
+         copy_attributes(change->file, copy) < 0))
+        return err_sys(e, "set its extended attributes");
+    if (!S_ISLNK(status->st_mode) &&
+        fchmodat(change->onto, change->name, status->st_mode & ALLPERMS, 0) < 0)
+        return err_sys(e, "set its mode");
+    if (utimensat(change->onto, change->name, (struct timespec[]){status->st_atim, status->st_mtim},
+                  AT_SYMLINK_NOFOLLOW) < 0)
+        return err_sys(e, "set its time");
+    return 0;
+}
+
+static int make_node(const struct change *change)
+{
+    mode_t type = change->status.st_mode & S_IFMT;
+
+    if (type == S_IFDIR)
+        return mkdirat(change->onto, change->name, 0700);
+    if (type == S_IFLNK) {
+        char target[PATH_MAX + 1] = "";
+
+        return readlinkat(change->from, change->name, target, PATH_MAX) < 0
+                   ? -1
+                   : symlinkat(target, change->onto, change->name);
+    }
+    if (type != S_IFREG)
+        return mknodat(change->onto, change->name, type | 0600, 0);
+
+    auto_fd copy =
+        openat(change->onto, change->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    return copy < 0 ? -1 : copy_contents(change->file, copy, change->status.st_size);
+}
+
+/* NULL unless it is a further name of something that has been copied. */
+static const char *first_copy(struct copying *job, const struct change *change)
+{
+    const struct stat *status = &change->status;
+
+    if (S_ISDIR(status->st_mode) || status->st_nlink < 2)
+        return NULL;
+
+    auto_free char *inode =
+        mem_printf("%" PRIu64 ":%" PRIu64, (uint64_t)status->st_dev, (uint64_t)status->st_ino);
+    const char *path = map_get(&job->links, inode);
+    if (!path)
+        map_put(&job->links, inode, mem_printf("%s/%s", job->top, change->path));
+    return path;
+}
+
+static int remove_old(void *context, const struct change *change, struct err *e)
+{
+    return tree_remove(change->onto, change->name) < 0 ? err_sys(e, "remove the image's") : 0;
+}
+
+static int copy_entry(void *context, const struct change *change, struct err *e)
+{
+    struct copying *job = context;
+    bool is_dir = S_ISDIR(change->status.st_mode);
+    const char *first = first_copy(job, change);
+
+    if (is_dir && change->old_type == S_IFDIR)
+        return 0;
+    if (change->old_type && remove_old(context, change, e) < 0)
+        return -1;
+    if (first) {
+        auto_free char *above = mem_copy(first, (size_t)(strrchr(first, '/') - first));
+        auto_fd dir = tree_open(job->root, above, O_PATH | O_DIRECTORY, 0);
+
+        return dir < 0 || linkat(dir, strrchr(first, '/') + 1, change->onto, change->name, 0) < 0
+                   ? err_sys(e, "link it")
+                   : 0;
+    }
+    if (make_node(change) < 0)
+        return err_sys(e, "copy it");
+    return is_dir ? 0 : finish(context, change, e);
+}
+
+int word_merge(int root, struct err *e)
+{
+    auto_fd source = open(LAYER_SOURCE, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct copying job = {.root = root, .top = ""};
+    const struct change_visitor visitor = {copy_entry, finish, remove_old, &job};
+    int result =
+        source < 0 ? err_sys(e, "open " LAYER_SOURCE) : changes_walk(source, root, &visitor, e);
+
+    map_clear(&job.links, free);
+    return result;
+}
+
+/* On either side, the directory may be a link to somewhere else in its own tree. */
+static int carry_directory(struct copying *job, int source, struct err *e)
+{
+    const struct change_visitor visitor = {copy_entry, finish, NULL, job};
+    auto_fd from = tree_open(source, job->top, O_RDONLY | O_DIRECTORY, 0);
+    struct change top = {.name = ".", .file = from};
+
+    if (from < 0)
+        return errno == ENOENT ? 0 : err_sys(e, "open it");
+
+    auto_fd onto = top.onto = tree_ensure_dir(job->root, job->top);
+    if (onto < 0 || fstat(from, &top.status) < 0)
+        return err_sys(e, "open it in the new image");
+    return changes_walk(from, onto, &visitor, e) < 0 ? -1 : finish(job, &top, e);
+}
+
+int word_carry(int root, struct err *e)
+{
+    static const char *const carried[] = {SANDBOX_WORKSPACE, "/home"};
+    auto_fd source = open(LAYER_SOURCE, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct copying job = {.root = root};
+    int result = source < 0 ? err_sys(e, "open " LAYER_SOURCE) : 0;
+
+    for (size_t i = 0; i < COUNT(carried) && result == 0; i++) {
+        job.top = carried[i];
+        if (carry_directory(&job, source, e) < 0)
+            result = err_wrap(e, "in %s", carried[i]);
+    }
+    map_clear(&job.links, free);
+    return result;
+}

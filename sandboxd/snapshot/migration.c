@@ -1,0 +1,225 @@
+/*
+ * Moving a sandbox to another image. The old disk is only read, and one write to the database puts
+ * the new one in its place. Both are holders meanwhile, so whichever the sandbox has not got in the
+ * end, or after a crash, is deleted.
+ */
+#include "catalog.h"
+#include "tenant.h"
+
+/* What a migration changes. */
+struct footing {
+    char record[ID_LENGTH + 1];
+    struct image image;
+    char *policy_image, *policy_snapshot;
+    uint64_t disk_bytes;
+};
+
+struct migration {
+    struct snapshots *snapshots;
+    struct entry *entry; /* NULL once it has been deleted */
+    char sandbox[ID_LENGTH + 1];
+    struct footing other; /* the new one until the swap, and then the old */
+    bool was_awake, awaits_stop;
+    struct registry_watch watch;
+    struct timer beginning;
+    struct making copy, carry;
+    struct db_wait saving;
+    void (*done)(void *owner, struct entry *entry, const struct err *failure);
+    void *owner;
+};
+
+static void leave_and_free(struct sandbox_user *user)
+{
+    sandbox_leave(user);
+    free(user);
+}
+
+static void free_when_lost(struct sandbox_user *user, const struct err *why)
+{
+    free(user);
+}
+
+static void wake(struct sandbox *sandbox)
+{
+    struct sandbox_user *user = mem_new(struct sandbox_user);
+
+    *user = (struct sandbox_user){.ready = leave_and_free, .lost = free_when_lost};
+    sandbox_enter(sandbox, user);
+}
+
+static void conclude(struct migration *migration, const struct err *failure)
+{
+    struct entry *entry = migration->entry;
+    struct err e = failure ? *failure : (struct err){0};
+
+    if (!entry || sandbox_is_doomed(entry->sandbox)) {
+        err_set(&e, SANDBOX_ASKED_TO_STOP, "the sandbox was deleted while it was being migrated");
+    } else if (failure) {
+        e.code = e.code == ECHILD ? EBUSY : e.code;
+        err_wrap(&e, "cannot migrate the sandbox, which keeps its files and its image");
+    }
+    if (entry)
+        sandbox_keep_stopped(entry->sandbox, false);
+    if (entry && migration->was_awake)
+        wake(entry->sandbox);
+    migration->done(migration->owner, entry, e.code ? &e : NULL);
+
+    map_remove(&migration->snapshots->migrations, migration->sandbox);
+    registry_unwatch(migration->snapshots->registry, &migration->watch);
+    making_end(&migration->carry);
+    making_end(&migration->copy);
+    image_free(&migration->other.image);
+    free(migration->other.policy_image);
+    free(migration->other.policy_snapshot);
+    free(migration);
+}
+
+static void swap(struct sandbox *sandbox, struct footing *other)
+{
+    struct footing own = {.image = sandbox->image,
+                          .policy_image = sandbox->policy->image,
+                          .policy_snapshot = sandbox->policy->snapshot,
+                          .disk_bytes = sandbox->facts.disk_bytes};
+
+    memcpy(own.record, sandbox->record, sizeof own.record);
+    sandbox->image = (struct image){0};
+    sandbox_replace_disk(sandbox, other->record, &other->image);
+    sandbox->policy->image = other->policy_image;
+    sandbox->policy->snapshot = other->policy_snapshot;
+    sandbox->facts.disk_bytes = other->disk_bytes;
+    *other = own;
+}
+
+static bool is_wanted(const struct migration *migration)
+{
+    return migration->entry && !sandbox_is_doomed(migration->entry->sandbox);
+}
+
+static void on_saved(struct db_wait *wait, const cJSON *rows, const struct err *failure)
+{
+    struct migration *migration = CONTAINER_OF(wait, struct migration, saving);
+    struct holders *holders = &migration->snapshots->holders;
+
+    if (failure && is_wanted(migration)) {
+        /* A failed write may still have reached the disk, so the next daemon is to decide. */
+        holders_pin(holders, migration->carry.id);
+        swap(migration->entry->sandbox, &migration->other);
+        registry_save(migration->entry, NULL);
+        holders_unpin(holders, migration->entry->sandbox->record);
+    } else {
+        holders_unpin(holders, migration->other.record);
+    }
+    conclude(migration, failure);
+}
+
+static void on_carried(struct making *making, const struct err *failure)
+{
+    struct migration *migration = CONTAINER_OF(making, struct migration, carry);
+
+    if (failure || !is_wanted(migration)) {
+        conclude(migration, failure);
+        return;
+    }
+    memcpy(migration->other.record, making->id, sizeof making->id);
+    migration->other.disk_bytes = making->bytes;
+    holders_adopt(&migration->snapshots->holders, migration->entry);
+    swap(migration->entry->sandbox, &migration->other);
+    migration->saving.done = on_saved;
+    registry_save(migration->entry, &migration->saving);
+}
+
+static void on_copied(struct making *making, const struct err *failure)
+{
+    struct migration *migration = CONTAINER_OF(making, struct migration, copy);
+
+    if (failure || !is_wanted(migration)) {
+        conclude(migration, failure);
+        return;
+    }
+
+    struct launcher_request *request =
+        making_tool("carry", &migration->other.image, making->id,
+                    migration->entry->sandbox->policy->resources.disk);
+    request->stays_disk = true;
+    migration->carry.done = on_carried;
+    making_start(&migration->carry, &migration->snapshots->holders,
+                 &(struct making_order){.tenant = migration->entry->tenant, .request = request});
+}
+
+static void on_stopped(struct timer *timer)
+{
+    struct migration *migration = CONTAINER_OF(timer, struct migration, beginning);
+
+    if (!is_wanted(migration)) {
+        conclude(migration, NULL);
+        return;
+    }
+
+    const struct sandbox *sandbox = migration->entry->sandbox;
+    migration->copy.done = on_copied;
+    making_start(&migration->copy, &migration->snapshots->holders,
+                 &(struct making_order){.tenant = migration->entry->tenant,
+                                        .bytes = sandbox_disk_used(sandbox),
+                                        .request = making_copy(sandbox)});
+}
+
+static void on_changed(struct registry_watch *watch, struct entry *entry)
+{
+    struct migration *migration = CONTAINER_OF(watch, struct migration, watch);
+    enum sandbox_state state = entry->sandbox->state;
+
+    if (entry != migration->entry || (state != SANDBOX_STOPPED && state != SANDBOX_DELETED))
+        return;
+    if (state == SANDBOX_DELETED)
+        migration->entry = NULL;
+    if (migration->awaits_stop)
+        timer_start(&migration->beginning, 0, on_stopped);
+    migration->awaits_stop = false;
+}
+
+/* For a while there is a copy of the disk, and a new one with what is carried from all layers. */
+static uint64_t room_needed(const struct holders *holders, const struct sandbox *sandbox)
+{
+    const struct image *image = &sandbox->image;
+    uint64_t bytes = 2 * sandbox_disk_used(sandbox);
+
+    for (size_t i = 1; i <= image->snapshot_layers; i++)
+        bytes += holder_bytes(holders, image->layers.items[image->layers.count - i]);
+    return bytes;
+}
+
+int migration_begin(struct entry *entry, const char *image, bool is_unbound,
+                    void (*done)(void *owner, struct entry *entry, const struct err *failure),
+                    void *owner, struct err *e)
+{
+    struct registry *registry = entry->registry;
+    struct snapshots *snapshots = registry->snapshots;
+    struct sandbox *sandbox = entry->sandbox;
+    struct image target;
+
+    if (map_get(&snapshots->migrations, sandbox->id))
+        return err_set(e, EBUSY, "the sandbox is already being migrated; wait for that to end");
+    if (making_check_source(sandbox, e) < 0 ||
+        tenants_admit_bytes(registry->tenants, is_unbound ? NULL : entry->tenant,
+                            room_needed(&snapshots->holders, sandbox), e) < 0 ||
+        image_load(registry->images, entry->tenant, image, &target, e) < 0)
+        return -1;
+
+    struct migration *migration = mem_new(struct migration);
+    *migration =
+        (struct migration){.snapshots = snapshots,
+                           .entry = entry,
+                           .other = {.image = target, .policy_image = mem_strdup(image)},
+                           .was_awake = sandbox_is_live(sandbox) && !sandbox_is_ending(sandbox),
+                           .awaits_stop = true,
+                           .watch.changed = on_changed,
+                           .done = done,
+                           .owner = owner};
+    memcpy(migration->sandbox, sandbox->id, sizeof sandbox->id);
+    map_put(&snapshots->migrations, sandbox->id, migration);
+    registry_watch(registry, &migration->watch);
+    sandbox_keep_stopped(sandbox, true);
+    sandbox_stop(sandbox, "to move it to another image");
+    on_changed(&migration->watch, entry);
+    return 0;
+}

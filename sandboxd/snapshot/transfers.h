@@ -1,0 +1,23 @@
+/*
+ * What exports and imports share. An archive opens with one member of a fixed name and size, so the
+ * control plane can read and write that without knowing tar. All that follows is the layer tool's.
+ */
+#pragma once
+
+#include "catalog.h"
+
+#define PREAMBLE_SIZE 4096
+
+void preamble_write(const struct image *image, char preamble[PREAMBLE_SIZE]);
+/*
+ * Loads the image that the archive was made on, or fails if this host's differs. `name` is NULL for
+ * the one that it had there.
+ */
+int preamble_find_image(struct span preamble, int images, const char *tenant, const char *name,
+                        struct image *image, struct err *e);
+
+/* Each has a scratch sandbox for as long as its caller likes, so a tenant may have only a few. */
+int transfer_admit(struct snapshots *snapshots, const char *tenant, struct err *e);
+void transfer_leave(struct snapshots *snapshots, const char *tenant);
+/* A pipe to or from the layer tool. Only the end `ours` is non-blocking. */
+int transfer_pipe(int ends[2], int ours, struct err *e);
