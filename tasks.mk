@@ -61,6 +61,7 @@ bench:
 	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(IMAGE_TAR) $(NODE_MODULES) >&2
 	@$(TEST_ENV) node tests/bench/start.mjs $(IMAGE_TAR)
 	@$(TEST_ENV) node tests/bench/history.mjs
+	@$(TEST_ENV) node tests/bench/fork.mjs
 
 lint:
 	@$(INSTALL_PACKAGES) build lint

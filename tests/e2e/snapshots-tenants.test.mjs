@@ -1,0 +1,68 @@
+// Whose a snapshot is, and sessions that begin from one.
+import assert from 'node:assert/strict';
+import test from 'node:test';
+import { Api, shOk, startApi } from '../lib/index.mjs';
+import { assertFailed } from '../lib/scenario.mjs';
+import { startServing } from '../lib/serving.mjs';
+import { fork, take } from '../lib/snapshots.mjs';
+import { keyFor } from '../lib/tenants.mjs';
+
+async function startTenants(t, tenants) {
+  const started = await startApi(t, { settings: { tenants } });
+  for (const name of Object.keys(tenants))
+    started[name] = started.api.with({ key: await keyFor(started.api, name) });
+  return started;
+}
+
+test("another tenant's snapshot looks absent", async (t) => {
+  const { installation, api, acme, rival } = await startTenants(t, { acme: {}, rival: {} });
+  const source = await acme.create();
+  await shOk(acme, source, 'echo acme > file');
+  const snapshot = await take(acme, source, 'base');
+
+  for (const word of ['base', snapshot.id, 'absent']) {
+    const message = new RegExp(`^there is no snapshot "${word}"; [^"]*$`);
+    await rival.refuses(404, message, 'GET', `/v1/snapshots/${word}`);
+    await rival.refuses(404, message, 'GET', `/v1/snapshots/${word}/archive`);
+    await rival.refuses(404, message, 'DELETE', `/v1/snapshots/${word}`);
+    await rival.refuses(404, message, 'POST', '/v1/sandboxes', { snapshot: word });
+  }
+  for (const action of ['snapshots', 'fork', 'migrate'])
+    await rival.refuses(404, /no sandbox/, 'POST', `${source.route}/${action}`);
+  assert.deepEqual((await rival.call('GET', '/v1/snapshots?all_tenants')).snapshots, []);
+
+  await take(rival, await rival.create(), 'base');
+  assert.equal(await shOk(rival, await rival.create({ snapshot: 'base' }), 'ls'), '');
+  assert.equal(await shOk(acme, await acme.create({ snapshot: 'base' }), 'cat file'), 'acme\n');
+
+  // What root makes of a tenant's sandbox is that tenant's.
+  assert.equal((await fork(api, source))[0].tenant, 'acme');
+  await take(api, source);
+  assert.deepEqual(await installation.json('snapshot', 'ls'), []);
+  assert.deepEqual(
+    (await installation.json('snapshot', 'ls', '-A')).map(({ tenant }) => tenant),
+    ['acme', 'rival', 'acme'],
+  );
+});
+
+test("sessions begin from the snapshot that their policy names, as it is by then", async (t) => {
+  const { api: standIn, installation } = await startServing(t, { policy: { snapshot: 'prepared' } });
+  const api = Api.local(installation);
+  const source = await api.create({ image: 'debian' });
+  const prepare = async (text) => {
+    await shOk(api, source, `echo ${text} > file`);
+    await take(api, source, 'prepared');
+  };
+
+  await prepare('first');
+  const [one, two] = [standIn.createSession(), standIn.createSession()];
+  assert.equal((await one.bash('echo own >> file; cat file')).text, 'first\nown');
+  assert.equal((await two.bash('cat file')).text, 'first');
+
+  await api.call('DELETE', '/v1/snapshots/prepared');
+  const late = standIn.createSession();
+  assertFailed(await late.bash('cat file'), /no snapshot "prepared"/);
+  await prepare('second');
+  assert.equal((await late.bash('cat file')).text, 'second');
+  assert.equal((await two.bash('cat file')).text, 'first');
+});
