@@ -187,25 +187,39 @@ static int packing_finish(struct packing *job, int result, struct err *e)
     return result;
 }
 
-static struct packing *packing_new(int output, struct err *e)
+/*
+ * pax keeps holes and exact times. BINARY keeps names as they are, and keeps iconv from loading
+ * code out of the new root, but makes GNU tar warn of every entry. Copies are for any reader.
+ */
+static bool set_format(const struct packing *job)
+{
+    if (job->is_copy)
+        return archive_write_set_format_gnutar(job->archive) == ARCHIVE_OK;
+    return archive_write_set_format_pax(job->archive) == ARCHIVE_OK &&
+           archive_write_set_options(job->archive, "hdrcharset=BINARY") == ARCHIVE_OK;
+}
+
+static int packing_open(struct packing *job, int output, struct err *e)
+{
+    job->descriptors = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (job->descriptors < 0)
+        return err_sys(e, "open /proc/self/fd");
+    if (!set_format(job) || archive_write_open_fd(job->archive, output) != ARCHIVE_OK)
+        return write_failed(job, e);
+    archive_entry_linkresolver_set_strategy(job->links, archive_format(job->archive));
+    return 0;
+}
+
+static struct packing *packing_new(int output, bool is_copy, struct err *e)
 {
     struct packing *job = mem_new(struct packing);
 
     job->archive = archive_write_new();
     job->links = archive_entry_linkresolver_new();
     job->entry = archive_entry_new();
-    job->descriptors = open("/proc/self/fd", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (job->descriptors < 0)
-        (void)err_sys(e, "open /proc/self/fd");
-    /* BINARY keeps names as they are, and keeps iconv from loading code out of the new root. */
-    else if (archive_write_set_format_pax(job->archive) != ARCHIVE_OK ||
-             archive_write_set_options(job->archive, "hdrcharset=BINARY") != ARCHIVE_OK ||
-             archive_write_open_fd(job->archive, output) != ARCHIVE_OK)
-        write_failed(job, e);
-    else {
-        archive_entry_linkresolver_set_strategy(job->links, archive_format(job->archive));
+    job->is_copy = is_copy;
+    if (packing_open(job, output, e) == 0)
         return job;
-    }
     packing_finish(job, -1, e);
     return NULL;
 }
@@ -224,7 +238,7 @@ static int pack_root(struct packing *job, const char *directory, struct err *e)
 
 int layer_pack(const char *directory, int output, struct err *e)
 {
-    struct packing *job = packing_new(output, e);
+    struct packing *job = packing_new(output, false, e);
 
     return job ? packing_finish(job, pack_root(job, directory, e), e) : -1;
 }
@@ -249,11 +263,11 @@ int layer_pack_as(const char *path, const char *name, bool follow, int output, s
     if (!S_ISDIR(status.st_mode) && strcmp(name, ".") == 0)
         return err_set(e, ENOTDIR, "\"%.200s\" is not a directory, so it needs a name", path);
 
-    struct packing *job = packing_new(output, e);
+    struct packing *job = packing_new(output, true, e);
     if (!job)
         return -1;
     buf_add_text(&job->path, name);
-    job->is_copy = job->rehearses = true;
+    job->rehearses = true;
 
     int result = pack_top(job, handle, &status, e);
     job->rehearses = false;

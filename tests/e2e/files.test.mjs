@@ -1,6 +1,6 @@
 // The routes about files.
 import assert from 'node:assert/strict';
-import { execFileSync } from 'node:child_process';
+import { execFileSync, spawnSync } from 'node:child_process';
 import { test } from 'node:test';
 import zlib from 'node:zlib';
 import { Files, tar } from '../lib/files.mjs';
@@ -177,12 +177,13 @@ test('files', async (t) => {
 
   await t.test('a tree goes out and comes back the same', async () => {
     await run(String.raw`mkdir -p src/empty src/ro; cd src; echo a > é; ln é hard; ln -s /none link; mkfifo pipe
-      echo r > ro/f; echo x > $'\xff'; ln -s é é2; truncate -s 1G sparse; echo end >> sparse; seq 99999 > $(printf %0200d 1)
+      echo r > ro/f; echo x > $'\xff'; ln -s é é2; truncate -s 9M sparse hollow; echo end >> sparse; seq 99999 > $(printf %0200d 1)
       chmod 751 é; chmod 555 ro; find . -exec touch -h -d @1000000000 {} +`);
     const { bytes } = await files.expect(200, 'GET /archive', { path: 'src' });
-    assert(bytes.length < 1 << 20);
+    const listed = spawnSync('tar', ['-t'], { input: bytes });
+    assert.deepEqual([listed.status, listed.stderr.toString()], [0, '']);
     await files.expect(204, 'PUT /archive', { path: 'copy/here' }, { body: zlib.gzipSync(bytes) });
-    const show = "find src -printf '%p %y %m %n %l %T@ %u\\n' | sort; cat src/é src/0*; tail -c 4 src/sparse; stat -c %s src/sparse";
+    const show = "find src -printf '%p %y %m %n %l %T@ %u\\n' | sort; cksum src/{é,0*,sparse,hollow}";
     assert.equal(await run(`cd copy/here; ${show}`), await run(show));
     assert(+(await run('du -sk copy | cut -f1')) < 2048);
 
@@ -193,6 +194,18 @@ test('files', async (t) => {
     ]) {
       const input = (await files.expect(200, 'GET /archive', query)).bytes;
       assert.equal(execFileSync('tar', ['-t'], { input }).toString(), first);
+    }
+  });
+
+  await t.test('the formats of GNU tar are understood, with their long names and holes', async () => {
+    await run(String.raw`mkdir gnu; cd gnu; truncate -s 1T sparse; echo end >> sparse; echo é > é$(printf %0200d 1); ln -s é* link`);
+    for (const format of ['pax', 'gnu']) {
+      await run(`tar -cSf ${format}.tar --format=${format} -C gnu .`);
+      const input = (await files.expect(200, 'GET', { path: `${format}.tar` })).bytes;
+      const body = execFileSync('zstd', { input });
+      await files.expect(204, 'PUT /archive', { path: `from-${format}` }, { body });
+      assert.equal(await run(`cd from-${format}; cat link é0*; tail -c 4 sparse`), 'é\né\nend\n');
+      assert.equal((await files.stat(`from-${format}/sparse`)).size, 2 ** 40 + 4);
     }
   });
 

@@ -123,6 +123,13 @@ static int make_directory(struct extraction *job, const struct member *member, i
     return 0;
 }
 
+/* Most archives spell a sparse file out, which might not fit on the disk. */
+static bool is_hole(struct span piece)
+{
+    return piece.size == 0 ||
+           (piece.data[0] == 0 && memcmp(piece.data, piece.data + 1, piece.size - 1) == 0);
+}
+
 static int draft_file(struct extraction *job, const struct member *member, int parent,
                       const char *draft, struct err *e)
 {
@@ -134,6 +141,8 @@ static int draft_file(struct extraction *job, const struct member *member, int p
     if (file < 0)
         return err_sys(e, "create it");
     while ((more = parser_piece(&job->parser, &piece, &offset, e)) > 0) {
+        if (is_hole(piece))
+            continue;
         if ((offset != end && lseek(file, (off_t)offset, SEEK_SET) < 0) ||
             io_write_all(file, piece.data, piece.size) < 0)
             return err_sys(e, "write it");

@@ -53,6 +53,9 @@ static int confine(int output, struct err *e)
         ALLOW(mremap),
         ALLOW(munmap),
         ALLOW(exit_group),
+        /* pthread_once() must be told that it has woken the threads, of which there are none. */
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_futex, 0, 1),
+        RETURN(SECCOMP_RET_ERRNO | 0),
         RETURN(SECCOMP_RET_ERRNO | EPERM),
     };
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
