@@ -38,7 +38,7 @@ void log_use_json(bool json)
 /* How many bytes at the start of `text` announce a secret. */
 static size_t secret_prefix(const char *text)
 {
-    static const char *const prefixes[] = {"sk-ant-", "whsec_"};
+    static const char *const prefixes[] = {"sk-ant-", "whsec_", "e2b_"};
 
     for (size_t i = 0; i < COUNT(prefixes); i++)
         if (strncasecmp(text, prefixes[i], strlen(prefixes[i])) == 0)

@@ -81,6 +81,7 @@ enum launcher_handle {
     HANDLE_SOCKET,  /* O_PATH of the socket that it listens on */
     HANDLE_CPU,     /* the cgroup file that counts CPU time */
     HANDLE_MEMORY,  /* the cgroup file that gives the bytes in use */
+    HANDLE_CACHE,   /* the cgroup file that gives the bytes yet to be written out */
     HANDLE_PIDS,    /* the cgroup file that gives the number of threads */
     HANDLE_FREEZER, /* the cgroup file that pauses it, open for writing */
     HANDLE_DISK,    /* O_PATH of the disk file, for its size */

@@ -73,6 +73,11 @@ int registry_open(struct registry *registry, struct db *db, int launcher, int im
  */
 void registry_set_slots(struct registry *registry, uint32_t count);
 
+/* Whether it is a session's, and idle. */
+bool slot_can_give_way(const struct sandbox *sandbox);
+/* Stops one of those, of any tenant's if that is NULL. False if there is none. */
+bool slots_stop_one_idle(struct registry *registry, const char *tenant);
+
 /* How many slots the sandboxes that belong to no session take. */
 uint32_t registry_slots_outside_sessions(const struct registry *registry);
 

@@ -184,6 +184,8 @@ uint64_t sandbox_running_ms(const struct sandbox *sandbox);
 /* What it uses now, in bytes: memory with its page cache, and the host's disk. */
 uint64_t sandbox_memory_used(const struct sandbox *sandbox);
 uint64_t sandbox_disk_used(const struct sandbox *sandbox);
+/* What it has written that is still in memory, as far as its disk can grow by that. */
+uint64_t sandbox_disk_unwritten(const struct sandbox *sandbox);
 /* Its processes and threads, the runner's included. */
 uint64_t sandbox_pids_used(const struct sandbox *sandbox);
 /* Fails with SANDBOX_BUDGET_SPENT. */

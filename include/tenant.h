@@ -4,12 +4,23 @@
 #include "registry.h"
 #include "settings.h"
 
+#define USAGE_MAX_PAGE 10000
+
 struct tenants;
 
 /* The settings must outlive their use here. It sets the registry's `tenants`. */
 struct tenants *tenants_open(struct registry *registry, const struct settings *settings,
                              struct err *e);
 void tenants_reconfigure(struct tenants *tenants, const struct settings *settings);
+/* For the registry, with every change to a sandbox or its use, before that is saved. */
+void tenants_note_sandbox(struct tenants *tenants, const struct entry *entry);
+/* When snapshots_bytes() may have changed. */
+void tenants_note_snapshots(struct tenants *tenants, const char *tenant);
+
+/* An array, by name, of the listed ones and those that still own something; or of `only` alone. */
+cJSON *tenants_describe(struct tenants *tenants, const char *only);
+/* Begins to delete a tenant's sandboxes and snapshots. Says how many have yet to go. */
+size_t tenants_delete_data(struct tenants *tenants, const char *tenant);
 
 /*
  * These three answer through `wait`, once the change is safe from a power cut, with the keys
@@ -23,14 +34,47 @@ void tenants_list_keys(struct tenants *tenants, const char *tenant, struct db_wa
 void tenants_remove_keys(struct tenants *tenants, const char *tenant, const char *id,
                          struct db_wait *wait);
 
-/* The listed tenant whose key this is, or NULL. */
-const char *tenants_find_key(const struct tenants *tenants, const char *key);
-/* Around each request with a key. The first fails with TENANT_FULL if there are too many. */
-int tenants_begin_request(struct tenants *tenants, const char *tenant, struct err *e);
-void tenants_end_request(struct tenants *tenants, const char *tenant);
+/* A request that came with a key. Embed it, and start it as {0} but for the callback. */
+struct tenant_request {
+    /* Its key works no more. It still has to be ended, but not from inside this call. */
+    void (*revoked)(struct tenant_request *request);
 
-/* These fail with TENANT_FULL or HOST_FULL, and name the limit. */
+    /* The rest is the module's own. */
+    struct account *account;
+    const struct key *key;
+    LIST_ENTRY(tenant_request) link;
+};
+
+/* NULL unless it is the key of a tenant that is listed. Keep no pointer to it. */
+const struct key *tenants_find_key(const struct tenants *tenants, const char *text);
+const char *key_tenant(const struct key *key);
+/* Fails with TENANT_FULL if there are too many, at once or in a second. */
+int tenants_begin_request(struct tenants *tenants, const struct key *key,
+                          struct tenant_request *request, struct err *e);
+/* Does nothing to one that has not begun. */
+void tenants_end_request(struct tenant_request *request);
+
+/* These two fail with TENANT_FULL or HOST_FULL, and name the limit. */
 /* Before a stopped or paused sandbox wakes, and so before a new one gets its disk. */
 int tenants_admit(struct tenants *tenants, const struct entry *entry, struct err *e);
 /* Before that much is added to a tenant's snapshots. NULL asks about the host's disk alone. */
 int tenants_admit_bytes(struct tenants *tenants, const char *tenant, uint64_t bytes, struct err *e);
+/* How many sessions with that policy fit in its ceilings, beside its other sandboxes. */
+uint32_t tenants_session_room(const struct tenants *tenants, const char *tenant,
+                              const struct policy *policy);
+
+struct usage_query {
+    const char *tenant; /* NULL for all */
+    bool is_unbound;    /* root asks, so there is no limit on how often */
+    uint64_t since_ms, until_ms;
+    uint64_t after, limit; /* a page of sandboxes, by `created_us` */
+};
+
+/*
+ * Brings the records up to date, and moves `until_ms` back to now if it is later. Each row has
+ * {tenant, cpu_ms, running_ms, memory_mib_ms, disk_mib_ms, egress_bytes}. On the first page, those
+ * of tenants come first, and add {snapshot_mib_ms}; those of sandboxes add {sandbox, name,
+ * created_us}. Fails with TENANT_FULL if the tenant asks too often.
+ */
+int tenants_read_usage(struct tenants *tenants, struct usage_query *query, struct db_wait *wait,
+                       struct err *e);

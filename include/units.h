@@ -9,6 +9,8 @@
 int size_parse(const char *text, uint64_t *bytes, struct err *e);
 int duration_parse(const char *text, uint64_t *milliseconds, struct err *e);
 int cpu_parse(const char *text, uint32_t *millicores, struct err *e);
+/* RFC 3339, or the start of it down to "2026-01", in UTC unless it says; or a duration ago. */
+int time_parse(const char *text, uint64_t *wall_ms, struct err *e);
 
 /* Returned by value, so that `size_format(n).text` can stand in an argument list. */
 struct unit_text {

@@ -4,6 +4,7 @@
 
 #include "lease.h"
 #include "session.h"
+#include "tenant.h"
 
 #define HOUSEKEEPING_MS (24 * 3600 * 1000ULL)
 /* Sessions that wait with their sandboxes stopped take no slot, but each has a stream open. */
@@ -12,22 +13,43 @@
 #define TOLERATED_START_FAILURES 3
 #define RECUPERATION_MS 15000
 
-int64_t agents_free_slots(const struct agents *agents)
+static bool is_for(const struct queue *queue, const char *tenant)
+{
+    return !tenant || strcmp(queue->tenant, tenant) == 0;
+}
+
+/* With no tenant, by all. */
+static int64_t slots_taken(const struct agents *agents, const char *tenant)
 {
     const struct session *session;
     const struct queue *queue;
     const struct lease *lease;
-    int64_t taken = 0, others = registry_slots_outside_sessions(agents->registry);
+    int64_t taken = 0;
 
     TAILQ_FOREACH (session, &agents->sessions, link)
-        taken += session_needs_slot(session);
-    taken = MAX(taken, (int64_t)agents->sessions_by_id.count - MAX_WAITING_SESSIONS);
+        taken += is_for(session->queue, tenant) && session_needs_slot(session);
+    if (!tenant)
+        taken = MAX(taken, (int64_t)agents->sessions_by_id.count - MAX_WAITING_SESSIONS);
     TAILQ_FOREACH (queue, &agents->queues, link) {
+        if (!is_for(queue, tenant))
+            continue;
         taken += api_is_busy(&queue->polling);
         TAILQ_FOREACH (lease, &queue->leases, link)
             taken += lease->session_id && !lease->session && lease->state != LEASE_STOPPING;
     }
-    return agents->settings->max_sandboxes - taken - others;
+    return taken;
+}
+
+int64_t agents_free_slots(const struct queue *queue)
+{
+    const struct agents *agents = queue->agents;
+    int64_t on_host = agents->settings->max_sandboxes - slots_taken(agents, NULL) -
+                      registry_slots_outside_sessions(agents->registry);
+    int64_t in_ceilings =
+        tenants_session_room(agents->registry->tenants, queue->tenant, queue->policy) -
+        slots_taken(agents, queue->tenant);
+
+    return MIN(on_host, in_ceilings);
 }
 
 static void on_recuperated(struct timer *timer)
@@ -78,7 +100,7 @@ static void retire_released_sandboxes(struct agents *agents)
 static void poll_queues(struct timer *timer)
 {
     struct agents *agents = CONTAINER_OF(timer, struct agents, reconsidering);
-    int64_t free_slots = agents_take_work(agents) ? agents_free_slots(agents) : 0;
+    bool takes_work = agents_take_work(agents);
 
     if (agents->draining)
         retire_released_sandboxes(agents);
@@ -86,11 +108,10 @@ static void poll_queues(struct timer *timer)
         next = TAILQ_NEXT(queue, link);
         if (!queue_can_poll(queue))
             continue;
-        if (free_slots <= 0) {
+        if (!takes_work || agents_free_slots(queue) <= 0) {
             queue_watch_depth(queue);
             continue;
         }
-        free_slots--;
         queue_poll(queue);
         TAILQ_REMOVE(&agents->queues, queue, link);
         TAILQ_INSERT_TAIL(&agents->queues, queue, link);

@@ -210,9 +210,11 @@ void queue_configure(struct agents *agents, const struct environment *environmen
     if (!queue)
         queue = queue_new(agents, environment);
     free(queue->account.key);
+    free(queue->tenant);
     free(queue->policy_name);
     policy_free(queue->policy);
     queue->account.key = mem_strdup(environment->key);
+    queue->tenant = mem_strdup(environment->tenant);
     queue->policy_name = mem_strdup(environment->policy);
     queue->policy = policy_copy(settings_policy(agents->settings, environment->policy));
     queue->retired = false;

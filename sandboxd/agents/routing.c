@@ -25,15 +25,20 @@ static bool has_metadata(const cJSON *metadata, const struct strings *wanted)
 }
 
 /* Percentages lie side by side, so two routes of 10% each take a tenth of the sessions each. */
-const char *routing_choose(const struct settings *settings, const char *session,
+const char *routing_choose(const struct settings *settings, const char *tenant, const char *session,
                            const cJSON *metadata)
 {
+    const struct tenant_settings *owner = settings_tenant(settings, tenant, NULL);
     uint32_t covered = 0;
 
+    /* Its environment has left the settings with it. */
+    if (!owner)
+        return NULL;
     for (size_t i = 0; i < settings->route_count; i++) {
         const struct policy_route *route = &settings->routes[i];
 
-        if (!has_metadata(metadata, &route->metadata))
+        if (!has_metadata(metadata, &route->metadata) ||
+            (owner->is_listed && !tenant_may_choose(owner, route->policy)))
             continue;
         covered += route->hundredths;
         if (position_of(session) < covered)

@@ -46,7 +46,7 @@ static void on_listed(struct api_call *call, const struct api_reply *reply)
         /* The slot that an open poll has set aside will do; on a host of one, it is the only one.
          */
         if (is_old(work) && !queue->retired && agents_take_work(queue->agents) &&
-            agents_free_slots(queue->agents) + api_is_busy(&queue->polling) > 0)
+            agents_free_slots(queue) + api_is_busy(&queue->polling) > 0)
             lease_adopt(queue, work);
         else
             queue->sweep.look_again = true;

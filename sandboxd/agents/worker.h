@@ -9,6 +9,7 @@
 #include "skills/skill_cache.h"
 
 struct lease;
+struct queue;
 struct session;
 
 struct agents {
@@ -34,15 +35,18 @@ void agents_reconsider(struct agents *agents);
 void agents_note_start_failure(struct agents *agents);
 /* False while it drains, or cannot start sandboxes. */
 bool agents_take_work(struct agents *agents);
-/* Below zero when sessions have woken, or the limit has been lowered. */
-int64_t agents_free_slots(const struct agents *agents);
+/*
+ * How many more sessions fit on the host, and in the ceilings of the queue's tenant. Below zero
+ * when sessions have woken, or a limit has been lowered.
+ */
+int64_t agents_free_slots(const struct queue *queue);
 
 struct queue {
     struct agents *agents;
     struct api_account account;
     struct api_scope scope;
     char *path;
-    char *policy_name;
+    char *tenant, *policy_name;
     struct policy *policy; /* a copy, for the sessions that outlast their environment's settings */
     bool retired;          /* it has left the settings, and is polled no more */
     TAILQ_HEAD(, lease) leases;

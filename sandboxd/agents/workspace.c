@@ -16,7 +16,7 @@ static const struct policy *choose_policy(const struct workspace *workspace, con
     const struct session *session = workspace->session;
     const struct settings *settings = session->agents->settings;
 
-    *name = routing_choose(settings, session->id, workspace->metadata);
+    *name = routing_choose(settings, session->queue->tenant, session->id, workspace->metadata);
     if (*name)
         return settings_policy(settings, *name);
     *name = session->queue->policy_name;
@@ -52,7 +52,7 @@ int workspace_enter(struct workspace *workspace, struct sandbox_user *user, stru
 
     if (!entry) {
         struct entry_spec spec = {
-            .tenant = DEFAULT_TENANT, .name = session->id, .is_session = true};
+            .tenant = session->queue->tenant, .name = session->id, .is_session = true};
 
         spec.policy = choose_policy(workspace, &spec.policy_name);
         entry = registry_create(session->agents->registry, &spec, e);

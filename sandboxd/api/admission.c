@@ -59,16 +59,26 @@ static int identify_root(struct exchange *exchange, struct err *e)
     return 0;
 }
 
-static int identify_tenant(struct exchange *exchange, const char *tenant, struct err *e)
+/* A stream or a terminal must not outlast the key that opened it. */
+static void cut_off(struct tenant_request *keyed)
 {
-    const char *named = exchange_header(exchange, TENANT_HEADER);
+    struct exchange_state *state = CONTAINER_OF(keyed, struct exchange_state, keyed);
+
+    if (state->connection)
+        shutdown(socket_of(state->connection), SHUT_RDWR);
+}
+
+static int identify_tenant(struct exchange *exchange, const struct key *key, struct err *e)
+{
+    const char *named = exchange_header(exchange, TENANT_HEADER), *tenant = key_tenant(key);
 
     if (named && strcmp(named, tenant) != 0)
         return err_set(e, EPERM, "the key is for tenant \"%s\"; only root may name another",
                        tenant);
-    if (tenants_begin_request(exchange->services->tenants, tenant, e) < 0)
+    exchange->state->keyed.revoked = cut_off;
+    if (tenants_begin_request(exchange->services->tenants, key, &exchange->state->keyed, e) < 0)
         return -1;
-    exchange->state->counted = exchange->names_tenant = true;
+    exchange->names_tenant = true;
     snprintf(exchange->tenant, sizeof exchange->tenant, "%s", tenant);
     exchange_trust(exchange);
     return 0;
@@ -77,12 +87,13 @@ static int identify_tenant(struct exchange *exchange, const char *tenant, struct
 /* Root too is held to a key if it brings one. */
 static int identify(struct exchange *exchange)
 {
-    const char *given = exchange_header(exchange, MHD_HTTP_HEADER_AUTHORIZATION), *tenant = NULL;
+    const char *given = exchange_header(exchange, MHD_HTTP_HEADER_AUTHORIZATION);
+    const struct key *key = NULL;
     struct err e = {0};
 
     if (given && strncasecmp(given, BEARER, strlen(BEARER)) == 0)
-        tenant = tenants_find_key(exchange->services->tenants, given + strlen(BEARER));
-    if (!tenant && (given || exchange->listener != LISTENER_LOCAL)) {
+        key = tenants_find_key(exchange->services->tenants, given + strlen(BEARER));
+    if (!key && (given || exchange->listener != LISTENER_LOCAL)) {
         exchange_add_header(exchange, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
         exchange_fail(
             exchange, MHD_HTTP_UNAUTHORIZED, "unauthorized",
@@ -91,7 +102,7 @@ static int identify(struct exchange *exchange)
             given ? "wrong" : "missing");
         return -1;
     }
-    if ((tenant ? identify_tenant(exchange, tenant, &e) : identify_root(exchange, &e)) == 0)
+    if ((key ? identify_tenant(exchange, key, &e) : identify_root(exchange, &e)) == 0)
         return 0;
     exchange_fail_with(exchange, &e);
     return -1;

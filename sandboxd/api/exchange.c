@@ -10,8 +10,7 @@ static void release(struct exchange_state *state)
 
     if (state->hooks && state->hooks->released)
         state->hooks->released(state->owner);
-    if (state->counted)
-        tenants_end_request(exchange->services->tenants, exchange->tenant);
+    tenants_end_request(&state->keyed);
     timer_stop(&state->advancing);
     timer_stop(&state->beating);
     buf_free(&exchange->body);

@@ -17,7 +17,8 @@ struct exchange_state {
     void *owner;
     struct timer advancing;
     struct watch hangup;
-    bool begun, handled, suspended, trusted, counted;
+    struct tenant_request keyed;
+    bool begun, handled, suspended, trusted;
     bool over; /* the route is done with it */
 
     cJSON *document;

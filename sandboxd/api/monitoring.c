@@ -6,13 +6,23 @@
 
 #define METRICS_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
+/* Anyone may ask on TCP. Where tenants share the host, nothing there names what is theirs. */
+static bool may_name_things(const struct exchange *exchange)
+{
+    const struct settings *settings = exchange->services->settings;
+
+    return exchange->listener == LISTENER_LOCAL || settings->tenant_count == 1;
+}
+
 static void show_health(struct exchange *exchange)
 {
     auto_buf struct buf text = {0};
     struct err e = {0};
     bool healthy = agents_check_health(exchange->services->agents, &e) == 0;
+    const char *reason =
+        may_name_things(exchange) ? e.text : "unhealthy; the local socket says why";
 
-    text_add_printable(&text, span_of(healthy ? "ok" : e.text));
+    text_add_printable(&text, span_of(healthy ? "ok" : reason));
     buf_add_text(&text, "\n");
     exchange_reply_text(exchange, healthy ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE,
                         "text/plain; charset=utf-8", buf_span(&text));
@@ -92,13 +102,14 @@ static void add_counters(struct page *page, const struct agents *agents)
               "Sandboxes that could not start.");
 }
 
-static void add_sessions(struct page *page, const struct agents *agents)
+static void add_sessions(struct page *page, const struct agents *agents, bool with_names)
 {
     static const char *const states[] = {"connecting", "working", "waiting", "idle", "ending"};
     auto_json cJSON *description = agents_describe(agents);
     const cJSON *sessions = json_get(description, "sessions");
     const cJSON *queues = json_get(description, "queues");
     const cJSON *item;
+    uint64_t depth = 0;
 
     begin(page, "sessions", "Sessions that are being served.");
     for (size_t i = 0; i < COUNT(states); i++) {
@@ -109,10 +120,14 @@ static void add_sessions(struct page *page, const struct agents *agents)
         add_sample(page, count, LABELS("state", states[i]));
     }
     begin(page, "queue_depth", "Work items waiting, as the API last reported.");
-    cJSON_ArrayForEach (item, queues)
-        if (cJSON_IsNumber(json_get(item, "depth")))
+    cJSON_ArrayForEach (item, queues) {
+        depth += json_get_count(item, "depth", 0);
+        if (with_names && cJSON_IsNumber(json_get(item, "depth")))
             add_sample(page, json_get(item, "depth")->valuedouble,
                        LABELS("environment", json_get_text(item, "environment")));
+    }
+    if (!with_names)
+        add_sample(page, (double)depth, LABELS(NULL));
 }
 
 static void add_sandboxes(struct page *page, const struct registry *registry)
@@ -164,9 +179,10 @@ static void show_metrics(struct exchange *exchange)
     add_plain(&page, "healthy", agents_check_health(services->agents, &e) == 0,
               "1 if /healthz succeeds, and 0 if it fails.");
     add_counters(&page, services->agents);
-    add_sessions(&page, services->agents);
+    add_sessions(&page, services->agents, may_name_things(exchange));
     add_sandboxes(&page, services->registry);
-    add_usage(&page, services->registry);
+    if (may_name_things(exchange))
+        add_usage(&page, services->registry);
     exchange_reply_text(exchange, MHD_HTTP_OK, METRICS_TYPE, buf_span(&page.text));
     buf_free(&page.text);
 }

@@ -1,15 +1,20 @@
-/* The routes under /v1/keys. */
+/* The routes under /v1/keys, /v1/tenants and /v1/usage. */
+#include <inttypes.h>
 #include <microhttpd.h>
 
 #include "routes.h"
 #include "units.h"
+
+#define REMOVAL_POLL_MS 20
+#define REMOVAL_WAIT_MS 300000
 
 /* An exchange that waits for the database. */
 struct inquiry {
     struct exchange *exchange;
     struct db_wait wait;
     void (*answer)(struct inquiry *inquiry, const cJSON *rows);
-    char *key;
+    char *key;                /* that is being made */
+    struct usage_query usage; /* that is being read */
 };
 
 static void on_rows(struct db_wait *wait, const cJSON *rows, const struct err *failure)
@@ -104,9 +109,163 @@ static void remove_key(struct exchange *exchange)
                         exchange->subject, &inquire(exchange, on_key_removed)->wait);
 }
 
+static void list_tenants(struct exchange *exchange)
+{
+    cJSON *json = cJSON_CreateObject();
+
+    cJSON_AddItemToObject(
+        json, "tenants",
+        tenants_describe(exchange->services->tenants, tenant_asked_about(exchange)));
+    exchange_reply(exchange, MHD_HTTP_OK, json);
+}
+
+struct removal {
+    struct exchange *exchange;
+    struct timer timer;
+    uint64_t deadline;
+};
+
+static void on_tenant_removed(struct inquiry *inquiry, const cJSON *rows)
+{
+    exchange_reply(inquiry->exchange, MHD_HTTP_NO_CONTENT, NULL);
+}
+
+/* Each round also catches what was on its way during the last. */
+static void continue_removal(struct timer *timer)
+{
+    struct removal *removal = CONTAINER_OF(timer, struct removal, timer);
+    struct exchange *exchange = removal->exchange;
+    struct tenants *tenants = exchange->services->tenants;
+    size_t left = tenants_delete_data(tenants, exchange->subject);
+
+    if (left && loop_now() < removal->deadline) {
+        timer_start(timer, REMOVAL_POLL_MS, continue_removal);
+        return;
+    }
+    /* The keys go again, to learn that they have gone from the database too. */
+    if (left)
+        exchange_fail(exchange, MHD_HTTP_GATEWAY_TIMEOUT, "timeout",
+                      "%zu sandboxes and snapshots have yet to go; the daemon's log says why",
+                      left);
+    else
+        tenants_remove_keys(tenants, exchange->subject, NULL,
+                            &inquire(exchange, on_tenant_removed)->wait);
+    timer_stop(timer);
+    free(removal);
+}
+
+static void remove_tenant(struct exchange *exchange)
+{
+    const struct services *services = exchange->services;
+    auto_json cJSON *known = tenants_describe(services->tenants, exchange->subject);
+    const struct entry *entry;
+
+    if (!known->child) {
+        exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "not_found",
+                      "there is no tenant \"%.70s\"; `sandboxd tenant ls` lists them",
+                      exchange->subject);
+        return;
+    }
+    tenants_remove_keys(services->tenants, exchange->subject, NULL, NULL);
+    /* One that was still served would make itself a new sandbox. */
+    TAILQ_FOREACH (entry, &services->registry->entries, link)
+        if (entry->sandbox->session && strcmp(entry->tenant, exchange->subject) == 0)
+            agents_stop_session(services->agents, entry->sandbox->session);
+
+    struct removal *removal = mem_new(struct removal);
+    *removal = (struct removal){.exchange = exchange, .deadline = loop_now() + REMOVAL_WAIT_MS};
+    continue_removal(&removal->timer);
+}
+
+/* One more sandbox than a page holds was asked for, to tell whether there is another page. */
+static void on_usage_read(struct inquiry *inquiry, const cJSON *rows)
+{
+    const struct usage_query *query = &inquiry->usage;
+    cJSON *json = cJSON_CreateObject();
+    uint64_t count = 0, last = 0;
+    const cJSON *row;
+
+    json_set_text(json, "since", time_format(query->since_ms).text);
+    json_set_text(json, "until", time_format(query->until_ms).text);
+
+    cJSON *tenants = query->after ? NULL : cJSON_AddArrayToObject(json, "tenants");
+    cJSON *sandboxes = cJSON_AddArrayToObject(json, "sandboxes");
+    cJSON_ArrayForEach (row, rows) {
+        if (!json_get(row, "sandbox")) {
+            cJSON_AddItemToArray(tenants, cJSON_Duplicate(row, true));
+        } else if (++count < query->limit) {
+            cJSON *item = cJSON_Duplicate(row, true);
+
+            last = json_get_count(row, "created_us", 0);
+            cJSON_DeleteItemFromObjectCaseSensitive(item, "created_us");
+            json_set_text(item, "created_at", time_format(last / 1000).text);
+            if (!json_get(item, "name"))
+                json_set_text(item, "name", NULL);
+            cJSON_AddItemToArray(sandboxes, item);
+        }
+    }
+
+    auto_free char *cursor = count == query->limit ? mem_printf("%" PRIu64, last) : NULL;
+    json_set_text(json, "next_cursor", cursor);
+    exchange_reply(inquiry->exchange, MHD_HTTP_OK, json);
+}
+
+static int read_moment(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    return time_parse(value->valuestring, slot, r->e);
+}
+
+static int read_cursor(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    const char *text = value->valuestring;
+
+    if (!*text || text[strspn(text, DIGITS)] || strlen(text) > 18)
+        return err_set(r->e, EINVAL, "write the \"next_cursor\" of a page");
+    *(uint64_t *)slot = strtoull(text, NULL, 10);
+    return 0;
+}
+
+static void show_usage(struct exchange *exchange)
+{
+    static const struct field_type moment = {.read = read_moment}, cursor = {.read = read_cursor};
+    struct asked {
+        uint64_t since_ms, until_ms, after;
+        uint32_t limit;
+    } asked = {.until_ms = UINT64_MAX, .limit = USAGE_MAX_PAGE};
+    static const struct field fields[] = {
+        {"since", &moment, .offset = offsetof(struct asked, since_ms)},
+        {"until", &moment, .offset = offsetof(struct asked, until_ms)},
+        {"cursor", &cursor, .offset = offsetof(struct asked, after)},
+        {"limit", &field_count, .offset = offsetof(struct asked, limit), 1, USAGE_MAX_PAGE},
+        {0},
+    };
+    struct err e = {0};
+
+    if (exchange_read_query(exchange, fields, &asked) < 0)
+        return;
+    if (asked.since_ms > asked.until_ms) {
+        exchange_fail(exchange, MHD_HTTP_BAD_REQUEST, "bad_request",
+                      "\"since\" is later than \"until\"; swap them");
+        return;
+    }
+
+    struct inquiry *inquiry = inquire(exchange, on_usage_read);
+    inquiry->usage = (struct usage_query){.tenant = tenant_asked_about(exchange),
+                                          .is_unbound = exchange->is_root,
+                                          .since_ms = asked.since_ms,
+                                          .until_ms = asked.until_ms,
+                                          .after = asked.after,
+                                          .limit = asked.limit + 1};
+    if (tenants_read_usage(exchange->services->tenants, &inquiry->usage, &inquiry->wait, &e) < 0)
+        on_rows(&inquiry->wait, NULL, &e);
+}
+
 const struct route tenant_routes[] = {
     {"POST", "/v1/keys", create_key, .audience = FOR_ROOT},
     {"GET", "/v1/keys", list_keys, .audience = FOR_ROOT},
     {"DELETE", "/v1/keys/*", remove_key, .audience = FOR_ROOT},
+    {"GET", "/v1/tenants", list_tenants, .audience = FOR_TENANTS},
+    {"DELETE", "/v1/tenants/*", remove_tenant, .audience = FOR_ROOT},
+    {"GET", "/v1/usage", show_usage, .audience = FOR_TENANTS},
     {0},
 };

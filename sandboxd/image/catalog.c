@@ -228,9 +228,13 @@ int image_remove_all(const char *tenant, struct err *e)
         return -1;
 
     int result = manifest_list(catalog.images, &keys, e);
-    for (size_t i = 0; result == 0 && i < keys.count; i++)
-        if (image_key_is_of(keys.items[i], tenant))
+    int count = 0;
+    for (size_t i = 0; result == 0 && i < keys.count; i++) {
+        if (image_key_is_of(keys.items[i], tenant)) {
             result = manifest_remove(catalog.images, keys.items[i], e);
+            count++;
+        }
+    }
     catalog_close(&catalog);
-    return result;
+    return result < 0 ? -1 : count;
 }

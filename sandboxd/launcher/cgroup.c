@@ -163,6 +163,7 @@ int cgroup_open_handle(const struct cgroup *cgroup, enum launcher_handle handle)
     } files[] = {
         [HANDLE_CPU] = {"cpuacct.usage", "cpu.stat", CONTROLLER_CPUACCT, O_RDONLY},
         [HANDLE_MEMORY] = {"memory.usage_in_bytes", "memory.current", CONTROLLER_MEMORY, O_RDONLY},
+        [HANDLE_CACHE] = {"memory.stat", "memory.stat", CONTROLLER_MEMORY, O_RDONLY},
         [HANDLE_PIDS] = {"pids.current", "pids.current", CONTROLLER_PIDS, O_RDONLY},
         [HANDLE_FREEZER] = {"freezer.state", "cgroup.freeze", CONTROLLER_FREEZER, O_WRONLY},
     };

@@ -76,6 +76,20 @@ static uint64_t left(uint64_t limit, uint64_t used)
     return limit > used ? limit - used : 0;
 }
 
+uint64_t sandbox_disk_unwritten(const struct sandbox *sandbox)
+{
+    int cache = sandbox->handles[HANDLE_CACHE];
+    uint64_t dirty = 0, in_flight = 0;
+
+    if (cache < 0)
+        return 0;
+    io_read_counter(cache, sandbox->unified ? "file_dirty" : "dirty", &dirty);
+    io_read_counter(cache, sandbox->unified ? "file_writeback" : "writeback", &in_flight);
+
+    uint64_t room = left(sandbox->policy->resources.disk, sandbox_disk_used(sandbox));
+    return MIN(dirty + in_flight, room);
+}
+
 /* It cannot use CPU time faster than its limit allows, so there is no need to poll. */
 uint64_t budget_safe_ms(const struct sandbox *sandbox)
 {

@@ -162,6 +162,7 @@ static void on_changed(struct sandbox *sandbox)
     struct entry *entry = sandbox->owner;
     struct registry *registry = entry->registry;
 
+    tenants_note_sandbox(registry->tenants, entry);
     if (sandbox->state != entry->reported) {
         entry->reported = sandbox->state;
         report_state(entry);

@@ -41,7 +41,7 @@ static bool gives_way_before(const struct entry *a, const struct entry *b)
 }
 
 /* A caller of the API has been promised its processes until the policy's idle time. */
-static bool can_give_way(const struct sandbox *sandbox)
+bool slot_can_give_way(const struct sandbox *sandbox)
 {
     return sandbox->session && sandbox_is_usable(sandbox) && !sandbox_is_expected_in_use(sandbox);
 }
@@ -49,7 +49,7 @@ static bool can_give_way(const struct sandbox *sandbox)
 /* By states, and not by slots, since one that has just been admitted has not asked for its own. */
 static bool keeps_slot(const struct sandbox *sandbox)
 {
-    return sandbox_is_live(sandbox) && !sandbox_is_ending(sandbox) && !can_give_way(sandbox);
+    return sandbox_is_live(sandbox) && !sandbox_is_ending(sandbox) && !slot_can_give_way(sandbox);
 }
 
 int slots_check_room(const struct registry *registry, struct err *e)
@@ -77,13 +77,14 @@ uint32_t registry_slots_outside_sessions(const struct registry *registry)
     return count;
 }
 
-static bool stop_one_idle(struct registry *registry)
+bool slots_stop_one_idle(struct registry *registry, const char *tenant)
 {
     struct entry *entry, *chosen = NULL;
 
     TAILQ_FOREACH (entry, &registry->holding, slot_link) {
-
-        if (can_give_way(entry->sandbox) && (!chosen || gives_way_before(entry, chosen)))
+        if (tenant && strcmp(entry->tenant, tenant) != 0)
+            continue;
+        if (slot_can_give_way(entry->sandbox) && (!chosen || gives_way_before(entry, chosen)))
             chosen = entry;
     }
     if (chosen)
@@ -108,7 +109,7 @@ void slots_balance(struct registry *registry)
         wanted++;
     TAILQ_FOREACH (entry, &registry->holding, slot_link)
         wanted -= sandbox_is_ending(entry->sandbox);
-    while (wanted > registry->slot_count && stop_one_idle(registry))
+    while (wanted > registry->slot_count && slots_stop_one_idle(registry, NULL))
         wanted--;
 }
 

@@ -41,6 +41,7 @@ static void remember(struct tenants *tenants, const char *digest, const char *te
     snprintf(key->digest, sizeof key->digest, "%s", digest);
     snprintf(key->tenant, sizeof key->tenant, "%s", tenant);
     map_put(&tenants->keys, key->id, key);
+    account_of(tenants, tenant);
 }
 
 int keys_load(struct tenants *tenants, struct err *e)
@@ -53,13 +54,18 @@ int keys_load(struct tenants *tenants, struct err *e)
     return rows ? 0 : -1;
 }
 
-const char *tenants_find_key(const struct tenants *tenants, const char *text)
+const struct key *tenants_find_key(const struct tenants *tenants, const char *text)
 {
     const struct key given = key_of(text), *key = map_get(&tenants->keys, given.id);
 
     if (!key || mbedtls_ct_memcmp(key->digest, given.digest, DIGEST_LENGTH) != 0)
         return NULL;
-    return settings_tenant(tenants->settings, key->tenant, NULL) ? key->tenant : NULL;
+    return settings_tenant(tenants->settings, key->tenant, NULL) ? key : NULL;
+}
+
+const char *key_tenant(const struct key *key)
+{
+    return key->tenant;
 }
 
 char *tenants_create_key(struct tenants *tenants, const char *tenant, struct db_wait *wait,
@@ -107,6 +113,17 @@ static void note_match(const char *id, void *value, void *context)
         strings_add(&search->found, id);
 }
 
+size_t keys_count(const struct tenants *tenants, const char *tenant)
+{
+    struct search search = {.tenant = tenant};
+
+    map_each(&tenants->keys, note_match, &search);
+
+    size_t count = search.found.count;
+    strings_free(&search.found);
+    return count;
+}
+
 /* They stop working at once. The rows go by a search of their own, so a failure can be retried. */
 void tenants_remove_keys(struct tenants *tenants, const char *tenant, const char *id,
                          struct db_wait *wait)
@@ -114,8 +131,11 @@ void tenants_remove_keys(struct tenants *tenants, const char *tenant, const char
     struct search search = {.tenant = tenant, .id = id};
 
     map_each(&tenants->keys, note_match, &search);
-    for (size_t i = 0; i < search.found.count; i++)
-        free(map_remove(&tenants->keys, search.found.items[i]));
+    for (size_t i = 0; i < search.found.count; i++) {
+        auto_free struct key *key = map_remove(&tenants->keys, search.found.items[i]);
+
+        requests_revoke(account_of(tenants, key->tenant), key);
+    }
     strings_free(&search.found);
     db_run(tenants->registry->db, wait, DB_POWER_SAFE,
            "DELETE FROM keys WHERE tenant = coalesce(?, tenant) AND id = coalesce(?, id)"

@@ -3,11 +3,73 @@
 
 #include "tenant.h"
 
+/* For a rate limit. Start it as {0}, which is full. */
+struct bucket {
+    uint64_t full_at_us;
+};
+
+/* What is kept in memory about a tenant, listed or not. It is never freed. */
+struct account {
+    char name[NAME_MAX_LENGTH + 1];
+    LIST_HEAD(, tenant_request) requests;
+    uint32_t request_count;
+    struct bucket request_rate, usage_rate;
+    uint64_t month_ms, month_cpu_ms; /* when a month began, and the CPU time recorded in it */
+    uint64_t snapshot_bytes;         /* as last recorded */
+    struct timer cpu_watch;
+    struct tenants *tenants;
+};
+
+/* What is kept in memory about a sandbox. */
+struct tally {
+    enum sandbox_state state; /* as last noted */
+    uint64_t read_ms, cpu_ms; /* its meter's last reading */
+    uint64_t disk_mark;       /* what it had written when the host's disk ran low; or 0 */
+};
+
 struct tenants {
     struct registry *registry;
     const struct settings *settings;
-    struct map keys; /* by id */
+    struct map accounts; /* by name */
+    struct map keys;     /* by id */
+    struct map tallies;  /* by the sandbox's id */
+    uint64_t last_read_ms;
+    struct timer metering, disk_watch;
+    bool disk_is_low;
 };
+
+/* tenants.c. These two make one if there is none. */
+struct account *account_of(struct tenants *tenants, const char *tenant);
+struct tally *tally_of(struct tenants *tenants, const struct entry *entry);
 
 /* keys.c */
 int keys_load(struct tenants *tenants, struct err *e);
+size_t keys_count(const struct tenants *tenants, const char *tenant);
+
+/* requests.c */
+bool bucket_take(struct bucket *bucket, uint32_t per_second, uint32_t burst);
+/* Those that came with `key`; with NULL, all. */
+void requests_revoke(struct account *account, const struct key *key);
+
+/* ceilings.c */
+struct holdings {
+    uint64_t sandboxes; /* of any state */
+    uint64_t live, millicores, memory, disk;
+};
+
+/* What counts against a tenant's ceilings. */
+struct holdings holdings_of(const struct tenants *tenants, const char *tenant);
+/* Call it when the tenant may have come to use CPU time faster, or to have less of it. */
+void ceilings_watch_cpu(struct account *account);
+
+/* ledger.c */
+int ledger_open(struct tenants *tenants, struct err *e);
+void ledger_note_sandbox(struct tenants *tenants, const struct entry *entry);
+/* In this calendar month, by UTC, up to this moment. */
+uint64_t ledger_month_cpu_ms(struct tenants *tenants, const char *tenant);
+
+/* reserve.c. The first two fail with HOST_FULL. */
+int reserve_admit_bytes(struct tenants *tenants, uint64_t bytes, struct err *e);
+int reserve_admit_wake(struct tenants *tenants, struct err *e);
+/* Call it when a sandbox may have begun to write. */
+void reserve_watch(struct tenants *tenants);

@@ -4,8 +4,10 @@ import { createHash } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
-import { startApi } from '../lib/api.mjs';
-import { keyFor } from '../lib/tenants.mjs';
+import { Api, startApi } from '../lib/api.mjs';
+import { Configured } from '../lib/configured.mjs';
+import { apiFor, keyFor } from '../lib/tenants.mjs';
+import { until, within } from '../lib/wait.mjs';
 
 const listen = '127.0.0.1:0';
 
@@ -47,7 +49,7 @@ test('a key is shown once, is kept hashed, outlasts the daemon and stops working
 test("a key chooses among its tenant's policies, and root among all", async (t) => {
   const tenants = { plain: {}, narrow: { policies: ['small', 'strict'] } };
   const { api } = await startApi(t, { settings: { tenants } });
-  const as = async (tenant) => api.with({ key: await keyFor(api, tenant) });
+  const as = (tenant) => apiFor(api, tenant);
   const [plain, narrow, unlisted] = [await as('plain'), await as('narrow'), await as('default')];
 
   assert.equal((await plain.create()).policy, 'default');
@@ -60,4 +62,73 @@ test("a key chooses among its tenant's policies, and root among all", async (t) 
 
   assert.equal((await api.with({ tenant: 'plain' }).create({ policy: 'small' })).tenant, 'plain');
   await api.with({ tenant: 'absent' }).refuses(400, /no tenant "absent"/, 'POST', '/v1/sandboxes', {});
+});
+
+test('a stream ends with its key, and with its tenant', async (t) => {
+  const box = await Configured.for(t);
+  await box.start({ environments: [], tenants: { acme: {} } });
+  const api = Api.local(box.installation);
+  const keys = [await api.call('POST', '/v1/keys', { tenant: 'acme' }), await api.call('POST', '/v1/keys', { tenant: 'acme' })];
+  const [first, second] = keys.map(({ key }) => api.with({ key }));
+  const [doomed, spared] = [await first.open('GET', '/v1/events'), await second.open('GET', '/v1/events')];
+  const endOf = (reply) => within(assert.rejects(reply.read(), /aborted/), { what: 'the end of a stream' });
+  const [doomedEnd, sparedEnd] = [endOf(doomed), endOf(spared)];
+
+  await api.call('DELETE', `/v1/keys/${keys[0].id}`);
+  await doomedEnd;
+  await second.call('GET', '/v1/sandboxes');
+  assert(!spared.stream.destroyed);
+
+  await box.reload({ environments: [] });
+  await sparedEnd;
+  await second.refuses(401, /key is wrong/, 'GET', '/v1/sandboxes');
+  assert.match(await box.installation.succeed(['tenant', 'ls']), /^acme \(unlisted\) +1 /m);
+  await box.reload({ environments: [], tenants: { acme: {} } });
+  await second.call('GET', '/v1/sandboxes');
+});
+
+test("a tenant's requests are limited in rate and in number, and nobody else's are", async (t) => {
+  const tenants = { hasty: { requests_per_second: 3 }, greedy: { max_requests: 2 }, calm: {} };
+  const { api } = await startApi(t, { settings: { tenants } });
+  const [hasty, greedy, calm] = await Promise.all(Object.keys(tenants).map((name) => apiFor(api, name)));
+  const list = (caller) => caller.ask('GET', '/v1/sandboxes');
+  const burst = (caller) => Promise.all(Array.from({ length: 60 }, () => list(caller)));
+
+  const refused = (await burst(hasty)).filter((reply) => reply.status !== 200);
+  assert(refused.length > 0 && refused.length <= 57, `${refused.length} were refused`);
+  for (const { status, headers, json } of refused) {
+    assert.deepEqual([status, headers['retry-after'], json.error.code], [429, '1', 'tenant_limit']);
+    assert.match(json.error.message, /requests_per_second of 3/);
+  }
+  assert((await burst(calm)).every((reply) => reply.status === 200));
+  await until(async () => (await list(hasty)).status === 200);
+
+  const streams = [await greedy.open('GET', '/v1/events'), await greedy.open('GET', '/v1/events')];
+  await greedy.refuses(429, /max_requests of 2/, 'GET', '/v1/sandboxes');
+  await calm.call('GET', '/v1/sandboxes');
+  for (const stream of streams) stream.close();
+  await until(async () => (await list(greedy)).status === 200);
+});
+
+test('with tenants, the open routes on TCP name no sandbox, session or environment', async (t) => {
+  const box = await Configured.for(t);
+  const environments = [box.entry(undefined, { tenant: 'acme' })];
+  const daemon = await box.start({ listen, environments, tenants: { acme: {} } });
+  const local = Api.local(box.installation);
+  const tcp = local.with({ port: +(await daemon.logged('listening')).address.split(':').pop() });
+  const session = box.api.createSession();
+  await session.bash('true');
+  const { id } = await local.with({ tenant: 'acme' }).create();
+
+  const names = new RegExp([id, session.id, box.api.environment.id, 'acme'].join('|'));
+  assert.match((await local.ask('GET', '/metrics')).text, names);
+  const { text } = await tcp.ask('GET', '/metrics');
+  assert.match(text, /^sandboxd_sandboxes\{state="running"\} 2$/m);
+  assert.doesNotMatch(text, names);
+
+  box.installation.writeFile(`${box.api.environment.id}.key`, 'sk-ant-wrong');
+  await box.reload({ listen, environments, tenants: { acme: {} } });
+  await until(async () => (await tcp.ask('GET', '/healthz')).status === 503);
+  assert.match((await local.ask('GET', '/healthz')).text, names);
+  assert.doesNotMatch((await tcp.ask('GET', '/healthz')).text, names);
 });

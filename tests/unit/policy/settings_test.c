@@ -174,6 +174,37 @@ static void routes_listeners_and_secrets_survive_it_too(void **state)
     assert_non_null(settings_policy(got, got->routes[1].policy));
 }
 
+static void tenants_survive_it_and_may_come_last(void **state)
+{
+    struct err e = {0};
+
+    clear_variables();
+    put_file(CONFIG "/key", "HIDDEN");
+    put_file(FILE_NAME, "{'environments': [{'id': 'a', 'key_file': 'key', 'tenant': 'acme'}],"
+                        "'tenants': {'acme': {'policies': ['large'], 'max_sandboxes': 20,"
+                        "'cpu': 16, 'memory': '32GiB', 'disk': '200GiB', 'max_requests': 7,"
+                        "'cpu_time_per_month': '500h', 'requests_per_second': 9}}}");
+
+    auto_settings sent = load(NULL);
+    auto_json cJSON *json = through_text(settings_to_json(sent));
+    auto_settings got = settings_from_json(json, &e);
+    const struct tenant_settings *acme = settings_tenant(got, "acme", &e);
+    assert_string_equal(e.text, "");
+    assert_string_equal(got->environments[0].tenant, "acme");
+    assert_int_equal(got->disk_reserve, GiB);
+    assert_true(acme->is_listed && tenant_may_choose(acme, "large"));
+    assert_false(tenant_may_choose(acme, "default"));
+    assert_int_equal(acme->max_sandboxes, 20);
+    assert_int_equal(acme->millicores, 16000);
+    assert_int_equal(acme->memory, 32 * GiB);
+    assert_int_equal(acme->disk, 200 * GiB);
+    assert_int_equal(acme->cpu_ms_per_month, 1800000000);
+    assert_int_equal(acme->requests_per_second, 9);
+    assert_int_equal(acme->max_requests, 7);
+    assert_false(settings_tenant(got, "default", NULL)->is_listed);
+    assert_null(settings_tenant(got, "other", NULL));
+}
+
 static void bad_files_are_refused(void **state)
 {
     static const char *const cases[][2] = {
@@ -195,6 +226,15 @@ static void bad_files_are_refused(void **state)
         {"{'routes': [{'percent': '10%'}]}", "found text"},
         {"{'routes': [{'metadata': {'seats': 5}}]}", "routes[0].metadata.seats: found a number"},
         {"{'routes': [{'policy': 'canary'}]}", "routes[0].policy: no policy is named"},
+        {"{'tenants': []}", "tenants: found a list; write an object"},
+        {"{'tenants': {'a/b': {}}}", "tenants.a/b: this cannot be a tenant's name"},
+        {"{'tenants': {'a': {'policies': []}}}", "tenants.a.policies: the list is empty"},
+        {"{'tenants': {'a': {'policies': ['larg']}}}", "policies[0]: no policy is named"},
+        {"{'tenants': {'a': {'policies': ['p.json']}}}", "write the name of a policy"},
+        {"{'tenants': {'a': {'policies': [1]}}}", "policies[0]: found a number"},
+        {"{'tenants': {'a': {'max_sandboxes': 0}}}", "write from 1 to 10000"},
+        {"{'tenants': {'a': {'memroy': '1G'}}}", "did you mean \"memory\""},
+        {"{'disk_reserve': 0}", "disk_reserve: 0"},
         {"{'environments': [{'tenant': 'acme'}]}", "there is no tenant \"acme\"; list it"},
         {"{'environments': [{'webhook_secret_file': 'key'}]}", "etc/key: not a webhook's"},
         {"{'environments': [{'webhook_secret_file': 'whsec_HIDDEN'}]}", "put it in a file"},
@@ -233,6 +273,7 @@ int main(void)
         config_test(variables_give_one_environment),
         config_test(bad_variables_are_refused),
         config_test(the_file_wins_and_survives_the_journey),
+        config_test(tenants_survive_it_and_may_come_last),
         config_test(bad_files_are_refused),
         config_test(bad_keys_are_refused),
         config_test(routes_listeners_and_secrets_survive_it_too),

@@ -1,0 +1,60 @@
+// Sparse disks on a small filesystem, which only the daemon's own mount namespace has.
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
+import test from 'node:test';
+import { startApi } from '../lib/api.mjs';
+import { sh, shOk } from '../lib/commands.mjs';
+import { afterMounting } from '../lib/lacking.mjs';
+import { until } from '../lib/wait.mjs';
+
+const MiB = 1 << 20;
+const [SIZE, RESERVE] = [512 * MiB, 384 * MiB];
+
+// The image's layers stay outside.
+const through = afterMounting(`cd "$SANDBOXD_STATE"
+  mkdir ../small; truncate -s ${SIZE} ../small.ext4; mkfs.ext4 -q -m0 -O ^has_journal ../small.ext4
+  mount -o loop ../small.ext4 ../small; rm ../small.ext4
+  for part in sandboxes templates control; do mkdir -m 700 $part ../small/$part; mount --bind ../small/$part $part; done
+  cd /`);
+
+test("writers are stopped before the host's disk is full, and lose nothing", async (t) => {
+  const { installation, daemon, api } = await startApi(t, { settings: { disk_reserve: RESERVE }, through });
+  const small = path.join(`/proc/${daemon.pid}/root`, installation.dir, 'small');
+  const free = () => fs.statfsSync(small).bavail * fs.statfsSync(small).bsize;
+  const isFull = (route) => api.refuses(503, /host's disk is too full.*disk_reserve of 384MiB/, 'POST', route);
+
+  try {
+    // Each has a disk of 10 GiB, and more memory to cache its writes in than the host has space.
+    const [writer, bystander, sleeper] = [await api.create(), await api.create(), await api.create()];
+    await shOk(api, bystander, 'echo mine > file; sleep 1000 > /dev/null 2>&1 &');
+    await api.call('POST', `${sleeper.route}/stop`);
+
+    const flood = 'for i in $(seq 200); do head -c 4M /dev/zero > $i; sleep 0.02; done';
+    const stopped = /stopped because it kept writing.*disk_reserve of 384MiB/;
+    assert.match(JSON.stringify(await sh(api, writer, flood)), stopped);
+    assert.match((await api.call('POST', `${writer.route}/stop`)).reason, stopped);
+    assert(free() < RESERVE && free() > RESERVE / 2, `${free()} bytes are free`);
+    await daemon.logged('the disk is down to its reserve');
+    assert.equal((await isFull('/v1/sandboxes')).code, 'host_full');
+    assert.equal(await shOk(api, bystander, 'echo more >> file; cat file; pgrep -c sleep'), 'mine\nmore\n1\n');
+
+    // With less than half of the reserve left, nothing wakes.
+    fs.writeFileSync(`${small}/other`, Buffer.alloc(free() - RESERVE / 4));
+    await isFull(`${sleeper.route}/start`);
+    fs.rmSync(`${small}/other`);
+
+    assert.equal(await shOk(api, writer, 'head -c 4M /dev/zero | cmp - 10 && rm [0-9]* && sync -f . && echo ok'), 'ok\n');
+    await until(() => free() > RESERVE + 16 * MiB);
+    await api.create();
+
+    // A background writer needs no caller to be noticed, or to be held.
+    await shOk(api, sleeper, `(${flood}) > /dev/null 2>&1 &`);
+    await until(async () => (await api.call('GET', sleeper.route)).state === 'stopped');
+    assert(free() > RESERVE / 2, `${free()} bytes are free`);
+  } finally {
+    // No later daemon can see them.
+    for (const { id } of (await api.call('GET', '/v1/sandboxes')).sandboxes)
+      await api.ask('DELETE', `/v1/sandboxes/${id}`);
+  }
+});
