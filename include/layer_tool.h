@@ -18,6 +18,7 @@
  *            end marker. As in an OCI layer, DIR/.wh.NAME removes NAME and DIR/.wh..wh..opq empties
  *            DIR, wherever they come in the stream, and neither touches what the stream itself
  *            brings. An entry replaces whatever had its name, but a directory merges with one.
+ *            It keeps ACLs, file capabilities and user.* attributes.
  *   merge    Makes the target, which is the snapshot's image, the same as the snapshot.
  *   export   Writes what `merge` would change to standard output, as `apply` reads it. If that
  *            cannot be done, it finds out before it writes anything.

@@ -1,8 +1,8 @@
 #include "changes.h"
 
 #include <fcntl.h>
-#include <linux/limits.h>
-#include <sys/xattr.h>
+#include <limits.h>
+#include <stdbool.h>
 
 #include "io.h"
 
@@ -137,27 +137,4 @@ int changes_walk(int from, int onto, const struct change_visitor *visitor, struc
     int result = walk_children(&walk, from, onto, 1, e);
     buf_free(&walk.path);
     return result;
-}
-
-int attribute_names(int file, struct strings *names)
-{
-    static char list[XATTR_LIST_MAX];
-    ssize_t size = flistxattr(file, list, sizeof list);
-
-    /* A security module's labels belong to the host, and a sandbox cannot set them. */
-    for (const char *name = list; size > 0 && name < list + size; name += strlen(name) + 1)
-        if (strncmp(name, "security.", strlen("security.")) != 0 ||
-            strcmp(name, "security.capability") == 0)
-            strings_add(names, name);
-    return size < 0 ? -1 : 0;
-}
-
-int attribute_value(int file, const char *name, struct buf *value)
-{
-    ssize_t size = fgetxattr(file, name, buf_reserve(value, XATTR_SIZE_MAX), XATTR_SIZE_MAX);
-
-    if (size < 0)
-        return -1;
-    buf_resize(value, (size_t)size);
-    return 0;
 }

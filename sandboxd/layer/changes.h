@@ -4,12 +4,9 @@
  */
 #pragma once
 
-#include <stdbool.h>
 #include <sys/stat.h>
 
-#include "buf.h"
 #include "err.h"
-#include "mem.h"
 
 struct change {
     const char *path; /* from where the walk began: "./a/b" */
@@ -32,7 +29,3 @@ struct change_visitor {
 
 /* A visitor may make the old tree like the new one as it goes. */
 int changes_walk(int from, int onto, const struct change_visitor *visitor, struct err *e);
-
-/* The names of an open file's extended attributes, and the value of one. The cause is in errno. */
-int attribute_names(int file, struct strings *names);
-int attribute_value(int file, const char *name, struct buf *value);

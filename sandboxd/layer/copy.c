@@ -1,8 +1,8 @@
 /* `merge` and `carry`: copying changes from tree to tree, with all that a tar stream would lose. */
 #include <fcntl.h>
 #include <inttypes.h>
+#include <stdbool.h>
 #include <sys/sendfile.h>
-#include <sys/xattr.h>
 
 #include "changes.h"
 #include "io.h"
@@ -10,6 +10,7 @@
 #include "layer_tool.h"
 #include "map.h"
 #include "snapshot_words.h"
+#include "xattrs.h"
 
 struct copying {
     int root;
@@ -31,26 +32,6 @@ static int copy_contents(int from, int to, off_t size)
     return errno == ENXIO ? ftruncate(to, size) : -1;
 }
 
-/* What the copy has may come from the image, or from its directory's default ACL. */
-static int copy_attributes(int from, int to)
-{
-    auto_strings struct strings unwanted = {0}, wanted = {0};
-
-    if (attribute_names(to, &unwanted) < 0 || attribute_names(from, &wanted) < 0)
-        return -1;
-    for (size_t i = 0; i < unwanted.count; i++)
-        if (fremovexattr(to, unwanted.items[i]) < 0)
-            return -1;
-    for (size_t i = 0; i < wanted.count; i++) {
-        auto_buf struct buf value = {0};
-
-        if (attribute_value(from, wanted.items[i], &value) < 0 ||
-            fsetxattr(to, wanted.items[i], value.data, value.size, 0) < 0)
-            return -1;
-    }
-    return 0;
-}
-
 /* The owner comes first, because a change of owner clears the setuid bit and capabilities. */
 static int finish(void *context, const struct change *change, struct err *e)
 {
@@ -62,7 +43,7 @@ static int finish(void *context, const struct change *change, struct err *e)
         return err_sys(e, "set its owner");
     if (change->file >= 0 &&
         ((copy = openat(change->onto, change->name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC)) < 0 ||
-         copy_attributes(change->file, copy) < 0))
+         xattrs_copy(change->file, copy) < 0))
         return err_sys(e, "set its extended attributes");
     if (!S_ISLNK(status->st_mode) &&
         fchmodat(change->onto, change->name, status->st_mode & ALLPERMS, 0) < 0)

@@ -8,6 +8,7 @@
 #include "pack.h"
 #include "snapshot_words.h"
 #include "whiteout.h"
+#include "xattrs.h"
 
 struct exporting {
     struct archive *archive;
@@ -53,9 +54,10 @@ static int write_failed(const struct exporting *job, struct err *e)
     return err_set(e, EIO, "write the archive: %s", archive_error_string(job->archive));
 }
 
+/* With no locale, a name beyond ASCII brings a warning, and is stored as the bytes that it is. */
 static int write_header(const struct exporting *job, struct err *e)
 {
-    return archive_write_header(job->archive, job->entry) == ARCHIVE_OK ? 0 : write_failed(job, e);
+    return archive_write_header(job->archive, job->entry) < ARCHIVE_WARN ? write_failed(job, e) : 0;
 }
 
 static int write_removed(void *context, const struct change *change, struct err *e)
@@ -67,22 +69,6 @@ static int write_removed(void *context, const struct change *change, struct err 
     archive_entry_set_mode(job->entry, AE_IFREG | 0644);
     archive_entry_set_size(job->entry, 0);
     return write_header(job, e);
-}
-
-static int add_attributes(struct archive_entry *entry, int file)
-{
-    auto_strings struct strings names = {0};
-
-    if (attribute_names(file, &names) < 0)
-        return -1;
-    for (size_t i = 0; i < names.count; i++) {
-        auto_buf struct buf value = {0};
-
-        if (attribute_value(file, names.items[i], &value) < 0)
-            return -1;
-        archive_entry_xattr_add_entry(entry, names.items[i], value.data, value.size);
-    }
-    return 0;
 }
 
 static int write_changed(void *context, const struct change *change, struct err *e)
@@ -110,7 +96,7 @@ static int write_changed(void *context, const struct change *change, struct err 
     if (change->file < 0 || archive_entry_hardlink(entry))
         return write_header(job, e);
 
-    if (add_attributes(entry, change->file) < 0)
+    if (xattrs_pack(change->file, entry) < 0)
         return err_sys(e, "read its extended attributes");
     if (S_ISDIR(status->st_mode))
         return write_header(job, e);
@@ -123,8 +109,7 @@ static int write_archive(struct exporting *job, int source, int root, struct err
     const struct change_visitor visitor = {write_changed, NULL, write_removed, job};
 
     if (archive_write_set_format_pax(job->archive) != ARCHIVE_OK ||
-        archive_write_set_options(job->archive, "hdrcharset=BINARY,xattrheader=SCHILY") !=
-            ARCHIVE_OK ||
+        archive_write_set_options(job->archive, "xattrheader=SCHILY") != ARCHIVE_OK ||
         archive_write_open_fd(job->archive, STDOUT_FILENO) != ARCHIVE_OK)
         return write_failed(job, e);
     archive_entry_linkresolver_set_strategy(job->links, archive_format(job->archive));

@@ -13,12 +13,14 @@
 #include "mem.h"
 #include "source.h"
 #include "whiteout.h"
+#include "xattrs.h"
 
 struct unpacking {
     struct source *source;
     int root;
     const struct unpack_limits *limits;
     struct map *written; /* NULL unless the archive is one of changes */
+    bool keeps_xattrs;
 };
 
 static int check_size(const struct unpacking *job, uint64_t coming, struct err *e)
@@ -138,6 +140,17 @@ static int set_attributes(struct archive_entry *entry, int parent, const char *n
     return 0;
 }
 
+static int set_xattrs(struct archive_entry *entry, int parent, const char *name, struct err *e)
+{
+    if (archive_entry_filetype(entry) != AE_IFREG && archive_entry_filetype(entry) != AE_IFDIR)
+        return 0;
+
+    auto_fd file = openat(parent, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+    if (file < 0 || xattrs_unpack(entry, file) < 0)
+        return err_sys(e, "set its extended attributes");
+    return 0;
+}
+
 static bool is_kept(mode_t type)
 {
     return type == AE_IFREG || type == AE_IFDIR || type == AE_IFLNK || type == AE_IFIFO;
@@ -170,7 +183,8 @@ static int unpack_entry(const struct unpacking *job, struct archive_entry *entry
         if (make_hard_link(job, linked, parent, place.name, e) < 0)
             return -1;
     } else if (check_owner(entry, e) < 0 || make_node(job, entry, parent, place.name, e) < 0 ||
-               set_attributes(entry, parent, place.name, e) < 0) {
+               set_attributes(entry, parent, place.name, e) < 0 ||
+               (job->keeps_xattrs && set_xattrs(entry, parent, place.name, e) < 0)) {
         return -1;
     }
     /* Putting the time back at once spares a list of all directories, to mend at the end. */
@@ -216,14 +230,16 @@ static int unpack(struct unpacking job, struct digest *digest, struct err *e)
 
 int layer_unpack(int input, int root, const struct unpack_limits *limits, struct err *e)
 {
-    return unpack((struct unpacking){source_open(input, false, e), root, limits, NULL}, NULL, e);
+    return unpack((struct unpacking){source_open(input, false, e), root, limits, NULL, false}, NULL,
+                  e);
 }
 
 int layer_apply(int input, int root, const struct unpack_limits *limits, struct err *e)
 {
     struct map written = {0};
 
-    return unpack((struct unpacking){source_open(input, true, e), root, limits, &written}, NULL, e);
+    return unpack((struct unpacking){source_open(input, true, e), root, limits, &written, true},
+                  NULL, e);
 }
 
 int layer_stack(int input, int root, const struct unpack_limits *limits, struct digest *digest,
@@ -231,6 +247,6 @@ int layer_stack(int input, int root, const struct unpack_limits *limits, struct 
 {
     struct map written = {0};
 
-    return unpack((struct unpacking){source_open_hashed(input, e), root, limits, &written}, digest,
-                  e);
+    return unpack((struct unpacking){source_open_hashed(input, e), root, limits, &written, false},
+                  digest, e);
 }

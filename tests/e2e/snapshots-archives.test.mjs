@@ -12,6 +12,7 @@ import {
   AS_ROOT,
   CHANGED_DIRS,
   CHANGES,
+  attributesOf,
   fork,
   listed,
   take,
@@ -21,7 +22,8 @@ import {
 const PREAMBLE = 4096;
 const archiveOf = (name) => `/v1/snapshots/${name}/archive`;
 const exported = async (api, name) => (await api.ask('GET', archiveOf(name))).bytes;
-const tar = (input, ...args) => execFileSync('tar', args, { input, encoding: 'utf8' });
+const tar = (input, ...args) =>
+  execFileSync('tar', ['--warning=no-unknown-keyword', ...args], { input, encoding: 'utf8' });
 
 test('an export holds just the changes, and another host makes the same files of it', async (t) => {
   const [here, there] = await Promise.all([startApi(t), startApi(t)]);
@@ -39,7 +41,7 @@ test('an export holds just the changes, and another host makes the same files of
     image: 'debian',
     image_digest: snapshot.image_digest,
   });
-  const names = tar(archive, '-t', '--warning=no-unknown-keyword').split('\n');
+  const names = tar(archive, '-t').split('\n');
   for (const name of ['./etc/.wh.apt', './etc/.wh.issue.net', './etc/host.conf', './workspace/two'])
     assert(names.includes(name), `${name} is missing`);
   assert(!names.some((name) => /^\.\/(usr|etc\/passwd|workspace\/empty)/.test(name)), names.join());
@@ -53,6 +55,7 @@ test('an export holds just the changes, and another host makes the same files of
     await listed(there.api, restored, CHANGED_DIRS),
     await listed(here.api, child, CHANGED_DIRS),
   );
+  assert.equal(await attributesOf(there.api, restored), await attributesOf(here.api, child));
   const middle = 'dd if=tree/holes bs=1M skip=500 count=1 status=none | tr -d "\\0"';
   assert.equal(await shOk(there.api, restored, middle), 'middle\n');
   await untilKept(here.installation, { records: 4, layers: 2 });
@@ -121,7 +124,7 @@ test('an archive that is wrong, or for another image, is refused', async (t) => 
   assert.equal((await installation.json('snapshot', 'ls')).length, 2);
 });
 
-test('an import is refused before its body has ended', async (t) => {
+test('a refusal reaches a client that has not sent all of its archive', async (t) => {
   const { installation, api } = await startApi(t);
   const source = await api.create();
   await take(api, source, 'base');

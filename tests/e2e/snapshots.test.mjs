@@ -9,6 +9,7 @@ import {
   AS_ROOT,
   CHANGED_DIRS,
   CHANGES,
+  attributesOf,
   fork,
   listed,
   listing,
@@ -193,10 +194,8 @@ test('20 rounds of changes match a reference tree, through forks of forks', asyn
 
 test('a long chain is merged, and nothing shows but the number of layers', async (t) => {
   const { installation, api } = await startApi(t);
-  const attributes = `python3 -c 'import os; print(sorted((n, os.getxattr(p, n))
-    for p in ("tree", "tree/one") for n in os.listxattr(p)))'; du -k tree/holes`;
   const describe = async (sandbox) =>
-    (await listed(api, sandbox, CHANGED_DIRS)) + (await shOk(api, sandbox, attributes));
+    (await listed(api, sandbox, CHANGED_DIRS)) + (await attributesOf(api, sandbox));
 
   let sandbox = await api.create();
   await shOk(
@@ -204,10 +203,7 @@ test('a long chain is merged, and nothing shows but the number of layers', async
     sandbox,
     `${CHANGES}
     echo no whiteout > .wh.tree
-    python3 -c 'import os, socket, struct
-socket.socket(socket.AF_UNIX).bind("socket")
-os.setxattr("tree", "user.note", b"kept")
-os.setxattr("tree/one", "security.capability", struct.pack("<5I", 0x2000001, 1 << 10, 0, 0, 0))'`,
+    python3 -c 'import socket; socket.socket(socket.AF_UNIX).bind("socket")'`,
     AS_ROOT,
   );
   const depths = [];
@@ -220,7 +216,6 @@ os.setxattr("tree/one", "security.capability", struct.pack("<5I", 0x2000001, 1 <
     sandbox = await api.create({ snapshot: snapshot.id });
     await api.call('DELETE', `/v1/snapshots/${snapshot.id}`);
     if (!before) continue;
-    assert.match(before, /security\.capability.*user\.note/);
     assert.equal(await describe(sandbox), before);
     assert(snapshot.disk_bytes < 32 << 20, `the merged layer takes ${snapshot.disk_bytes} bytes`);
   }

@@ -1,4 +1,5 @@
 // Pieces for the tests of snapshots, forks and migrations.
+import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
 import { shOk } from './commands.mjs';
@@ -70,5 +71,22 @@ line é $(printf '\\377')"
   rm -r /etc/skel; mkdir /etc/skel; echo fresh > /etc/skel/only
   rm -r /etc/ssh; echo file > /etc/ssh
   rm /etc/shells; mkdir /etc/shells; echo inner > /etc/shells/inner
-  rm -r /etc/terminfo; ln -s /tmp /etc/terminfo`;
+  rm -r /etc/terminfo; ln -s /tmp /etc/terminfo
+  python3 -c 'import os, struct
+entries = [(1, 7, -1), (2, 5, 42), (4, 5, -1), (16, 5, -1), (32, 0, -1)]
+acl = struct.pack("<I", 2) + b"".join(struct.pack("<HHi", *entry) for entry in entries)
+os.setxattr("tree", "system.posix_acl_default", acl)
+os.setxattr("tree/deep", "system.posix_acl_access", acl)
+os.setxattr("tree", "user.note", b"kept")
+os.setxattr("tree/one", "security.capability", struct.pack("<5I", 0x2000001, 1 << 10, 0, 0, 0))'`;
 export const CHANGED_DIRS = ['/workspace', '/home', '/etc'];
+
+/** The extended attributes of what CHANGES made. */
+export async function attributesOf(api, sandbox) {
+  const script = `import os
+for path in "tree", "tree/deep", "tree/deep/er", "tree/one", "tree/owned":
+    print(path, sorted((name, os.getxattr(path, name)) for name in os.listxattr(path)))`;
+  const text = await shOk(api, sandbox, ['python3', '-c', script], AS_ROOT);
+  assert.match(text, /acl_default.*user\.note.*acl_access.*security\.capability/s);
+  return text;
+}
