@@ -181,7 +181,7 @@ static void on_changed(struct registry_watch *watch, struct entry *entry)
 static uint64_t room_needed(const struct holders *holders, const struct sandbox *sandbox)
 {
     const struct image *image = &sandbox->image;
-    uint64_t bytes = 2 * sandbox_disk_used(sandbox);
+    uint64_t bytes = 2 * (sandbox_disk_used(sandbox) + sandbox_disk_unwritten(sandbox));
 
     for (size_t i = 1; i <= image->snapshot_layers; i++)
         bytes += holder_bytes(holders, image->layers.items[image->layers.count - i]);

@@ -90,7 +90,7 @@ int snapshot_take(const struct entry *source, const struct snapshot_order *order
 {
     const struct registry *registry = source->registry;
     const struct sandbox *sandbox = source->sandbox;
-    uint64_t bytes = sandbox_disk_used(sandbox);
+    uint64_t bytes = sandbox_disk_used(sandbox) + sandbox_disk_unwritten(sandbox);
 
     if (check_source(sandbox, e) < 0 ||
         tenants_admit_bytes(registry->tenants, order->is_unbound ? NULL : order->tenant, bytes, e) <

@@ -1,10 +1,11 @@
 // Whose a snapshot is, and sessions that begin from one.
 import assert from 'node:assert/strict';
 import test from 'node:test';
+import { gzipSync } from 'node:zlib';
 import { Api, shOk, startApi } from '../lib/index.mjs';
 import { assertFailed } from '../lib/scenario.mjs';
 import { startServing } from '../lib/serving.mjs';
-import { fork, take } from '../lib/snapshots.mjs';
+import { fork, take, untilKept } from '../lib/snapshots.mjs';
 import { keyFor } from '../lib/tenants.mjs';
 
 async function startTenants(t, tenants) {
@@ -45,7 +46,49 @@ test("another tenant's snapshot looks absent", async (t) => {
   );
 });
 
-test("sessions begin from the snapshot that their policy names, as it is by then", async (t) => {
+test("snapshots and imports count against the tenant's disk, while anything uses them", async (t) => {
+  const { installation, api, acme } = await startTenants(t, { acme: { disk: '112MiB' } });
+  const full = /disk ceiling of 112MiB/;
+  const source = await acme.create({ resources: { disk: '64MiB' } });
+  await shOk(acme, source, 'yes | head -c 30M > file');
+  await take(acme, source, 'base');
+  await acme.refuses(429, full, 'POST', `${source.route}/snapshots`);
+  await acme.refuses(429, full, 'POST', `${source.route}/fork`);
+  await acme.refuses(429, full, 'POST', `${source.route}/migrate`, { image: 'debian' });
+  await take(api, source, 'by-root');
+  await acme.call('DELETE', '/v1/snapshots/by-root');
+
+  const archive = (await acme.ask('GET', '/v1/snapshots/base/archive')).bytes;
+  const put = (body) => acme.ask('PUT', '/v1/snapshots/copy/archive', { body });
+  const shrunk = Buffer.concat([archive.subarray(0, 4096), gzipSync(archive.subarray(4096))]);
+  await acme.call('DELETE', source.route);
+  const child = await acme.create({ snapshot: 'base', resources: { disk: '56MiB' } });
+  await acme.call('DELETE', '/v1/snapshots/base');
+  for (const body of [archive, shrunk])
+    assert.match((await put(body)).json.error.message, /cannot import.*ceiling/);
+  await untilKept(installation, { records: 2, layers: 1 });
+
+  await acme.call('DELETE', child.route);
+  await untilKept(installation, { records: 0, layers: 0 });
+  assert.equal((await put(archive)).status, 201);
+});
+
+test('removing a tenant takes its snapshots, and ends its exports', async (t) => {
+  const { installation, acme, rival } = await startTenants(t, { acme: {}, rival: {} });
+  const source = await acme.create();
+  await shOk(acme, source, 'yes | head -c 30M > file');
+  await take(acme, source, 'base');
+  await take(rival, await rival.create(), 'base');
+  const download = await acme.open('GET', '/v1/snapshots/base/archive');
+
+  await installation.succeed(['tenant', 'rm', 'acme']);
+  await assert.rejects(download.read());
+  await untilKept(installation, { records: 2, layers: 1 });
+  const [left, ...others] = await installation.json('snapshot', 'ls', '-A');
+  assert.deepEqual([left.tenant, others], ['rival', []]);
+});
+
+test('sessions begin from the snapshot that their policy names, as it is by then', async (t) => {
   const { api: standIn, installation } = await startServing(t, { policy: { snapshot: 'prepared' } });
   const api = Api.local(installation);
   const source = await api.create({ image: 'debian' });

@@ -61,6 +61,7 @@ export const CHANGES = `set -e
   echo one > tree/one; ln tree/one tree/deep/same; ln -s ../nowhere tree/link; mkfifo tree/fifo
   echo odd > "tree/new
 line é $(printf '\\377')"
+  echo wide > tree/é; ln tree/é tree/e\u0301; ln -s é tree/名
   echo own > tree/owned; chown 42:4 tree/owned; chmod 4750 tree/owned
   truncate -s 1G tree/holes; echo middle | dd of=tree/holes bs=1M seek=500 conv=notrunc status=none
   echo mine > /home/user/.own
