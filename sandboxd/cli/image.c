@@ -1,43 +1,33 @@
-/* sandboxd image import|ls|rm */
-#include "image.h"
-
+/* sandboxd image, and its ls and rm. */
 #include <fcntl.h>
 #include <limits.h>
 
-#include "cli.h"
-#include "image_making.h"
+#include "image_commands.h"
 #include "io.h"
 #include "settings.h"
 #include "state.h"
 #include "units.h"
 
-#define HELP                                                                                  \
-    "Usage: sandboxd image import NAME DIR|TAR|-\n"                                           \
-    "       sandboxd image ls [--json]\n"                                                     \
-    "       sandboxd image rm NAME...\n"                                                      \
-    "\n"                                                                                      \
-    "An image is the set of files that a sandbox starts with. These commands need root,\n"    \
-    "and no daemon.\n"                                                                        \
-    "\n"                                                                                      \
-    "  import   make an image from a root directory, or from a tar archive of one (plain,\n"  \
-    "           gzip or zstd; - is standard input). It replaces an image of the same name,\n" \
-    "           and sandboxes that exist keep the old one.\n"                                 \
-    "  ls       list the images\n"                                                            \
-    "  rm       delete images that no sandbox uses\n"
-
-static int image_command_import(int argc, char **argv)
-{
-    static const struct usage usage = {.command = "image import", .help = HELP};
-    struct err e = {0};
-
-    cli_next_flag(argc, argv, &usage);
-    cli_expect_operands(argc, argv, 2, 2, &usage);
-    if (cli_need_root(usage.command, &e) < 0 ||
-        image_import(&(struct image_order){.tenant = cli_tenant(), .name = argv[optind]},
-                     argv[optind + 1], &e) < 0)
-        return cli_fail(&e);
-    return EXIT_SUCCESS;
-}
+#define HELP                                                                                 \
+    "Usage: sandboxd image pull REF [NAME]\n"                                                \
+    "       sandboxd image import NAME DIR|TAR|-\n"                                          \
+    "       sandboxd image build NAME [SCRIPT]\n"                                            \
+    "       sandboxd image ls [--json] [--all-tenants]\n"                                    \
+    "       sandboxd image rm NAME...\n"                                                     \
+    "\n"                                                                                     \
+    "An image is the set of files that a sandbox starts with. These commands need root,\n"   \
+    "and no daemon. With --tenant they are about that tenant's own images, which no other\n" \
+    "tenant sees.\n"                                                                         \
+    "\n"                                                                                     \
+    "  pull     fetch an image from an OCI registry\n"                                       \
+    "  import   make one from a root filesystem, an OCI layout or a `docker save` archive\n" \
+    "  build    make one by running a script on another\n"                                   \
+    "  ls       list those that a tenant may use\n"                                          \
+    "  rm       delete those that no sandbox or snapshot uses\n"                             \
+    "\n"                                                                                     \
+    "  sandboxd image pull python:3.13 python\n"                                             \
+    "  sandboxd image ls --tenant acme\n"                                                    \
+    "  sandboxd image rm python\n"
 
 static void print_table(const cJSON *images)
 {
@@ -121,8 +111,8 @@ int command_image(int argc, char **argv)
 {
     static const struct usage usage = {.command = "image", .help = HELP};
     static const struct command commands[] = {
-        {"import", image_command_import},
-        {"ls", image_command_ls},
+        {"build", image_command_build}, {"import", image_command_import},
+        {"pull", image_command_pull},   {"ls", image_command_ls},
         {"rm", image_command_rm},
     };
 

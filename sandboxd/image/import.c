@@ -7,6 +7,7 @@
 #include <sys/wait.h>
 
 #include "draft.h"
+#include "intake.h"
 #include "layer_tool.h"
 
 static pid_t start_packer(const char *directory, int output, int report, struct err *e)
@@ -28,24 +29,38 @@ static pid_t start_packer(const char *directory, int output, int report, struct 
     _exit(EXIT_FAILURE);
 }
 
-static int unpack(struct draft *draft, int archive, struct err *e)
+static int take_from_bundle(struct draft *draft, const char *tag, int files, struct err *e)
+{
+    struct fetcher fetcher = {.files = files};
+
+    wire_begin(&fetcher.request, FETCH_FROM_BUNDLE);
+    wire_put_text(&fetcher.request, tag ? tag : "");
+    return intake_run(draft, &fetcher, e);
+}
+
+static int unpack(struct draft *draft, const char *tag, int archive, struct err *e)
 {
     struct tool_run run;
 
     if (draft_start_tool(draft, "unpack", archive, &run, e) < 0)
         return -1;
     if (draft_hear_tool(&run) && strcmp(run.answer, LAYER_IS_BUNDLE) == 0) {
-        draft_finish_tool(draft, &run, e);
-        return -1;
+        int result = take_from_bundle(draft, tag, run.output, e);
+
+        draft_finish_tool(draft, &run, &(struct err){0});
+        return result;
     }
     if (draft_finish_tool(draft, &run, e) < 0)
         return -1;
+    if (tag)
+        return err_set(e, EINVAL, "it holds a root filesystem, which has no tags; leave out --tag");
     draft->image.digest = mem_strdup(run.answer);
     return draft_publish(draft, e);
 }
 
 /* A packer that fails leaves out the end marker, so that the unpacking fails with it. */
-static int unpack_directory(struct draft *draft, const char *directory, struct err *e)
+static int unpack_directory(struct draft *draft, const char *tag, const char *directory,
+                            struct err *e)
 {
     auto_fd report = memfd_create("report", MFD_CLOEXEC);
     int ends[2];
@@ -55,7 +70,7 @@ static int unpack_directory(struct draft *draft, const char *directory, struct e
 
     pid_t packer = start_packer(directory, ends[1], report, e);
     close(ends[1]);
-    int result = packer < 0 ? -1 : unpack(draft, ends[0], e);
+    int result = packer < 0 ? -1 : unpack(draft, tag, ends[0], e);
     if (packer > 0) {
         /* Otherwise one that still writes would wait for every copy of the pipe to close. */
         kill(packer, SIGKILL);
@@ -65,14 +80,15 @@ static int unpack_directory(struct draft *draft, const char *directory, struct e
     return result < 0 ? draft_adopt_reason(report, e) : 0;
 }
 
-static int unpack_file(struct draft *draft, const char *path, struct err *e)
+static int unpack_file(struct draft *draft, const char *tag, const char *path, struct err *e)
 {
     auto_fd archive = open(path, O_RDONLY | O_NOCTTY | O_CLOEXEC);
 
-    return archive < 0 ? err_sys(e, "open it") : unpack(draft, archive, e);
+    return archive < 0 ? err_sys(e, "open it") : unpack(draft, tag, archive, e);
 }
 
-int image_import(const struct image_order *order, const char *source, struct err *e)
+int image_import(const struct image_order *order, const char *source, const char *tag,
+                 struct err *e)
 {
     bool is_piped = strcmp(source, "-") == 0;
     struct stat status;
@@ -87,9 +103,9 @@ int image_import(const struct image_order *order, const char *source, struct err
     if (draft_open(&draft, order, e) < 0)
         return -1;
 
-    int result = is_piped                  ? unpack(&draft, STDIN_FILENO, e)
-                 : S_ISDIR(status.st_mode) ? unpack_directory(&draft, source, e)
-                                           : unpack_file(&draft, source, e);
+    int result = is_piped                  ? unpack(&draft, tag, STDIN_FILENO, e)
+                 : S_ISDIR(status.st_mode) ? unpack_directory(&draft, tag, source, e)
+                                           : unpack_file(&draft, tag, source, e);
     draft_close(&draft);
     return result < 0 ? err_wrap(e, "cannot import %s", is_piped ? "standard input" : source) : 0;
 }

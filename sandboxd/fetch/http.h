@@ -1,0 +1,40 @@
+/* GET requests, whose redirects are followed here so that credentials stay where they belong. */
+#pragma once
+
+#include <curl/curl.h>
+
+#include "mem.h"
+#include "sink.h"
+
+/* The codes of failures that callers tell apart. */
+#define HTTP_NOT_TLS EPROTONOSUPPORT
+#define HTTP_BROKEN_OFF ECONNABORTED
+
+struct http {
+    CURL *curl;
+    bool allows_plain;
+    char reason[CURL_ERROR_SIZE];
+};
+
+struct http_request {
+    const char *url;
+    const char *authorization; /* or NULL; it goes only to the scheme, host and port of `url` */
+    const char *accept;        /* or NULL */
+    struct sink *sink;         /* for the body of a success, from where the sink has got to */
+};
+
+struct http_reply {
+    long status;
+    bool succeeded;
+    bool is_foreign;      /* a redirect led to another server */
+    struct buf complaint; /* the body, unless it succeeded */
+};
+
+/* Reads FETCH_FD_AUTHORITIES. Requests give up when FETCH_FD_SOCKET closes. */
+int http_open(struct http *http, struct err *e);
+void http_close(struct http *http);
+/* Any status is a success here. */
+int http_get(struct http *http, const struct http_request *request, struct http_reply *reply,
+             struct err *e);
+/* Of the last reply: the header of that name with that index, or NULL. */
+const char *http_header(const struct http *http, const char *name, size_t index);

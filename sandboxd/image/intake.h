@@ -1,0 +1,14 @@
+/* Taking an OCI image from sandboxd-fetch, layer by layer. */
+#pragma once
+
+#include "draft.h"
+
+struct fetcher {
+    struct buf request;  /* the first of fetch_protocol.h; it is freed */
+    int files;           /* to go with that, or -1 */
+    const char *ca_file; /* may be NULL */
+    bool uses_proxy;     /* the one that the environment names */
+};
+
+/* Fills an empty draft and publishes it, unless the image of its name is that one already. */
+int intake_run(struct draft *draft, struct fetcher *fetcher, struct err *e);

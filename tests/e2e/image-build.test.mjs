@@ -1,0 +1,96 @@
+// sandboxd image build, and tenants' own images.
+import assert from 'node:assert/strict';
+import { test } from 'node:test';
+import { Installation, shOk, startApi } from '../lib/index.mjs';
+import { addBusybox, assertRefused, imageNamed, inImage, layersOf } from '../lib/oci.mjs';
+
+async function importBusybox(box, name, version, ...flags) {
+  const tree = `${box.dir}/tree-${version}`;
+  addBusybox(tree);
+  box.writeFile(`tree-${version}/version`, version);
+  await box.succeed(['image', 'import', name, tree, ...flags]);
+}
+
+async function withBase(t) {
+  const box = Installation.for(t, { image: false });
+  await importBusybox(box, 'base', 'one');
+  return box;
+}
+
+test('a script runs as root on a base, and what it leaves is the new image', async (t) => {
+  const box = await withBase(t);
+  box.writePolicy('prepared', { user: 'root', env: { ONLY: 'now' }, startup: { command: 'echo >/started' } });
+  const script = '#!/bin/sh\nid -u\ncat\necho "$MODE $ONLY" >/made\nrm /version\nmv /root /renamed\nsleep 999 &\n';
+  const flags = ['--from=base', '--policy=prepared', '-e', 'MODE=a b', '-w', '/app'];
+  assert.equal(await box.succeed(['image', 'build', 'first', ...flags], { input: script }), '0\n');
+
+  const check = 'id -un; pwd; echo "$MODE,$ONLY"; cat /made; cd /; echo r* s* v*; echo >/app/a >/workspace/a';
+  assert.equal(await inImage(box, 'first', check), 'user\n/app\na b,\na b now\nrenamed root sys v*\n');
+  assert.equal(await inImage(box, 'base', 'cat /version'), 'one');
+
+  const file = box.writeFile('a "script".sh', 'echo "$PWD $MODE" >>/made');
+  await box.succeed(['image', 'build', 'second', '--from=first', file]);
+  await box.succeed(['image', 'build', 'second', '--from=second', '-c', 'echo last >>/made']);
+  assert.notEqual((await imageNamed(box, 'second')).digest, (await imageNamed(box, 'first')).digest);
+
+  const sandbox = box.spawn(['run', '-i', '--image=second', '--', 'sh', '-c', 'echo ready; read line; cat /made']);
+  await sandbox.output(/ready/);
+  await box.succeed(['image', 'rm', 'base', 'first']);
+  await assertRefused(box, ['rm', 'second'], /"second" is in use by these sandboxes/);
+  sandbox.endInput('\n');
+  assert.equal((await sandbox.wait()).stdout, 'ready\na b now\n/app a b\nlast\n');
+  await box.succeed(['image', 'rm', 'second']);
+  assert.deepEqual(layersOf(box), []);
+});
+
+test('a build that fails, times out or is killed leaves nothing', async (t) => {
+  const box = await withBase(t);
+  const build = ['build', 'base', '--from=base'];
+  const before = [await box.json('image', 'ls'), layersOf(box)];
+
+  await assertRefused(box, [...build, '-c', 'rm /version; (exit 7); echo on'], /script ended with status 7/);
+  await assertRefused(box, build, /the script is empty/);
+  await assertRefused(box, build, /more than 120KiB/, { input: '#'.repeat(200_000) });
+  await assertRefused(box, [...build, `${box.dir}/absent`], /cannot read .*absent: No such file/);
+  await assertRefused(box, ['build', 'x', '--from=absent', '-c', ':'], /no image "absent"/);
+  const late = await box.sandboxd(['image', ...build, '--timeout=1s', '-c', 'sleep 999']);
+  assert.match(late.stderr, /timed out after 1s.*\n.*status 124/);
+
+  const killed = box.spawn(['image', ...build, '-c', 'rm /version; echo ready; sleep 999']);
+  await killed.output(/ready/);
+  await killed.kill();
+  await box.assertNothingLeft();
+  assert.deepEqual([await box.json('image', 'ls'), layersOf(box)], before);
+});
+
+test("a tenant's image hides the shared one from it, and no other tenant sees it", async (t) => {
+  const { installation: box, api } = await startApi(t, { settings: { tenants: { acme: {}, other: {} } } });
+  const [acme, other] = ['acme', 'other'].map((tenant) => api.with({ tenant }));
+  const owners = (images) => images.map(({ name, tenant }) => `${tenant ?? ''}@${name}`);
+  const listed = async (caller) => owners((await caller.call('GET', '/v1/images')).images);
+  await importBusybox(box, 'base', 'shared');
+  await importBusybox(box, 'base', 'own', '--tenant=acme');
+  await box.succeed(['image', 'build', 'private', '--tenant=acme', '--from=base', '-c', 'echo + >>/version']);
+
+  assert.deepEqual(await listed(acme), ['acme@base', '@debian', 'acme@private']);
+  assert.deepEqual(await listed(other), ['@base', '@debian']);
+  assert.deepEqual(await box.json('image', 'ls', '--tenant=acme'), (await acme.call('GET', '/v1/images')).images);
+  assert.deepEqual(owners(await box.json('image', 'ls', '--all-tenants')), ['acme@base', '@base', '@debian', 'acme@private']);
+  assert.equal(await inImage(box, 'base', 'cat /version', '--tenant=other'), 'shared');
+
+  const sandbox = await acme.create({ image: 'private' });
+  assert.equal(await shOk(acme, sandbox, 'cat /version'), 'own+\n');
+  const refusal = async (image) => (await other.ask('POST', '/v1/sandboxes', { json: { image } })).text;
+  assert.match(await refusal('private'), /no image/);
+  assert.equal(await refusal('private'), (await refusal('absent')).replaceAll('absent', 'private'));
+  assert.equal((await other.ask('POST', '/v1/sandboxes', { json: { image: 'acme@private' } })).status, 400);
+  await assertRefused(box, ['build', 'x', '--tenant=other', '--from=private', '-c', ':'], /no image "private"/);
+  await assertRefused(box, ['rm', 'base', '--tenant=other'], /"other" has no image "base" of its own/);
+  await assertRefused(box, ['rm', 'private'], /no image "private".*--tenant/);
+
+  await acme.call('POST', `${sandbox.route}/stop`);
+  await assertRefused(box, ['rm', 'private', '--tenant=acme'], new RegExp(`in use by .*${sandbox.id}`));
+  await acme.call('DELETE', sandbox.route);
+  await box.succeed(['image', 'rm', 'private', 'base', '--tenant=acme']);
+  assert.deepEqual(await listed(acme), ['@base', '@debian']);
+});
