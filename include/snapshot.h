@@ -62,6 +62,15 @@ uint64_t snapshots_bytes(const struct snapshots *snapshots, const char *tenant);
 void snapshots_delete_all(struct snapshots *snapshots, const char *tenant);
 size_t snapshots_count(const struct snapshots *snapshots, const char *tenant);
 
+/* The layers of all tenants that are being written now, and what they are expected to take. */
+struct unfinished_layers {
+    size_t count;
+    uint64_t bytes;
+};
+
+struct unfinished_layers snapshots_unfinished(const struct snapshots *snapshots);
+void snapshots_cancel_unfinished(struct snapshots *snapshots, const struct err *why);
+
 /* Exports and imports. docs/snapshots.md describes the archive. Each is over after its last hook.
  */
 struct export;

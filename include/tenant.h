@@ -14,7 +14,7 @@ struct tenants *tenants_open(struct registry *registry, const struct settings *s
 void tenants_reconfigure(struct tenants *tenants, const struct settings *settings);
 /* For the registry, with every change to a sandbox or its use, before that is saved. */
 void tenants_note_sandbox(struct tenants *tenants, const struct entry *entry);
-/* When snapshots_bytes() may have changed. */
+/* When a layer of its snapshots is begun, finished or deleted. */
 void tenants_note_snapshots(struct tenants *tenants, const char *tenant);
 
 /* An array, by name, of the listed ones and those that still own something; or of `only` alone. */

@@ -5,8 +5,6 @@
 #include "loop.h"
 #include "mem.h"
 
-#define DEADLINE_MS 10000
-
 struct client {
     struct clients *clients; /* NULL once it has been cut off or trusted */
     int socket;
@@ -30,17 +28,29 @@ static void cut_off(struct timer *deadline)
     forget(client);
 }
 
+static void enlist(struct clients *clients, struct client *client)
+{
+    if (clients->count == clients->limit)
+        cut_off(&TAILQ_FIRST(&clients->open)->deadline);
+    client->clients = clients;
+    timer_start(&client->deadline, clients->deadline_ms, cut_off);
+    TAILQ_INSERT_TAIL(&clients->open, client, link);
+    clients->count++;
+}
+
 struct client *clients_add(struct clients *clients, int socket)
 {
     struct client *client = mem_new(struct client);
 
-    if (clients->count == MAX_CLIENTS)
-        cut_off(&TAILQ_FIRST(&clients->open)->deadline);
-    *client = (struct client){.clients = clients, .socket = socket};
-    timer_start(&client->deadline, DEADLINE_MS, cut_off);
-    TAILQ_INSERT_TAIL(&clients->open, client, link);
-    clients->count++;
+    client->socket = socket;
+    enlist(clients, client);
     return client;
+}
+
+void clients_rest(struct clients *clients, struct client *client)
+{
+    if (client && !client->clients)
+        enlist(clients, client);
 }
 
 void clients_trust(struct client *client)

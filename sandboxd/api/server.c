@@ -8,12 +8,15 @@
 #define CONNECTION_MEMORY ((size_t)(128 * KiB))
 #define TLS_VERSIONS "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 #define IDLE_TIMEOUT_SECONDS 60U
+#define MAX_STRANGERS 256
+#define STRANGERS_DEADLINE_MS 10000
+#define MAX_RESTING 1024
 
 struct server {
     struct MHD_Daemon *daemon;
     const struct services *services;
     enum listener listener;
-    struct clients clients;
+    struct clients strangers, resting;
     struct watch watch;
     struct timer timer;
     bool retired;
@@ -93,9 +96,13 @@ static void on_completed(void *owner, struct MHD_Connection *connection, void **
     if (*request)
         exchange_completed(*request);
     *request = NULL;
+    if (code != MHD_REQUEST_TERMINATED_COMPLETED_OK)
+        return;
     /* A stream lifts the limit, and the connection may stay for another request. */
-    if (code == MHD_REQUEST_TERMINATED_COMPLETED_OK)
-        MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, IDLE_TIMEOUT_SECONDS);
+    MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, IDLE_TIMEOUT_SECONDS);
+    clients_rest(
+        &((struct server *)owner)->resting,
+        MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context);
 }
 
 /* Decoding comes after routing, or an escaped slash or NUL would change the route. */
@@ -110,7 +117,7 @@ static void on_connection(void *owner, struct MHD_Connection *connection, void *
     struct server *server = owner;
 
     if (code == MHD_CONNECTION_NOTIFY_STARTED && server->listener != LISTENER_LOCAL)
-        *client = clients_add(&server->clients, socket_of(connection));
+        *client = clients_add(&server->strangers, socket_of(connection));
     else if (code == MHD_CONNECTION_NOTIFY_CLOSED && *client)
         clients_remove(*client);
 }
@@ -162,7 +169,12 @@ struct server *server_start(int socket, enum listener listener, const struct ser
 
     server->services = services;
     server->listener = listener;
-    TAILQ_INIT(&server->clients.open);
+    server->strangers =
+        (struct clients){.limit = MAX_STRANGERS, .deadline_ms = STRANGERS_DEADLINE_MS};
+    server->resting =
+        (struct clients){.limit = MAX_RESTING, .deadline_ms = IDLE_TIMEOUT_SECONDS * 1000};
+    TAILQ_INIT(&server->strangers.open);
+    TAILQ_INIT(&server->resting.open);
     server->daemon = start_daemon(server, socket,
                                   listener == LISTENER_LOCAL ? &plain : &services->settings->tls);
     if (!server->daemon) {

@@ -138,8 +138,13 @@ static ssize_t receive(const struct client *client, char *out, size_t size, stru
 
     if (got > 0)
         return got;
+    if (got == 0 && client->ends_by_closing)
+        return 0;
+
+    bool is_plain = client_url() && strncasecmp(client_url(), "http:", 5) == 0;
     return err_set(e, ECONNRESET,
-                   "the connection to the daemon ended before its answer did; try again");
+                   "the connection to the daemon ended before its answer did; try again%s",
+                   is_plain ? ", or see whether SANDBOXD_URL should start with https" : "");
 }
 
 /* Takes everything up to `mark` out of the input, and gives it without the mark. */
@@ -215,7 +220,9 @@ static cJSON *parse(struct span text, struct err *e)
 {
     cJSON *json = text.size ? json_parse(text, JSON_FOREIGN, e) : cJSON_CreateNull();
 
-    if (!json)
+    if (!json && client_url())
+        err_set(e, EPROTO, "the answer is not sandboxd's; check SANDBOXD_URL");
+    else if (!json)
         err_wrap(e, "the daemon's reply is malformed");
     return json;
 }
@@ -246,28 +253,42 @@ cJSON *client_read_line(struct client *client, struct err *e)
     return json;
 }
 
-int client_await(struct client *client, struct err *e)
+/* Gives the status. */
+static long read_head(struct client *client, struct err *e)
 {
     auto_free char *head = take_through(client, LINE_END LINE_END, e);
 
     if (!head)
         return -1;
-    if (strncmp(head, "HTTP/1.", 7) != 0 || strlen(head) < strlen("HTTP/1.x NNN"))
+    if (strncmp(head, "HTTP/1.", 7) != 0 || strlen(head) < strlen("HTTP/1.x NNN") ||
+        !isdigit((unsigned char)head[strlen("HTTP/1.x ")]))
         return err_set(e, EPROTO, "the answer is not HTTP; check SANDBOXD_URL");
 
     const char *length = strcasestr(head, LINE_END "Content-Length:");
-    unsigned long status = strtoul(head + strlen("HTTP/1.x "), NULL, 10);
+    long status = strtol(head + strlen("HTTP/1.x "), NULL, 10);
     client->chunked = strcasestr(head, LINE_END "Transfer-Encoding: chunked");
     client->size = length ? strtoull(strchr(length, ':') + 1, NULL, 10) : UINT64_MAX;
-    client->left = length ? client->size : 0;
+    client->ends_by_closing = !length && !client->chunked && status >= 200 && status != 204;
+    client->left = length || client->ends_by_closing ? client->size : 0;
+    return status;
+}
+
+int client_await(struct client *client, struct err *e)
+{
+    long status;
+
+    /* A proxy may send interim replies. */
+    do
+        status = read_head(client, e);
+    while (status == 100 || status == 102 || status == 103);
     if (status < 300)
-        return 0;
+        return status < 0 ? -1 : 0;
 
     auto_json cJSON *json = client_read_json(client, e);
     const char *message = json_get_text(json_get(json, "error"), "message");
     if (!message)
         return err_set(e, EPROTO,
-                       "the answer has status %lu, and is not sandboxd's; check SANDBOXD_URL",
+                       "the answer has status %ld, and is not sandboxd's; check SANDBOXD_URL",
                        status);
     return err_set(e, status == 404 ? CLIENT_NOT_FOUND : CLIENT_REFUSED, "%s", message);
 }

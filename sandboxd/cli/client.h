@@ -31,7 +31,7 @@ struct client {
     struct buf input; /* received, and not yet taken */
     struct buf lines;
     uint64_t left; /* of the body, or of its chunk */
-    bool chunked, ended;
+    bool chunked, ends_by_closing, ended;
     uint64_t size; /* of the body; UINT64_MAX if the daemon did not say */
 };
 

@@ -54,6 +54,8 @@ static int connect_to(CURL *curl, const char *url, struct err *e)
     CURLcode result = curl_easy_perform(curl);
     if (result == CURLE_OK)
         return 0;
+    if (result == CURLE_SSL_CACERT_BADFILE && roots.size)
+        return err_set(e, EINVAL, "SANDBOXD_CA_FILE holds no certificate in PEM form");
     return err_set(e, ECONNREFUSED, "cannot reach the daemon at %s: %s; %s", url,
                    *reason ? reason : curl_easy_strerror(result),
                    result == CURLE_PEER_FAILED_VERIFICATION

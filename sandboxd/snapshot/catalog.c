@@ -372,6 +372,16 @@ uint64_t snapshots_bytes(const struct snapshots *snapshots, const char *tenant)
     return holders_bytes(&snapshots->holders, tenant);
 }
 
+struct unfinished_layers snapshots_unfinished(const struct snapshots *snapshots)
+{
+    return holders_unfinished(&snapshots->holders);
+}
+
+void snapshots_cancel_unfinished(struct snapshots *snapshots, const struct err *why)
+{
+    holders_cancel(&snapshots->holders, NULL, why);
+}
+
 size_t snapshots_count(const struct snapshots *snapshots, const char *tenant)
 {
     return count_items(snapshots, tenant) + holders_leaving(&snapshots->holders, tenant);

@@ -3,6 +3,7 @@
 
 #include "holder.h"
 #include "log.h"
+#include "tenant.h"
 
 #define RETRY_MS 1000
 
@@ -27,6 +28,7 @@ static void forget(struct holder *holder)
            "t", holder->id);
     map_remove(&holder->holders->by_id, holder->id);
     LIST_REMOVE(holder, link);
+    tenants_note_snapshots(holder->holders->registry->tenants, holder->tenant);
     free(holder->tenant);
     free(holder);
 }
@@ -190,6 +192,18 @@ uint64_t holders_bytes(const struct holders *holders, const char *tenant)
     LIST_FOREACH (holder, &holders->all, link)
         bytes += strcmp(holder->tenant, tenant) == 0 ? holder->bytes : 0;
     return bytes;
+}
+
+struct unfinished_layers holders_unfinished(const struct holders *holders)
+{
+    struct unfinished_layers layers = {0};
+    const struct holder *holder;
+
+    LIST_FOREACH (holder, &holders->all, link) {
+        layers.count += holder->making != NULL;
+        layers.bytes += holder->making ? holder->bytes : 0;
+    }
+    return layers;
 }
 
 size_t holders_leaving(const struct holders *holders, const char *tenant)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "registry.h"
+#include "snapshot.h"
 
 struct holder;
 
@@ -38,7 +38,8 @@ void holders_await(struct holders *holders, struct holders_wait *wait);
 uint64_t holder_bytes(const struct holders *holders, const char *id);
 uint64_t holders_bytes(const struct holders *holders, const char *tenant);
 size_t holders_leaving(const struct holders *holders, const char *tenant);
-/* Fails every making of the tenant's. */
+struct unfinished_layers holders_unfinished(const struct holders *holders);
+/* Fails every making of the tenant's; with NULL, anyone's that takes up the disk. */
 void holders_cancel(struct holders *holders, const char *tenant, const struct err *why);
 
 /* The making of one holder. Embed it, and start it as {0} but for the callback. */
@@ -52,7 +53,7 @@ struct making {
     struct holder *holder;
     char pinned_source[ID_LENGTH + 1];
     struct launcher_request *request; /* until the holder's row is saved */
-    bool stays_disk;
+    bool stays_disk, only_reads;
     int input, output, report;
     struct db_wait saving;
     struct launch launch;

@@ -106,6 +106,7 @@ static void on_launched(struct launch *launch, enum launcher_verb verb, const st
     making->bytes = reply->disk_bytes;
     db_run(holder->holders->registry->db, NULL, DB_PROCESS_SAFE,
            "UPDATE holders SET bytes = ? WHERE id = ?", "nt", holder->bytes, holder->id);
+    tenants_note_snapshots(holder->holders->registry->tenants, holder->tenant);
     conclude(making, NULL);
 }
 
@@ -151,6 +152,7 @@ void making_start(struct making *making, struct holders *holders, const struct m
     *making = (struct making){.done = making->done,
                               .request = request,
                               .stays_disk = request->stays_disk,
+                              .only_reads = order->output != NULL,
                               .input = order->input ? *order->input : -1,
                               .output = order->output ? *order->output : -1,
                               .report = -1,
@@ -161,6 +163,7 @@ void making_start(struct making *making, struct holders *holders, const struct m
     making->holder = holder_claim(holders, making->id, order->tenant, &making->saving);
     making->holder->making = making;
     making->holder->bytes = order->bytes;
+    tenants_note_snapshots(holders->registry->tenants, order->tenant);
     if (map_get(&holders->by_id, request->source)) {
         memcpy(making->pinned_source, request->source, sizeof request->source);
         holders_pin(holders, request->source);
@@ -195,6 +198,7 @@ void holders_cancel(struct holders *holders, const char *tenant, const struct er
     const struct holder *holder;
 
     LIST_FOREACH (holder, &holders->all, link)
-        if (holder->making && strcmp(holder->tenant, tenant) == 0)
+        if (holder->making &&
+            (tenant ? strcmp(holder->tenant, tenant) == 0 : !holder->making->only_reads))
             making_fail(holder->making, why);
 }

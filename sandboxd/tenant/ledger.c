@@ -170,9 +170,9 @@ void ledger_note_sandbox(struct tenants *tenants, const struct entry *entry)
         await_period(tenants);
 }
 
-static void read_snapshot_meter(const char *tenant, void *value, void *context)
+void ledger_note_snapshots(struct account *account)
 {
-    struct account *account = value;
+    const char *tenant = account->name;
     struct tenants *tenants = account->tenants;
     uint64_t bytes = snapshots_bytes(tenants->registry->snapshots, tenant);
 
@@ -182,11 +182,6 @@ static void read_snapshot_meter(const char *tenant, void *value, void *context)
     write_reading(tenants,
                   &(struct reading){.tenant = tenant, .state = "stopped", .disk_bytes = bytes},
                   next_moment(tenants));
-}
-
-void tenants_note_snapshots(struct tenants *tenants, const char *tenant)
-{
-    read_snapshot_meter(tenant, account_of(tenants, tenant), NULL);
 }
 
 static void restore_meter(struct tenants *tenants, const cJSON *row)
@@ -227,7 +222,6 @@ int ledger_open(struct tenants *tenants, struct err *e)
         account->month_ms = json_get_count(row, "start", 0);
         account->month_cpu_ms = json_get_count(row, "cpu_ms", 0);
     }
-    map_each(&tenants->accounts, read_snapshot_meter, NULL);
     return 0;
 }
 

@@ -65,11 +65,12 @@ void ceilings_watch_cpu(struct account *account);
 /* ledger.c */
 int ledger_open(struct tenants *tenants, struct err *e);
 void ledger_note_sandbox(struct tenants *tenants, const struct entry *entry);
+void ledger_note_snapshots(struct account *account);
 /* In this calendar month, by UTC, up to this moment. */
 uint64_t ledger_month_cpu_ms(struct tenants *tenants, const char *tenant);
 
 /* reserve.c. The first two fail with HOST_FULL. */
 int reserve_admit_bytes(struct tenants *tenants, uint64_t bytes, struct err *e);
 int reserve_admit_wake(struct tenants *tenants, struct err *e);
-/* Call it when a sandbox may have begun to write. */
+/* Call it when a sandbox or a new layer may have begun to grow. */
 void reserve_watch(struct tenants *tenants);

@@ -10,6 +10,7 @@
 
 #include "log.h"
 #include "parts.h"
+#include "snapshot.h"
 #include "units.h"
 
 #define FASTEST_BYTES_PER_MS (8 * GiB / 1000)
@@ -59,7 +60,8 @@ static int refuse(const struct tenants *tenants, struct err *e)
 
 int reserve_admit_bytes(struct tenants *tenants, uint64_t bytes, struct err *e)
 {
-    uint64_t wanted = tenants->settings->disk_reserve + bytes;
+    uint64_t wanted = tenants->settings->disk_reserve + bytes +
+                      snapshots_unfinished(tenants->registry->snapshots).bytes;
 
     return space_left(tenants, wanted) < wanted ? refuse(tenants, e) : 0;
 }
@@ -127,9 +129,16 @@ static void look(struct timer *timer)
     struct tenants *tenants = CONTAINER_OF(timer, struct tenants, disk_watch);
     uint64_t reserve = tenants->settings->disk_reserve, left = space_left(tenants, reserve);
     const struct entry *entry;
-    bool has_writers = false;
+    bool has_writers = snapshots_unfinished(tenants->registry->snapshots).count > 0;
 
     set_low(tenants, left < reserve);
+    /* How large an archive or a merged layer will be is not known when it is admitted. */
+    if (tenants->disk_is_low) {
+        struct err why = {0};
+
+        refuse(tenants, &why);
+        snapshots_cancel_unfinished(tenants->registry->snapshots, &why);
+    }
     TAILQ_FOREACH (entry, &tenants->registry->entries, link) {
         struct sandbox *sandbox = entry->sandbox;
 

@@ -101,6 +101,12 @@ void tenants_note_sandbox(struct tenants *tenants, const struct entry *entry)
         free(map_remove(&tenants->tallies, sandbox->id));
 }
 
+void tenants_note_snapshots(struct tenants *tenants, const char *tenant)
+{
+    ledger_note_snapshots(account_of(tenants, tenant));
+    reserve_watch(tenants);
+}
+
 static void set_ceiling(cJSON *json, const char *key, double ceiling)
 {
     cJSON_AddItemToObject(json, key, ceiling ? cJSON_CreateNumber(ceiling) : cJSON_CreateNull());

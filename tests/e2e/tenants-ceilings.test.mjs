@@ -62,6 +62,35 @@ test('cpu, memory and disk are ceilings on the sum of what live sandboxes may us
   await acme.create(sized(1, 128, 64));
 });
 
+test("snapshots count against the disk, and so do layers that only a fork still has", async (t) => {
+  const { api } = await startApi(t, { settings: { tenants: { acme: { disk: '120MiB' } } } });
+  const acme = await apiFor(api, 'acme');
+  const source = await acme.create({ resources: { disk: '64MiB' } });
+  await shOk(acme, source, 'head -c 30M /dev/urandom > big; sync big');
+  const take = (name) => acme.ask('POST', `${source.route}/snapshots`, { json: { name } });
+  const replies = await Promise.all([take('a'), take('b')]);
+  assert.deepEqual(replies.map((reply) => reply.status).sort(), [201, 429]);
+  assert.match(replies.find((reply) => reply.status === 429).json.error.message, /disk ceiling of 120MiB/);
+
+  const snapshot = replies.find((reply) => reply.status === 201).json.name;
+  await acme.call('DELETE', source.route);
+  const fork = await acme.create({ snapshot });
+  await acme.call('DELETE', `/v1/snapshots/${snapshot}`);
+  assert((await holdings(acme)).disk_bytes >= 94 * MiB);
+  await refusesToCreate(acme, /disk ceiling/, { resources: { disk: '32MiB' } });
+
+  const { until: since } = await acme.call('GET', '/v1/usage');
+  await sleep(20);
+  const held = await acme.call('GET', '/v1/usage', undefined, { query: { since } });
+  const mebibytes = held.tenants[0].snapshot_mib_ms / (Date.parse(held.until) - Date.parse(since));
+  assert(Number.isInteger(mebibytes) && mebibytes >= 30 && mebibytes < 40, `${mebibytes} MiB`);
+
+  await acme.call('DELETE', fork.route);
+  await until(async () => (await holdings(acme)).disk_bytes === 0);
+  const { until: freed } = await acme.call('GET', '/v1/usage');
+  assert.deepEqual((await acme.call('GET', '/v1/usage', undefined, { query: { since: freed } })).tenants, []);
+});
+
 test('once cpu_time_per_month is spent, sandboxes stop and none starts, even after kill -9', async (t) => {
   const tenants = { acme: { cpu_time_per_month: '1s' }, zenith: {} };
   const { installation, daemon, api } = await startApi(t, { settings: { tenants } });

@@ -1,7 +1,9 @@
 // Keys, and what they may choose.
 import assert from 'node:assert/strict';
 import { createHash } from 'node:crypto';
+import { once } from 'node:events';
 import fs from 'node:fs';
+import net from 'node:net';
 import path from 'node:path';
 import test from 'node:test';
 import { Api, startApi } from '../lib/api.mjs';
@@ -108,6 +110,24 @@ test("a tenant's requests are limited in rate and in number, and nobody else's a
   await calm.call('GET', '/v1/sandboxes');
   for (const stream of streams) stream.close();
   await until(async () => (await list(greedy)).status === 200);
+});
+
+test('connections that rest between requests are bounded, and the oldest go', async (t) => {
+  const settings = { listen, tenants: { acme: { requests_per_second: 100000 } } };
+  const { api, port } = await startApi(t, { settings });
+  const request = `GET /v1/sandboxes HTTP/1.1\r\nHost: x\r\nAuthorization: Bearer ${await keyFor(api, 'acme')}\r\n\r\n`;
+  const sockets = [];
+  const ask = async (socket) => {
+    socket.write(request);
+    assert.match(String((await once(socket, 'data'))[0]), /^HTTP\/1.1 200/);
+  };
+  t.after(() => sockets.forEach((socket) => socket.destroy()));
+  while (sockets.length < 1030) {
+    sockets.push(net.connect(port, '127.0.0.1'));
+    await ask(sockets.at(-1));
+  }
+  await until(() => sockets.slice(0, 6).every((socket) => socket.destroyed), { timeoutMs: 10_000 });
+  await ask(sockets.at(-1));
 });
 
 test('with tenants, the open routes on TCP name no sandbox, session or environment', async (t) => {

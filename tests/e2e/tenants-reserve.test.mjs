@@ -37,6 +37,7 @@ test("writers are stopped before the host's disk is full, and lose nothing", asy
     assert(free() < RESERVE && free() > RESERVE / 2, `${free()} bytes are free`);
     await daemon.logged('the disk is down to its reserve');
     assert.equal((await isFull('/v1/sandboxes')).code, 'host_full');
+    await isFull(`${bystander.route}/snapshots`);
     assert.equal(await shOk(api, bystander, 'echo more >> file; cat file; pgrep -c sleep'), 'mine\nmore\n1\n');
 
     // With less than half of the reserve left, nothing wakes.
