@@ -58,7 +58,7 @@ paths:
         - { name: keep_owners, in: query, description: And setuid bits; for the user root, schema: { type: boolean } }
         - name: untrusted
           in: query
-          description: Follow no link, make no FIFO, and apply the umask
+          description: Follow no link, make no FIFO, and keep no more of a mode than 0755
           schema: { type: boolean }
       requestBody:
         content: { application/x-tar: { schema: { type: string, format: binary } } }

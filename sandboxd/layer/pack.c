@@ -82,14 +82,23 @@ int pack_contents(struct archive *archive, struct archive_entry *entry, int file
     return 0;
 }
 
+static int rehearse_entry(const struct packing *job, int handle, const struct stat *status,
+                          struct err *e)
+{
+    if (!S_ISREG(status->st_mode))
+        return 0;
+
+    auto_fd file = reopen(job, handle);
+    return file < 0 ? err_sys(e, "open it") : 0;
+}
+
 static int pack_entry(struct packing *job, int handle, const struct stat *status, struct err *e)
 {
     struct archive_entry *entry = archive_entry_clear(job->entry), *spare;
     auto_fd file = -1;
 
     if (job->rehearses)
-        return S_ISREG(status->st_mode) && (file = reopen(job, handle)) < 0 ? err_sys(e, "open it")
-                                                                            : 0;
+        return rehearse_entry(job, handle, status, e);
     archive_entry_copy_stat(entry, status);
     archive_entry_unset_atime(entry);
     archive_entry_unset_ctime(entry);

@@ -7,7 +7,7 @@ import { Files, tar } from '../lib/files.mjs';
 import { shOk, startApi, within } from '../lib/index.mjs';
 
 test('files', async (t) => {
-  const { api } = await startApi(t);
+  const { api, installation } = await startApi(t);
   const sandbox = await api.create();
   const files = new Files(api, sandbox);
   const run = (script, options) => shOk(api, sandbox, script, options);
@@ -290,6 +290,13 @@ test('files', async (t) => {
     assert.deepEqual(await upTo('create r/new/in/f'), ['rename r/a', 'create r/new/in/f']);
     await api.call('POST', `${sandbox.route}/stop`);
     assert.deepEqual((await upTo('end')).slice(-2), ['error sandbox_gone', 'end']);
+  });
+
+  await t.test('an image needs no programs', async () => {
+    await installation.succeed(['image', 'import', 'bare', '-'], { input: tar({ name: 'version', text: '1' }) });
+    const bare = new Files(api, await api.create({ image: 'bare' }));
+    await bare.expect(204, 'PUT /archive', { path: '.' }, { body: tar({ name: 'd/f', text: 'x' }) });
+    assert.deepEqual([await bare.text('d/f'), await bare.text('/version')], ['x', '1']);
   });
 
   await t.test('absolute paths work without a working directory', async () => {

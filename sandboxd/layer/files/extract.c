@@ -67,7 +67,7 @@ static int locate(const struct extraction *job, const char *path, struct place *
     if (place_parse(path, place, e) < 0)
         return -1;
     if (job->only && (*place->parent ? !is_within(place->parent + 1, job->only)
-                                     : strcmp(place->name, job->only)))
+                                     : strcmp(place->name, job->only) != 0))
         return err_set(e, EINVAL, "it lies outside " QUOTED ", which is all that was asked for",
                        job->only);
     return 0;
