@@ -10,7 +10,7 @@ enum job_end {
     JOB_TIMED_OUT,
     JOB_OUT_OF_MEMORY,
     JOB_KILLED,
-    JOB_ANSWERED, /* a tool call: `is_error`, `media` and `body` */
+    JOB_ANSWERED, /* a tool call: `is_error`, `media` and `body`; a question: `body` */
     JOB_REFUSED,  /* it never ran: `code` is an enum runner_failure, and `error` says why */
     JOB_LOST,     /* the sandbox went away or failed to start: `error` says why */
 };
@@ -30,6 +30,9 @@ struct job_outcome {
 struct job {
     void (*started)(struct job *job);
     void (*output)(struct job *job, int stream, struct span bytes);
+    /* Output that is no longer kept. `offsets` is still at its start. Leave the job open in here.
+     */
+    void (*gap)(struct job *job, int stream, uint64_t size);
     void (*input_taken)(struct job *job);
     /* The job is closed by then, and may be freed or started again in here. */
     void (*finished)(struct job *job, const struct job_outcome *outcome);
@@ -37,6 +40,10 @@ struct job {
     bool is_hook;                    /* it is not among those that wait for the hook */
     bool despite_budget, lets_sleep; /* as for a sandbox_user */
     bool sent;                       /* whether the runner may have heard of it */
+    /* It is no user of its sandbox, which must be running or paused; it gets no input or orders. */
+    bool unnoticed;
+    uint32_t pid;        /* in the sandbox, once it has started */
+    uint64_t offsets[2]; /* of the next byte of each stream, as `output` leaves them */
 
     /* The rest is the module's own. */
     char *id;
@@ -58,6 +65,7 @@ struct command_spec {
     uint64_t timeout_ms;
     uint32_t rows, columns;
     struct span input; /* without EXEC_INPUT: all of it, as a file, up to about 4 MiB */
+    const char *label; /* with EXEC_LISTED */
 };
 
 /* Adds the words that run shell text in bash, or in sh where there is none, after `prelude`. */
@@ -76,9 +84,20 @@ void job_call_tool(struct job *job, struct sandbox *sandbox, const char *id, con
 /* Takes up a job that an earlier daemon started. One that never began is FAILED_UNKNOWN_JOB. */
 void job_attach(struct job *job, struct sandbox *sandbox, const char *id);
 
+/* The same, from these offsets on. */
+void job_attach_at(struct job *job, struct sandbox *sandbox, const char *id,
+                   const uint64_t offsets[2], enum runner_interest interest);
+/* Any request that RUNNER_DONE answers; `fields` follow the id. */
+void job_ask(struct job *job, struct sandbox *sandbox, enum runner_frame type, const char *id,
+             struct span fields);
+/* False if the frame is not a sound last one. The outcome points into it. */
+bool job_read_outcome(struct wire_frame *frame, struct job_outcome *outcome);
+
 /* For a command that has started. Wait for `input_taken` before sending more. */
 void job_send_input(struct job *job, struct span bytes);
 void job_end_input(struct job *job);
+/* Ends a RUNNER_FEED; `finished` follows. */
+void job_sync_input(struct job *job);
 void job_signal(struct job *job, int signal);
 void job_resize(struct job *job, uint32_t rows, uint32_t columns);
 /* While it is paused, the command blocks once the buffers on the way are full. */

@@ -22,6 +22,8 @@
 #define RUNNER_MAX_REPLY (21 * MiB)
 #define RUNNER_MAX_CHUNK (64 * KiB) /* the bytes in one RUNNER_INPUT or RUNNER_OUTPUT */
 #define RUNNER_MAX_JOB_ID 256
+#define RUNNER_MAX_LABEL 1024
+#define RUNNER_APPEND UINT64_MAX /* for RUNNER_FEED */
 
 /* What the runner is given when it starts. Standard input, output and error are /dev/null. */
 enum {
@@ -43,27 +45,43 @@ enum runner_frame {
     RUNNER_RELEASE,     /* text job: forget it, as soon as it has ended */
     RUNNER_CLOSE_SHELL, /* text thread: end the bash tool's shell and all that it started */
 
+    /*
+     * Text job, or "" for all with EXEC_LISTED. The answer's bytes hold a field of bytes for each:
+     * text job, text label, text user, u32 flags, u32 pid, u64 start and u64 end in ms since 1970,
+     * u64 size of stdout, u64 size of stderr, bytes: its last frame, if it has ended.
+     */
+    RUNNER_LIST = 16,
+    /* Text "". Until no command with EXEC_BACKGROUND runs; RUNNER_STARTED first, if one does. */
+    RUNNER_AWAIT_BACKGROUND,
+    /*
+     * Text job, u64 offset. Input follows, and then RUNNER_INPUT_SYNC. The offset counts the bytes
+     * of earlier feeds that had one, and what the command already has is skipped.
+     */
+    RUNNER_FEED,
+
     /* Answered with RUNNER_SOCKET, and then RUNNER_DONE. */
     RUNNER_CONNECT = 24, /* u32 IP version (4 or 6), u32 port: on loopback */
 
     /* Requests that are answered with the job's frames. */
     RUNNER_EXEC = 32, /* text job, context, strings argv, u32 flags, u64 timeout_ms (0: none),
-                         u32 rows, u32 columns, bytes: all of its input, unless EXEC_INPUT */
+                         u32 rows, u32 columns, bytes: all of its input, unless EXEC_INPUT,
+                         text label for listings */
     RUNNER_TOOL,      /* text job, context, text thread, the fields of tool_input_put(), and
                          text directory for the thread's first shell, which may be empty */
-    RUNNER_ATTACH,    /* text job, u64 stdout offset, u64 stderr offset */
+    RUNNER_ATTACH,    /* text job, u64 stdout offset, u64 stderr offset, u32 enum runner_interest */
 
     /* From the host, after RUNNER_EXEC or RUNNER_ATTACH. The runner reads as the command does. */
     RUNNER_INPUT = 64, /* bytes */
     RUNNER_INPUT_END,
+    RUNNER_INPUT_SYNC, /* ends a RUNNER_FEED: RUNNER_DONE says that the command has it all */
 
     /* From the runner. All but the first two are the last frame of their connection. */
     RUNNER_STARTED = 96, /* u32 pid; for commands only */
     RUNNER_OUTPUT,       /* u32 stream (1 or 2), u64 offset, bytes; a jump in offset is a gap */
     RUNNER_ENDED,        /* u32 enum runner_ending, u32 exit status or signal */
     RUNNER_RESULT,       /* u32 is_error, u32 enum tool_media, bytes; for bash, text directory */
-    RUNNER_DONE,
-    RUNNER_FAILED, /* u32 enum runner_failure, text that names the cause and the remedy */
+    RUNNER_DONE,         /* bytes, if the request says so */
+    RUNNER_FAILED,       /* u32 enum runner_failure, text that names the cause and the remedy */
 
     RUNNER_SOCKET = 120, /* empty; a TCP socket that has begun to connect travels with it */
 };
@@ -72,8 +90,21 @@ enum runner_exec_flags {
     EXEC_INPUT = 1,      /* without it, standard input is at end of file */
     EXEC_TERMINAL = 2,   /* a new terminal serves as all three streams; its output is stream 1 */
     EXEC_LAYER_TOOL = 4, /* the program is RUNNER_FD_LAYER_TOOL, whatever argv[0] says */
+    /*
+     * It is in RUNNER_LIST, and needs no release: the runner keeps the last few that have ended.
+     * When it has no reader, it waits for one rather than lose output.
+     */
+    EXEC_LISTED = 8,
+    EXEC_BACKGROUND = 16, /* with that: it does not wait, and its request is INTEREST_ENDING */
+    EXEC_LASTING = 32,    /* with those: it is never forgotten, and never awaited */
     /* It needs no release, and is ended as at a timeout when the host closes the connection. */
     EXEC_TRANSIENT = 64,
+};
+
+enum runner_interest {
+    INTEREST_OUTPUT, /* the command waits for this reader rather than overwrite what it lacks */
+    INTEREST_SO_FAR, /* the output up to now; then RUNNER_DONE, if the job had not ended */
+    INTEREST_ENDING, /* no output */
 };
 
 enum runner_ending {
@@ -89,6 +120,7 @@ enum runner_failure {
     FAILED_UNKNOWN_JOB,
     FAILED_NOT_FOUND,      /* a shell's 127 */
     FAILED_NOT_EXECUTABLE, /* a shell's 126 */
+    FAILED_CONFLICT, /* the request is sound, but the sandbox or the job is in no state for it */
 };
 
 enum tool_kind {

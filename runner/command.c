@@ -1,6 +1,7 @@
 #include "command.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <signal.h>
 #include <sys/mman.h>
 #include <sys/param.h>
@@ -25,15 +26,16 @@ struct command {
     bool on_terminal;
     int terminal;  /* the command's side, held so that our side outlasts `exec >&- 2>&- <&-` */
     bool mid_line; /* the input so far does not end with a line end */
-    bool flushing; /* the main process has ended, and only `unread` is still the job's output */
-    size_t unread[JOB_STREAMS];
+    uint64_t fed;  /* the bytes of input that came with an offset */
+    size_t
+        unread[JOB_STREAMS]; /* once the main process has ended, what is still the job's output */
     enum runner_ending cut_short; /* ENDED_TIMEOUT or ENDED_KILLED; otherwise ENDED_EXIT */
     uint64_t oom_kills;
 };
 
 static void begin_flush(struct command *command)
 {
-    command->flushing = true;
+    command->job->flushing = true;
     timer_stop(&command->deadline);
     watch_close(&command->input);
     fd_drop(&command->terminal);
@@ -57,12 +59,12 @@ static void collect_output(struct command *command, size_t stream)
             watch_close(watch);
             return;
         }
-        if (command->flushing)
+        if (command->job->flushing)
             *unread = got < 0 ? 0 : *unread - (size_t)got;
     }
     if (*unread == 0)
         drain_adopt(command->job->runner, watch);
-    else if (command->flushing && room > 0)
+    else if (command->job->flushing && room > 0)
         timer_start(&command->wake, 0);
     else
         watch_set(watch, room > 0 ? EPOLLIN : 0);
@@ -102,11 +104,11 @@ static void advance(void *owner)
     /* RUNNER_STARTED comes before any output. */
     if (!job->pid && !tree->ended)
         return;
-    if (!command->flushing && tree->ended && !tree->killing)
+    if (!command->job->flushing && tree->ended && !tree->killing)
         begin_flush(command);
     for (size_t stream = 0; stream < JOB_STREAMS; stream++)
         collect_output(command, stream);
-    if (command->flushing && command->output[0].fd < 0 && command->output[1].fd < 0)
+    if (command->job->flushing && command->output[0].fd < 0 && command->output[1].fd < 0)
         finish(command);
 }
 
@@ -281,7 +283,7 @@ int command_resize(struct command *command, struct winsize size, struct err *e)
 {
     if (!command->on_terminal)
         return err_set(e, ENOTTY, "the command has no terminal; start it with one");
-    if (!command->flushing && ioctl(command->output[0].fd, TIOCSWINSZ, &size) < 0)
+    if (!command->job->flushing && ioctl(command->output[0].fd, TIOCSWINSZ, &size) < 0)
         return err_sys(e, "resize the terminal");
     return 0;
 }
@@ -318,4 +320,26 @@ bool command_end_input(struct command *command)
     }
     watch_close(&command->input);
     return true;
+}
+
+bool command_feed(struct command *command, uint64_t *offset, struct span *input)
+{
+    if (*offset == RUNNER_APPEND)
+        return command_give_input(command, input);
+
+    size_t size = input->size, known = MIN(size, command->fed - *offset);
+    *input = (struct span){input->data + known, size - known};
+    bool done = command_give_input(command, input);
+    *offset += size - input->size;
+    command->fed = MAX(command->fed, *offset);
+    return done;
+}
+
+int command_check_offset(const struct command *command, uint64_t offset, struct err *e)
+{
+    if (offset == RUNNER_APPEND || offset <= command->fed)
+        return 0;
+    return err_set(e, EAGAIN,
+                   "the command's input has reached only offset %" PRIu64 "; go on from there",
+                   command->fed);
 }

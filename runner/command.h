@@ -12,6 +12,7 @@ struct command_request {
     uint64_t timeout_ms;
     struct winsize size;
     struct span input;
+    const char *label;
 };
 
 /* The job owns the command. A failure ends the job. */
@@ -32,3 +33,8 @@ int command_resize(struct command *command, struct winsize size, struct err *e);
  */
 bool command_give_input(struct command *command, struct span *input);
 bool command_end_input(struct command *command);
+/* Like the first, for bytes at `offset`, which moves on. What nobody can read is left in `input`.
+ */
+bool command_feed(struct command *command, uint64_t *offset, struct span *input);
+/* Fails if input at that offset would leave a hole. */
+int command_check_offset(const struct command *command, uint64_t offset, struct err *e);

@@ -81,13 +81,37 @@ static void serve_request(struct connection *c)
         answer(c, &reply);
 }
 
+static void confirm(struct connection *c)
+{
+    auto_buf struct buf reply = {0};
+
+    wire_end(&reply, wire_begin(&reply, RUNNER_DONE));
+    answer(c, &reply);
+}
+
+static void feed(struct connection *c)
+{
+    auto_buf struct buf reply = {0};
+
+    c->input_waits = !command_feed(c->reader.job->command, &c->reader.input_offset, &c->frame.rest);
+    if (c->input_waits || c->frame.rest.size == 0)
+        return;
+    put_failure(&reply, FAILED_CONFLICT,
+                "the command takes no more input: it has ended, its input was closed, or it was "
+                "started without any");
+    answer(c, &reply);
+}
+
 static void pass_input(struct connection *c)
 {
     struct command *command = c->reader.job->command;
 
-    c->input_waits =
-        command && !(c->frame.type == RUNNER_INPUT ? command_give_input(command, &c->frame.rest)
-                                                   : command_end_input(command));
+    if (c->frame.type == RUNNER_INPUT_END)
+        c->input_waits = command && !command_end_input(command);
+    else if (c->reader.feeds)
+        feed(c);
+    else
+        c->input_waits = command && !command_give_input(command, &c->frame.rest);
 }
 
 static void begin_frame(struct connection *c)
@@ -116,7 +140,9 @@ static void end_frame(struct connection *c)
     }
     if (c->frame.type == RUNNER_INPUT)
         c->frame.rest = wire_get_bytes(&c->frame);
-    if (c->frame.bad || (c->frame.type != RUNNER_INPUT && c->frame.type != RUNNER_INPUT_END))
+    if (c->frame.type == RUNNER_INPUT_SYNC && c->reader.feeds)
+        confirm(c);
+    else if (c->frame.bad || (c->frame.type != RUNNER_INPUT && c->frame.type != RUNNER_INPUT_END))
         refuse(c, "malformed frame: only input may follow a request");
     else
         pass_input(c);
@@ -155,7 +181,7 @@ static bool receive(struct connection *c)
 /* Fills `unsent` with whatever the job has that this connection has not seen. */
 static void fetch_news(struct connection *c)
 {
-    const struct job *job = c->reader.job;
+    struct job *job = c->reader.job;
 
     buf_consume(&c->out, c->out.size);
     if (job->pid && !c->sent_start) {
@@ -167,7 +193,12 @@ static void fetch_news(struct connection *c)
     }
     for (size_t stream = 0; stream < JOB_STREAMS; stream++)
         reader_put_output(&c->reader, stream, &c->out);
+    if (c->out.size == 0 && c->reader.leaves_early) {
+        confirm(c);
+        return;
+    }
     c->answered = c->out.size == 0 && job_has_ended(job);
+    job->collected |= c->answered && (c->reader.limits[0] || c->reader.limits[1]);
     c->unsent = c->answered ? pages_span(&job->outcome) : buf_span(&c->out);
 }
 
@@ -175,7 +206,7 @@ static void fetch_news(struct connection *c)
 static void transmit(struct connection *c)
 {
     while (!c->deaf) {
-        if (c->unsent.size == 0 && !c->answered && c->reader.job)
+        if (c->unsent.size == 0 && !c->answered && c->reader.job && !c->reader.feeds)
             fetch_news(c);
         if (c->unsent.size == 0)
             return;
@@ -192,6 +223,9 @@ static bool is_over(const struct connection *c)
 {
     if (c->answered)
         return c->deaf || c->unsent.size == 0;
+    /* A feed that was not confirmed promised nothing, and its command may never read. */
+    if (c->reader.feeds)
+        return c->deaf || c->input_over;
     return c->input_over && (c->deaf || !c->reader.job);
 }
 

@@ -4,11 +4,12 @@
 #include <unistd.h>
 
 #include "command.h"
+#include "ledger.h"
 #include "text.h"
 
-#define RING_SIZE MiB
+#define RING_SIZE (2 * MiB)
 /* The rest of the ring holds what was sent but may not have arrived, for a host that comes back. */
-#define READ_AHEAD (RING_SIZE / 4)
+#define READ_AHEAD (256 * KiB)
 
 struct job *job_new(struct runner *runner, const char *id, const char *tool)
 {
@@ -41,6 +42,7 @@ static void free_if_unwanted(struct job *job)
     if (!job->released || !job_has_ended(job))
         return;
     if (job->id) {
+        ledger_remove(job);
         LIST_REMOVE(job, link);
         job->runner->job_count--;
         free(job->id);
@@ -50,8 +52,7 @@ static void free_if_unwanted(struct job *job)
         return;
     if (job->command)
         command_free(job->command);
-    for (size_t stream = 0; stream < JOB_STREAMS; stream++)
-        pages_free(&job->output[stream].pages);
+    job_drop_output(job);
     pages_free(&job->outcome);
     free(job);
 }
@@ -107,6 +108,7 @@ void job_end_command(struct job *job, enum runner_ending ending, int status)
     wire_put_u32(&frame, ending);
     wire_put_u32(&frame, (uint32_t)status);
     wire_end(&frame, begun);
+    ledger_note_end(job, true);
     end_with_copy(job, &frame);
 }
 
@@ -138,6 +140,11 @@ void job_end_tool(struct job *job, bool is_error, struct span text)
     job_end_in_directory(job, is_error, text, NULL);
 }
 
+enum runner_failure failure_kind(enum runner_failure kind, const struct err *e)
+{
+    return kind == FAILED_OTHER && e->code == EAGAIN ? FAILED_CONFLICT : kind;
+}
+
 void put_failure(struct buf *out, enum runner_failure kind, const char *text)
 {
     size_t begun = wire_begin(out, RUNNER_FAILED);
@@ -155,20 +162,27 @@ void job_fail(struct job *job, enum runner_failure kind, const struct err *e)
         buf_printf(&bytes, "%s: %s", job->tool, e->text);
         job_end_tool(job, true, buf_span(&bytes));
     } else {
-        put_failure(&bytes, kind, e->text);
+        put_failure(&bytes, failure_kind(kind, e), e->text);
+        ledger_note_end(job, kind != FAILED_OTHER);
         end_with_copy(job, &bytes);
     }
 }
 
 size_t job_output_room(const struct job *job, size_t stream)
 {
-    uint64_t end = job->output[stream].end, slowest = end;
+    const struct ring *ring = &job->output[stream];
+    uint64_t end = ring->end, slowest = UINT64_MAX;
+    /* A command that has ended is seen to have, however slow its reader is. */
+    uint64_t ahead = job->flushing ? RING_SIZE : READ_AHEAD;
     const struct reader *reader;
 
     TAILQ_FOREACH (reader, &job->readers, link)
         if (reader->follows_output)
             slowest = MIN(slowest, reader->offsets[stream]);
-    return end - slowest < READ_AHEAD ? READ_AHEAD - (end - slowest) : 0;
+    if (slowest == UINT64_MAX && job->needs_reader)
+        slowest = ring->sent;
+    slowest = MIN(slowest, end);
+    return end - slowest < ahead ? ahead - (end - slowest) : 0;
 }
 
 ssize_t job_read_output(struct job *job, size_t stream, int fd, size_t limit)
@@ -185,33 +199,67 @@ ssize_t job_read_output(struct job *job, size_t stream, int fd, size_t limit)
     return got;
 }
 
+static size_t ring_held(const struct ring *ring)
+{
+    return ring->pages.data ? MIN(ring->end, RING_SIZE) : 0;
+}
+
+size_t job_output_held(const struct job *job)
+{
+    return ring_held(&job->output[0]) + ring_held(&job->output[1]);
+}
+
+void job_drop_output(struct job *job)
+{
+    for (size_t stream = 0; stream < JOB_STREAMS; stream++)
+        pages_free(&job->output[stream].pages);
+}
+
 void reader_attach(struct reader *reader, struct job *job)
 {
     reader->job = job;
+    reader->limits[0] = reader->limits[1] = UINT64_MAX;
     TAILQ_INSERT_TAIL(&job->readers, reader, link);
+    if (job->needs_reader && job->command)
+        command_resume(job->command);
+}
+
+void reader_narrow(struct reader *reader, enum runner_interest interest)
+{
+    const struct job *job = reader->job;
+
+    if (interest == INTEREST_OUTPUT)
+        return;
+    reader->follows_output = false;
+    reader->leaves_early = interest == INTEREST_SO_FAR && !job_has_ended(job);
+    for (size_t stream = 0; stream < JOB_STREAMS; stream++)
+        reader->limits[stream] = interest == INTEREST_SO_FAR ? job->output[stream].end : 0;
 }
 
 void reader_put_output(struct reader *reader, size_t stream, struct buf *out)
 {
     struct job *job = reader->job;
-    const struct ring *ring = &job->output[stream];
-    uint64_t oldest = ring->end > RING_SIZE ? ring->end - RING_SIZE : 0;
+    struct ring *ring = &job->output[stream];
+    uint64_t end = MIN(ring->end, reader->limits[stream]);
+    uint64_t oldest = MIN(end, ring->end - ring_held(ring));
     uint64_t offset = MAX(reader->offsets[stream], oldest);
 
-    if (offset >= ring->end)
+    /* Where all is gone, a frame with no bytes still shows the gap. */
+    if (reader->offsets[stream] >= end)
         return;
     size_t at = offset % RING_SIZE;
-    size_t size = MIN(ring->end - offset, RUNNER_MAX_CHUNK);
+    size_t size = MIN(end - offset, RUNNER_MAX_CHUNK);
     size = MIN(size, RING_SIZE - at);
 
     size_t begun = wire_begin(out, RUNNER_OUTPUT);
     wire_put_u32(out, (uint32_t)stream + 1);
     wire_put_u64(out, offset);
-    wire_put_bytes(out, (struct span){ring->pages.data + at, size});
+    wire_put_bytes(out, (struct span){size ? ring->pages.data + at : "", size});
     wire_end(out, begun);
     if (job_output_room(job, stream) == 0)
         command_resume(job->command);
     reader->offsets[stream] = offset + size;
+    ring->sent = MAX(ring->sent, offset + size);
 }
 
 void reader_stop_following(struct reader *reader)
@@ -233,5 +281,7 @@ void reader_detach(struct reader *reader)
     reader_stop_following(reader);
     TAILQ_REMOVE(&job->readers, reader, link);
     reader->job = NULL;
+    if (job->record)
+        ledger_reconsider(job->runner);
     free_if_unwanted(job);
 }

@@ -12,7 +12,8 @@
 /* The latest bytes of a stream. */
 struct ring {
     struct pages pages;
-    uint64_t end; /* the offset of the next byte */
+    uint64_t end;  /* the offset of the next byte */
+    uint64_t sent; /* the furthest that any reader has got */
 };
 
 /* Keeps a job in memory, and is woken whenever there is news. */
@@ -20,7 +21,10 @@ struct reader {
     struct job *job;
     struct timer *wake;
     bool follows_output; /* the job waits for this reader rather than overwrite what it lacks */
-    uint64_t offsets[JOB_STREAMS];
+    bool leaves_early;   /* once it has reached `limits`, and with no outcome */
+    bool feeds;          /* it gets nothing of the job's */
+    uint64_t offsets[JOB_STREAMS], limits[JOB_STREAMS];
+    uint64_t input_offset; /* of a feed's next byte, or RUNNER_APPEND */
     TAILQ_ENTRY(reader) link;
 };
 
@@ -32,7 +36,11 @@ struct job {
     struct ring output[JOB_STREAMS];
     struct pages outcome; /* the last frame; empty until the job has ended */
     bool released;
-    bool transient; /* see EXEC_TRANSIENT */
+    bool transient;        /* see EXEC_TRANSIENT */
+    bool needs_reader;     /* with none, it waits as it would for a slow one */
+    bool flushing;         /* no more output comes than its pipes hold */
+    bool collected;        /* a reader of its output has had the outcome */
+    struct record *record; /* NULL unless it is in the ledger */
     TAILQ_HEAD(, reader) readers;
     LIST_ENTRY(job) link;
 
@@ -63,6 +71,8 @@ void job_end_in_directory(struct job *job, bool is_error, struct span text, cons
 /* RUNNER_FAILED, or for a tool call an error result. */
 void job_fail(struct job *job, enum runner_failure kind, const struct err *e);
 
+/* FAILED_OTHER is refined by the error's code. */
+enum runner_failure failure_kind(enum runner_failure kind, const struct err *e);
 void put_failure(struct buf *out, enum runner_failure kind, const char *text);
 
 /* How much the job may add to a stream before it has to wait for a reader. */
@@ -70,7 +80,13 @@ size_t job_output_room(const struct job *job, size_t stream);
 /* Adds what one read() of at most `limit` bytes gives. */
 ssize_t job_read_output(struct job *job, size_t stream, int fd, size_t limit);
 
+/* The bytes that it keeps in memory, which the second gives up for a job that has ended. */
+size_t job_output_held(const struct job *job);
+void job_drop_output(struct job *job);
+
+/* It starts with INTEREST_OUTPUT. */
 void reader_attach(struct reader *reader, struct job *job);
+void reader_narrow(struct reader *reader, enum runner_interest interest);
 /* Appends a RUNNER_OUTPUT frame, if the stream has more than the reader has seen. */
 void reader_put_output(struct reader *reader, size_t stream, struct buf *out);
 void reader_stop_following(struct reader *reader);

@@ -4,6 +4,7 @@
 #include <sys/param.h>
 
 #include "command.h"
+#include "ledger.h"
 #include "oom.h"
 #include "port.h"
 #include "task.h"
@@ -108,7 +109,7 @@ static bool attach_if_known(struct request *request, const char *id)
 
 static int check_room_for_job(const struct runner *runner, struct err *e)
 {
-    if (runner->job_count < MAX_JOBS)
+    if (runner->job_count - runner->ledger.ended_count < MAX_JOBS)
         return 0;
     return err_set(
         e, EAGAIN,
@@ -209,15 +210,22 @@ static int serve_exec(struct request *request, struct failure *failure)
     command.size = get_size(frame);
     if (frame->rest.size)
         command.input = wire_get_bytes(frame);
+    command.label = frame->rest.size ? wire_get_text(frame) : "";
     if (check_fields(request, &failure->err) < 0)
         return -1;
     if (command.argv.count == 0)
         return err_set(&failure->err, EINVAL, "the command is empty; name a program");
-    if (attach_if_known(request, id))
-        return 0;
-    if (check_room_for_job(request->runner, &failure->err) < 0)
-        return -1;
-    command_start(answer_with_job(request, id, NULL), &context, &command);
+    if (!attach_if_known(request, id)) {
+        if (check_room_for_job(request->runner, &failure->err) < 0)
+            return -1;
+
+        struct job *job = answer_with_job(request, id, NULL);
+        if (command.flags & EXEC_LISTED)
+            ledger_add(job, &command, context.user);
+        command_start(job, &context, &command);
+    }
+    if (command.flags & EXEC_BACKGROUND)
+        reader_narrow(request->reader, INTEREST_ENDING);
     return 0;
 }
 
@@ -259,10 +267,53 @@ static int serve_attach(struct request *request, struct failure *failure)
 
     for (size_t stream = 0; stream < JOB_STREAMS; stream++)
         request->reader->offsets[stream] = wire_get_u64(&request->frame);
+    uint32_t interest = request->frame.rest.size ? wire_get_u32(&request->frame) : INTEREST_OUTPUT;
     struct job *job = known_job(request, id, failure);
     if (!job)
         return -1;
     reader_attach(request->reader, job);
+    reader_narrow(request->reader, interest);
+    return 0;
+}
+
+static int serve_feed(struct request *request, struct failure *failure)
+{
+    const char *id = get_id(&request->frame);
+    uint64_t offset = wire_get_u64(&request->frame);
+    const struct command *command = known_command(request, id, failure);
+
+    if (!command || command_check_offset(command, offset, &failure->err) < 0)
+        return -1;
+    reader_attach(request->reader, job_find(request->runner, id));
+    reader_narrow(request->reader, INTEREST_ENDING);
+    request->reader->feeds = true;
+    request->reader->input_offset = offset;
+    return 0;
+}
+
+static int serve_list(struct request *request, struct failure *failure)
+{
+    const char *id = wire_get_text(&request->frame);
+    const struct job *only = *id ? known_job(request, id, failure) : NULL;
+    auto_buf struct buf records = {0};
+
+    if (check_fields(request, &failure->err) < 0 || (*id && !only))
+        return -1;
+    ledger_put(request->runner, only, &records);
+
+    size_t begun = wire_begin(request->reply, RUNNER_DONE);
+    wire_put_bytes(request->reply, buf_span(&records));
+    wire_end(request->reply, begun);
+    return 0;
+}
+
+static int serve_await_background(struct request *request, struct failure *failure)
+{
+    wire_get_text(&request->frame);
+    if (check_fields(request, &failure->err) < 0)
+        return -1;
+    if (request->runner->ledger.background)
+        reader_attach(request->reader, request->runner->ledger.background);
     return 0;
 }
 
@@ -273,7 +324,9 @@ static int dispatch(struct request *request, struct failure *failure)
         [RUNNER_KILL] = serve_kill,       [RUNNER_RESIZE] = serve_resize,
         [RUNNER_RELEASE] = serve_release, [RUNNER_CLOSE_SHELL] = serve_close_shell,
         [RUNNER_EXEC] = serve_exec,       [RUNNER_TOOL] = serve_tool,
-        [RUNNER_ATTACH] = serve_attach,   [RUNNER_CONNECT] = serve_connect,
+        [RUNNER_ATTACH] = serve_attach,   [RUNNER_FEED] = serve_feed,
+        [RUNNER_LIST] = serve_list,       [RUNNER_AWAIT_BACKGROUND] = serve_await_background,
+        [RUNNER_CONNECT] = serve_connect,
     };
     uint32_t type = request->frame.type;
 
@@ -292,7 +345,7 @@ void request_serve(struct request *request)
     struct failure failure = {.kind = FAILED_OTHER};
 
     if (dispatch(request, &failure) < 0)
-        put_failure(request->reply, failure.kind, failure.err.text);
-    else if (!request->reader->job)
+        put_failure(request->reply, failure_kind(failure.kind, &failure.err), failure.err.text);
+    else if (!request->reader->job && request->reply->size == 0)
         wire_end(request->reply, wire_begin(request->reply, RUNNER_DONE));
 }

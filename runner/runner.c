@@ -10,6 +10,7 @@
 
 #include "connection.h"
 #include "io.h"
+#include "ledger.h"
 #include "runner_protocol.h"
 #include "tree.h"
 
@@ -94,6 +95,7 @@ int runner_serve(void)
     mallopt(M_TOP_PAD, 0);
 
     TAILQ_INIT(&runner.drains);
+    ledger_init(&runner);
     runner.listener = watch_make(&runner.loop, RUNNER_FD_LISTENER, accept_connection, &runner);
     runner.child_signals = watch_make(&runner.loop, child_signals, reap_children, &runner);
     watch_set(&runner.listener, EPOLLIN);

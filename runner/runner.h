@@ -14,6 +14,14 @@
 
 #include "loop.h"
 
+/* ledger.c's own, but for reading. */
+struct ledger {
+    TAILQ_HEAD(, record) records;
+    size_t ended_count, awaited_count;
+    struct job *background; /* stands for all that are awaited, and ends with the last of them */
+    struct timer trimming;
+};
+
 struct runner {
     struct loop loop;
     struct watch listener;
@@ -27,6 +35,7 @@ struct runner {
     LIST_HEAD(, tree) trees;
     LIST_HEAD(, thread) threads;
     TAILQ_HEAD(, drain) drains; /* the oldest first */
+    struct ledger ledger;
 };
 
 /* Serves the descriptors of runner_protocol.h. It returns only if it cannot start. */

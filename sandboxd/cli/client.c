@@ -281,6 +281,7 @@ int client_await(struct client *client, struct err *e)
     do
         status = read_head(client, e);
     while (status == 100 || status == 102 || status == 103);
+    client->status = MAX(status, 0);
     if (status < 300)
         return status < 0 ? -1 : 0;
 

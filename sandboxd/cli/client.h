@@ -33,6 +33,7 @@ struct client {
     uint64_t left; /* of the body, or of its chunk */
     bool chunked, ends_by_closing, ended;
     uint64_t size; /* of the body; UINT64_MAX if the daemon did not say */
+    long status;   /* of the reply; 0 until its head has come */
 };
 
 #define CLIENT_CLOSED \

@@ -1,7 +1,8 @@
 #include "console.h"
 
 #include <poll.h>
-#include <sys/ioctl.h>
+
+#include "terminal.h"
 
 #define MAX_PENDING (512 * KiB)
 
@@ -14,16 +15,6 @@ struct output {
     struct buf frames;
     int error;
 };
-
-void console_size(uint32_t *rows, uint32_t *columns)
-{
-    struct winsize size = {0};
-
-    if (ioctl(STDOUT_FILENO, TIOCGWINSZ, &size) < 0)
-        ioctl(STDIN_FILENO, TIOCGWINSZ, &size);
-    *rows = size.ws_row ? size.ws_row : 24;
-    *columns = size.ws_col ? size.ws_col : 80;
-}
 
 static void read_input(void *data)
 {
@@ -58,21 +49,9 @@ void console_read(struct console *console)
 void console_open(struct console *console, uint32_t flags)
 {
     console->wants_input = flags & EXEC_INPUT;
-    if (console->wants_input && flags & EXEC_TERMINAL &&
-        tcgetattr(STDIN_FILENO, &console->saved) == 0) {
-        struct termios raw = console->saved;
-
-        cfmakeraw(&raw);
-        console->is_raw = tcsetattr(STDIN_FILENO, TCSANOW, &raw) == 0;
-    }
+    if (console->wants_input && flags & EXEC_TERMINAL)
+        terminal_make_raw();
     console_read(console);
-}
-
-void console_close(struct console *console)
-{
-    if (console->is_raw)
-        tcsetattr(STDIN_FILENO, TCSANOW, &console->saved);
-    console->is_raw = false;
 }
 
 static void write_output(void *data)

@@ -5,8 +5,6 @@
  */
 #pragma once
 
-#include <termios.h>
-
 #include "job.h"
 
 struct console {
@@ -17,17 +15,13 @@ struct console {
 
     struct chore reading, writing;
     struct buf pending; /* frames whose type is the stream */
-    bool wants_input, is_raw;
-    struct termios saved;
+    bool wants_input;
 };
 
-/* The size of the terminal, or 24 by 80 without one. */
-void console_size(uint32_t *rows, uint32_t *columns);
-/* Once the command has started; `flags` are its enum runner_exec_flags. */
+/* Once the command has started; `flags` are its enum runner_exec_flags. It may make the terminal
+ * raw. */
 void console_open(struct console *console, uint32_t flags);
 /* For the job's `input_taken` and `output`. */
 void console_read(struct console *console);
 void console_write(struct console *console, int stream, struct span bytes);
 bool console_is_drained(const struct console *console);
-/* Gives the terminal its settings back. */
-void console_close(struct console *console);

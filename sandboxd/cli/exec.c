@@ -1,69 +1,141 @@
-#include <stdio.h>
-
-#include "client.h"
+/* `sandboxd exec`: a command in one of the daemon's sandboxes. */
+#include "exit_status.h"
 #include "flags.h"
-#include "foreground.h"
+#include "follow.h"
+#include "terminal.h"
+#include "units.h"
+
+enum {
+    FLAG_ID = FLAG_FIRST_OWN
+};
+
+static const struct usage usage = {
+    .command = "exec",
+    .help = "Usage: sandboxd exec SANDBOX [FLAGS] -- COMMAND [ARGUMENT...]\n"
+            "\n"
+            "Runs a command in a sandbox, waking that if need be. SANDBOX is an id, a name or a\n"
+            "session's id.\n"
+            "\n" COMMAND_HELP
+            "  -d, --detach             print its id, and leave it running in the background\n"
+            "  --id ID                  choose that id; if a command has it, nothing new starts\n"
+            "\n" STATUS_HELP "\n"
+            "Examples:\n"
+            "  sandboxd exec web -it -- bash\n"
+            "  tar c src | sandboxd exec web -i -- tar x\n"
+            "  sandboxd exec web -d --id server -- python3 -m http.server\n",
+    .letters = COMMAND_LETTERS "d",
+    .options = (const struct option[]){COMMAND_OPTIONS,
+                                       {"detach", no_argument, NULL, 'd'},
+                                       {"id", required_argument, NULL, FLAG_ID},
+                                       {0}},
+    .failure = EXIT_OWN_FAILURE,
+    .stop_at_operand = true,
+};
+
+struct exec {
+    const char *sandbox, *id;
+    struct command_spec command;
+};
+
+static void read_flags(int argc, char **argv, struct exec *exec)
+{
+    for (int flag; (flag = cli_next_flag(argc, argv, &usage)) != -1;) {
+        if (flag == 'd')
+            exec->command.flags |= EXEC_BACKGROUND;
+        else if (flag == FLAG_ID)
+            exec->id = optarg;
+        else
+            command_flags_read(&exec->command, flag, &usage);
+    }
+}
+
+/* Flags may stand on either side of the sandbox, but those after the command are the command's. */
+static void read_arguments(int argc, char **argv, struct exec *exec)
+{
+    read_flags(argc, argv, exec);
+    if (optind < argc) {
+        exec->sandbox = argv[optind];
+        argc -= optind, argv += optind, optind = 0;
+        read_flags(argc, argv, exec);
+    }
+    if (optind == argc)
+        cli_misuse(&usage, "exec needs a sandbox and a command, as in `sandboxd exec web -- ls`");
+    for (int i = optind; i < argc; i++)
+        strings_add(&exec->command.argv, argv[i]);
+}
+
+/* JSON would carry anything else as U+FFFD, and a different command would run. */
+static void need_utf8(char *const *words, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        if (!utf8_valid(span_of(words[i])))
+            cli_misuse(&usage, "\"%.60s\" is not UTF-8; pass such bytes on standard input",
+                       words[i]);
+}
+
+static cJSON *request_for(const struct exec *exec)
+{
+    const struct command_spec *command = &exec->command;
+    cJSON *request = cJSON_CreateObject();
+
+    json_set_text(request, "id", exec->id);
+    cJSON_AddItemToObject(request, "command", json_from_texts(&command->argv));
+    cJSON_AddItemToObject(request, "env", assignments_to_json(&command->env));
+    cJSON_AddBoolToObject(request, "input", (command->flags & EXEC_INPUT) != 0);
+    cJSON_AddBoolToObject(request, "background", (command->flags & EXEC_BACKGROUND) != 0);
+    if (command->user)
+        json_set_text(request, "user", command->user);
+    if (command->directory)
+        json_set_text(request, "workdir", command->directory);
+    if (command->timeout_ms)
+        json_set_text(request, "timeout", duration_format(command->timeout_ms).text);
+    if (command->flags & EXEC_TERMINAL) {
+        cJSON *size = cJSON_AddObjectToObject(request, "terminal");
+        uint32_t rows, columns;
+
+        terminal_size(&rows, &columns);
+        json_set_count(size, "rows", rows);
+        json_set_count(size, "columns", columns);
+    }
+    return request;
+}
+
+static int start_detached(const char *sandbox, const cJSON *request)
+{
+    struct err e = {0};
+    auto_json cJSON *result = client_ask(
+        &(struct client_request){
+            .method = "POST", .route = COMMANDS_ROUTE, .subject = sandbox, .body = request},
+        &e);
+
+    if (result && !json_get_text(result, "ended")) {
+        cli_print_line(json_get_text(result, "id"));
+        return EXIT_SUCCESS;
+    }
+    const char *message = json_get_text(result, "message");
+    cli_say("%s", message ? message : e.text);
+    return json_text_is(result, "ended", "exit")
+               ? (int)json_get_count(result, "exit_code", EXIT_OWN_FAILURE)
+               : EXIT_OWN_FAILURE;
+}
 
 int command_exec(int argc, char **argv)
 {
-    const struct usage usage = {
-        .command = "exec",
-        .help = "Usage: sandboxd exec SANDBOX [FLAGS] -- COMMAND [ARGUMENT...]\n",
-        .letters = "e:u:w:",
-        .options = (const struct option[]){COMMAND_OPTIONS, {0}},
-        .failure = EXIT_OWN_FAILURE};
-    struct command_spec spec = {0};
-    struct err e = {0};
+    char id[ID_LENGTH + 1];
+    struct exec exec = {.id = id};
 
-    for (int flag; (flag = cli_next_flag(argc, argv, &usage)) != -1;)
-        command_flags_read(&spec, flag, &usage);
-    cli_expect_operands(argc, argv, 2, argc, &usage);
-    for (int i = optind + 1; i < argc; i++)
-        strings_add(&spec.argv, argv[i]);
+    id_generate(id);
+    read_arguments(argc, argv, &exec);
+    need_utf8(argv, (size_t)argc);
+    need_utf8(exec.command.env.items, exec.command.env.count);
 
-    auto_json cJSON *body = cJSON_CreateObject();
-    cJSON_AddItemToObject(body, "command", json_from_texts(&spec.argv));
-    cJSON_AddItemToObject(body, "env", assignments_to_json(&spec.env));
-    if (spec.user)
-        json_set_text(body, "user", spec.user);
-    if (spec.directory)
-        json_set_text(body, "workdir", spec.directory);
-    if (spec.timeout_ms)
-        cJSON_AddNumberToObject(body, "timeout", (double)spec.timeout_ms / 1000);
-    command_spec_free(&spec);
-
-    auto_json cJSON *result =
-        client_ask(&(struct client_request){.method = "POST",
-                                            .route = "/v1/sandboxes/*/commands",
-                                            .subject = argv[optind],
-                                            .body = body},
-                   &e);
-    if (!result) {
-        cli_fail(&e);
-        return EXIT_OWN_FAILURE;
-    }
-    for (int fd = STDOUT_FILENO; fd <= STDERR_FILENO; fd++) {
-        auto_buf struct buf bytes = {0};
-
-        json_add_bytes_to(&bytes, json_get(result, fd == STDOUT_FILENO ? "stdout" : "stderr"));
-        io_write_all(fd, bytes.data, bytes.size);
-    }
-    if (json_get_text(result, "message"))
-        cli_say("%s", json_get_text(result, "message"));
-    return (int)json_get_count(result, "exit_code", EXIT_OWN_FAILURE);
-}
-
-int command_attach(int argc, char **argv)
-{
-    return EXIT_USAGE;
-}
-
-int command_ps(int argc, char **argv)
-{
-    return EXIT_USAGE;
-}
-
-int command_kill(int argc, char **argv)
-{
-    return EXIT_USAGE;
+    auto_json cJSON *request = request_for(&exec);
+    command_spec_free(&exec.command);
+    if (exec.command.flags & EXEC_BACKGROUND)
+        return start_detached(exec.sandbox, request);
+    follow_run(&(struct follow){.sandbox = exec.sandbox,
+                                .id = exec.id,
+                                .request = request,
+                                .has_input = exec.command.flags & EXEC_INPUT,
+                                .has_terminal = exec.command.flags & EXEC_TERMINAL});
 }

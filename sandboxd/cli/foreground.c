@@ -5,6 +5,7 @@
 #include "cli.h"
 #include "console.h"
 #include "errand.h"
+#include "terminal.h"
 #include "units.h"
 
 /* How long a command has to end by itself once this process has been told to. */
@@ -125,7 +126,7 @@ static void on_signal(uv_signal_t *handle, int number)
     if (number == SIGWINCH) {
         uint32_t rows, columns;
 
-        console_size(&rows, &columns);
+        terminal_size(&rows, &columns);
         if (foreground->command->flags & EXEC_TERMINAL)
             job_resize(&foreground->job, rows, columns);
     } else if (!foreground->started || foreground->finished) {
@@ -171,12 +172,12 @@ int foreground_run(struct sandbox *sandbox, struct command_spec *command)
     };
     catch_signals(&foreground);
     if (command->flags & EXEC_TERMINAL)
-        console_size(&command->rows, &command->columns);
+        terminal_size(&command->rows, &command->columns);
     id_generate(id);
     job_run_command(&foreground.job, sandbox, id, command);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 
-    console_close(&foreground.console);
+    terminal_restore();
     if (foreground.explanation.code)
         cli_say("%s", foreground.explanation.text);
     return foreground.status;

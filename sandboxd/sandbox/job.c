@@ -40,16 +40,21 @@ static void on_break_unexplained(struct timer *timer)
     finish(CONTAINER_OF(timer, struct job, timer), &outcome);
 }
 
-/* False if the frame is not a sound last one. */
-static bool read_outcome(struct wire_frame *frame, struct job_outcome *outcome)
+bool job_read_outcome(struct wire_frame *frame, struct job_outcome *outcome)
 {
     static const enum job_end endings[] = {
         [ENDED_EXIT] = JOB_EXITED,       [ENDED_SIGNAL] = JOB_SIGNALLED,
         [ENDED_TIMEOUT] = JOB_TIMED_OUT, [ENDED_MEMORY] = JOB_OUT_OF_MEMORY,
         [ENDED_KILLED] = JOB_KILLED,
     };
-    uint32_t first = wire_get_u32(frame);
 
+    if (frame->type == RUNNER_DONE) {
+        outcome->end = JOB_ANSWERED;
+        outcome->body = frame->rest.size ? wire_get_bytes(frame) : span_of("");
+        return !frame->bad;
+    }
+
+    uint32_t first = wire_get_u32(frame);
     if (frame->type == RUNNER_ENDED && first < COUNT(endings)) {
         outcome->end = endings[first];
         outcome->code = wire_get_u32(frame) & 0xff;
@@ -72,21 +77,31 @@ static bool read_outcome(struct wire_frame *frame, struct job_outcome *outcome)
     return !frame->bad;
 }
 
+static void take_output(struct job *job, struct wire_frame *frame)
+{
+    int stream = wire_get_u32(frame) == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
+    uint64_t offset = wire_get_u64(frame), *next = &job->offsets[stream - 1];
+    struct span bytes = wire_get_bytes(frame);
+
+    if (offset > *next && job->gap)
+        job->gap(job, stream, offset - *next);
+    *next = MAX(*next, offset) + bytes.size;
+    if (job->output && bytes.size)
+        job->output(job, stream, bytes);
+}
+
 static void on_frame(void *owner, struct wire_frame *frame)
 {
     struct job_outcome outcome = {0};
     struct job *job = owner;
 
     if (frame && frame->type == RUNNER_STARTED) {
+        job->pid = wire_get_u32(frame);
         if (job->started)
             job->started(job);
     } else if (frame && frame->type == RUNNER_OUTPUT) {
-        int stream = wire_get_u32(frame) == STDERR_FILENO ? STDERR_FILENO : STDOUT_FILENO;
-
-        wire_get_u64(frame);
-        if (job->output)
-            job->output(job, stream, wire_get_bytes(frame));
-    } else if (frame && read_outcome(frame, &outcome)) {
+        take_output(job, frame);
+    } else if (frame && job_read_outcome(frame, &outcome)) {
         finish(job, &outcome);
     } else {
         channel_close(&job->channel);
@@ -103,13 +118,19 @@ static void on_written(void *owner)
         job->input_taken(job);
 }
 
-static void on_ready(struct sandbox_user *user)
+static void send_request(struct job *job, struct sandbox *sandbox)
 {
     static const struct channel_handlers handlers = {on_frame, on_written};
-    struct job *job = CONTAINER_OF(user, struct job, user);
 
     job->sent = true;
-    job->channel = channel_open(user->sandbox, &job->request, &handlers, job);
+    job->channel = channel_open(sandbox, &job->request, &handlers, job);
+}
+
+static void on_ready(struct sandbox_user *user)
+{
+    struct job *job = CONTAINER_OF(user, struct job, user);
+
+    send_request(job, user->sandbox);
     if (job->wants_kill)
         job_kill(job);
 }
@@ -156,6 +177,7 @@ static void start(struct job *job, struct sandbox *sandbox, const char *id, size
     wire_end(&job->request, begun);
     job->id = mem_strdup(id);
     job->sent = job->wants_kill = false;
+    job->offsets[0] = job->offsets[1] = job->pid = 0;
     job->user = (struct sandbox_user){.ready = on_ready,
                                       .lost = on_lost,
                                       .is_hook = job->is_hook,
@@ -164,6 +186,8 @@ static void start(struct job *job, struct sandbox *sandbox, const char *id, size
     /* The runner holds a request whole, and must not be the one that runs out of memory. */
     if (job->request.size > MIN(RUNNER_MAX_REQUEST, sandbox->policy->resources.memory / 4))
         timer_start(&job->timer, 0, on_too_large);
+    else if (job->unnoticed)
+        send_request(job, sandbox);
     else
         sandbox_enter(sandbox, &job->user);
 }
@@ -180,6 +204,7 @@ void job_run_command(struct job *job, struct sandbox *sandbox, const char *id,
     wire_put_u32(&job->request, command->rows);
     wire_put_u32(&job->request, command->columns);
     wire_put_bytes(&job->request, command->input);
+    wire_put_text(&job->request, command->label ? command->label : "");
     start(job, sandbox, id, begun);
 }
 
@@ -195,14 +220,31 @@ void job_call_tool(struct job *job, struct sandbox *sandbox, const char *id, con
     start(job, sandbox, id, begun);
 }
 
-void job_attach(struct job *job, struct sandbox *sandbox, const char *id)
+void job_attach_at(struct job *job, struct sandbox *sandbox, const char *id,
+                   const uint64_t offsets[2], enum runner_interest interest)
 {
     size_t begun = begin_about(&job->request, RUNNER_ATTACH, id);
 
-    wire_put_u64(&job->request, 0);
-    wire_put_u64(&job->request, 0);
+    wire_put_u64(&job->request, offsets[0]);
+    wire_put_u64(&job->request, offsets[1]);
+    wire_put_u32(&job->request, interest);
     start(job, sandbox, id, begun);
+    memcpy(job->offsets, offsets, sizeof job->offsets);
+}
+
+void job_attach(struct job *job, struct sandbox *sandbox, const char *id)
+{
+    job_attach_at(job, sandbox, id, (uint64_t[]){0, 0}, INTEREST_OUTPUT);
     job->sent = true;
+}
+
+void job_ask(struct job *job, struct sandbox *sandbox, enum runner_frame type, const char *id,
+             struct span fields)
+{
+    size_t begun = begin_about(&job->request, type, id);
+
+    buf_add(&job->request, fields.data, fields.size);
+    start(job, sandbox, id, begun);
 }
 
 void job_send_input(struct job *job, struct span bytes)
@@ -221,14 +263,24 @@ void job_send_input(struct job *job, struct span bytes)
     channel_send(job->channel, &frames);
 }
 
-void job_end_input(struct job *job)
+static void send_mark(struct job *job, enum runner_frame type)
 {
     struct buf frame = {0};
 
     if (!job->channel)
         return;
-    wire_end(&frame, wire_begin(&frame, RUNNER_INPUT_END));
+    wire_end(&frame, wire_begin(&frame, type));
     channel_send(job->channel, &frame);
+}
+
+void job_end_input(struct job *job)
+{
+    send_mark(job, RUNNER_INPUT_END);
+}
+
+void job_sync_input(struct job *job)
+{
+    send_mark(job, RUNNER_INPUT_SYNC);
 }
 
 void job_pause_output(struct job *job, bool paused)

@@ -1,125 +1,158 @@
+/* The routes about commands, and the requests that lead to a command's output. */
+#include "command_routes.h"
+
 #include <microhttpd.h>
-#include <signal.h>
-#include <sys/param.h>
 
-#include "../sandboxes.h"
-#include "job.h"
-
-#define MAX_KEPT (4 * MiB)
+#define DEFAULT_ROWS 24
+#define DEFAULT_COLUMNS 80
+#define MAX_OFFSET_DIGITS 16
 
 struct wish {
     struct command_spec spec;
-    char *user, *directory;
+    char *id, *user, *directory;
     const cJSON *input;
+    struct terminal_size terminal; /* 0 by 0 for none */
+    bool background;
 };
 
-struct call {
-    struct exchange *exchange;
-    struct sandbox *sandbox;
-    struct job job;
-    char id[ID_LENGTH + 1];
-    struct buf output[2];
-    bool truncated;
+struct reading {
+    uint64_t offsets[2];
+    bool follow;
 };
 
-static void call_free(void *owner)
-{
-    struct call *call = owner;
+const struct field terminal_size_fields[] = {
+    {"rows", &field_count, .offset = offsetof(struct terminal_size, rows), 1, UINT16_MAX},
+    {"columns", &field_count, .offset = offsetof(struct terminal_size, columns), 1, UINT16_MAX},
+    {0},
+};
 
-    job_close(&call->job);
-    job_release(call->sandbox, call->id);
-    buf_free(&call->output[0]);
-    buf_free(&call->output[1]);
-    free(call);
+static int read_offset(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    const char *text = cJSON_IsString(value) ? value->valuestring : "";
+
+    if (!*text || text[strspn(text, DIGITS)] || strlen(text) > MAX_OFFSET_DIGITS)
+        return reader_expected(r, "a number of bytes");
+    *(uint64_t *)slot = strtoull(text, NULL, 10);
+    return 0;
 }
 
-static void on_output(struct job *job, int stream, struct span bytes)
-{
-    struct call *call = CONTAINER_OF(job, struct call, job);
-    struct buf *kept = &call->output[stream - 1];
+const struct field_type field_offset = {.read = read_offset};
 
-    call->truncated |= bytes.size > MAX_KEPT - kept->size;
-    buf_add(kept, bytes.data, MIN(bytes.size, MAX_KEPT - kept->size));
+static int read_terminal(struct reader *r, const struct field *field, const cJSON *value,
+                         void *slot)
+{
+    if (!cJSON_IsBool(value) && !cJSON_IsObject(value))
+        return reader_expected(r, "true, or a size like { \"rows\": 24, \"columns\": 80 }");
+    if (!cJSON_IsFalse(value))
+        *(struct terminal_size *)slot = (struct terminal_size){DEFAULT_ROWS, DEFAULT_COLUMNS};
+    return cJSON_IsObject(value) ? fields_read(r, terminal_size_fields, value, slot) : 0;
 }
 
-static void on_finished(struct job *job, const struct job_outcome *outcome)
+static int read_input(struct reader *r, const struct field *field, const cJSON *value, void *slot)
 {
-    static const char *const names[] = {
-        [JOB_EXITED] = "exit",          [JOB_SIGNALLED] = "signal", [JOB_TIMED_OUT] = "timeout",
-        [JOB_OUT_OF_MEMORY] = "memory", [JOB_KILLED] = "killed",    [JOB_ANSWERED] = "exit",
-        [JOB_REFUSED] = "exit",         [JOB_LOST] = "sandbox_gone"};
-    struct call *call = CONTAINER_OF(job, struct call, job);
-    enum job_end end = outcome->end;
-    bool spent = end == JOB_LOST && outcome->error.code == SANDBOX_BUDGET_SPENT;
+    if (!cJSON_IsBool(value) && !cJSON_IsString(value))
+        return reader_expected(r, "all of the input as text, or true to send it later");
+    return field_any.read(r, field, value, slot);
+}
 
-    if (!job->sent || (end == JOB_REFUSED && outcome->code == FAILED_OTHER)) {
-        exchange_fail_with(call->exchange, &outcome->error);
-        call_free(call);
-        return;
-    }
+static int complete_spec(struct wish *wish, struct err *e)
+{
+    struct command_spec *spec = &wish->spec;
+    bool has_terminal = wish->terminal.rows;
 
-    cJSON *json = cJSON_CreateObject();
-    json_set_text(json, "id", call->id);
-    json_set_text(json, "ended", spent ? "budget" : names[end]);
-    json_set_count(json, "exit_code",
-                   end == JOB_EXITED      ? outcome->code
-                   : end == JOB_SIGNALLED ? 128 + outcome->code
-                   : end == JOB_TIMED_OUT ? 124
-                   : end == JOB_REFUSED   ? 126U + (outcome->code == FAILED_NOT_FOUND)
-                                          : 128 + SIGKILL);
-    cJSON_AddItemToObject(json, "signal",
-                          end == JOB_SIGNALLED ? cJSON_CreateNumber(outcome->code)
-                                               : cJSON_CreateNull());
-    json_set_text(json, "message", outcome->error.code ? outcome->error.text : NULL);
-    cJSON_AddItemToObject(json, "stdout", json_from_bytes(buf_span(&call->output[0])));
-    cJSON_AddItemToObject(json, "stderr", json_from_bytes(buf_span(&call->output[1])));
-    cJSON_AddBoolToObject(json, "truncated", call->truncated);
-    exchange_reply(call->exchange, MHD_HTTP_OK, json);
-    call_free(call);
+    if (spec->argv.count == 0)
+        return err_set(e, EINVAL, "\"command\" is missing; give shell text, or a list of words");
+    if (wish->id && strcmp(wish->id, ENTRY_COMMAND) == 0)
+        return err_set(e, EINVAL, "that id is kept for the entry command; choose another");
+    if (has_terminal && cJSON_IsString(wish->input))
+        return err_set(e, EINVAL,
+                       "a terminal takes no \"input\" text; send it once it has started");
+    spec->user = wish->user;
+    spec->directory = wish->directory;
+    spec->rows = wish->terminal.rows;
+    spec->columns = wish->terminal.columns;
+    spec->input = span_of(cJSON_IsString(wish->input) ? wish->input->valuestring : "");
+    if (wish->input ? cJSON_IsTrue(wish->input) : has_terminal)
+        spec->flags |= EXEC_INPUT;
+    if (has_terminal)
+        spec->flags |= EXEC_TERMINAL;
+    if (wish->background)
+        spec->flags |= EXEC_BACKGROUND;
+    return 0;
 }
 
 static void run_command(struct exchange *exchange)
 {
-    static const struct exchange_hooks hooks = {.gone = call_free};
+    static const struct field_type terminal = {.read = read_terminal}, input = {.read = read_input};
     static const struct field fields[] = {
-        {.key = "command", &field_command, offsetof(struct wish, spec.argv)},
-        {.key = "env", &field_env, offsetof(struct wish, spec.env)},
-        {.key = "user", &field_user, offsetof(struct wish, user)},
-        {.key = "workdir", &field_text, offsetof(struct wish, directory)},
-        {.key = "timeout",
-         &field_duration,
-         offsetof(struct wish, spec.timeout_ms),
-         1,
+        {"command", &field_command, .offset = offsetof(struct wish, spec.argv)},
+        {"id", &field_name, .offset = offsetof(struct wish, id)},
+        {"env", &field_env, .offset = offsetof(struct wish, spec.env)},
+        {"user", &field_user, .offset = offsetof(struct wish, user)},
+        {"workdir", &field_text, .offset = offsetof(struct wish, directory)},
+        {"timeout", &field_duration, .offset = offsetof(struct wish, spec.timeout_ms), 1,
          MAX_DURATION_MS},
-        {.key = "input", &field_any, offsetof(struct wish, input)},
+        {"input", &input, .offset = offsetof(struct wish, input)},
+        {"terminal", &terminal, .offset = offsetof(struct wish, terminal)},
+        {"background", &field_flag, .offset = offsetof(struct wish, background)},
         {0},
     };
-    struct entry *entry = find_sandbox(exchange);
+    const struct entry *entry = find_sandbox(exchange);
     struct wish wish = {0};
+    struct err e = {0};
+    char id[ID_LENGTH + 1];
 
+    id_generate(id);
     if (entry && exchange_read_body(exchange, fields, &wish) == 0) {
-        struct call *call = mem_new(struct call);
-
-        *call = (struct call){.exchange = exchange,
-                              .sandbox = entry->sandbox,
-                              .job = {.output = on_output, .finished = on_finished}};
-        wish.spec.user = wish.user;
-        wish.spec.directory = wish.directory;
-        wish.spec.input = span_of(cJSON_IsString(wish.input) ? wish.input->valuestring : "");
-        id_generate(call->id);
-        exchange_bind(exchange, &hooks, call);
-        job_run_command(&call->job, entry->sandbox, call->id, &wish.spec);
+        if (complete_spec(&wish, &e) < 0)
+            exchange_fail_with(exchange, &e);
+        else
+            relay_new(exchange, entry->sandbox, wish.id ? wish.id : id, &wish.spec);
     }
     command_spec_free(&wish.spec);
+    free(wish.id);
     free(wish.user);
     free(wish.directory);
 }
 
+struct sandbox *find_command(struct exchange *exchange)
+{
+    const struct entry *entry = find_sandbox(exchange);
+    struct err e = {0};
+
+    if (entry && command_check(entry->sandbox, exchange->detail, &e) == 0)
+        return entry->sandbox;
+    if (entry)
+        exchange_fail_with(exchange, &e);
+    return NULL;
+}
+
+static void read_output(struct exchange *exchange)
+{
+    static const struct field fields[] = {
+        {"stdout", &field_offset, .offset = offsetof(struct reading, offsets[0])},
+        {"stderr", &field_offset, .offset = offsetof(struct reading, offsets[1])},
+        {"follow", &field_flag, .offset = offsetof(struct reading, follow)},
+        {0},
+    };
+    struct sandbox *sandbox = find_command(exchange);
+    struct reading reading = {.follow = true};
+
+    if (sandbox && exchange_read_query(exchange, fields, &reading) == 0)
+        relay_existing(exchange, sandbox, reading.offsets,
+                       reading.follow ? INTEREST_OUTPUT : INTEREST_SO_FAR);
+}
+
 const struct route command_routes[] = {
-    {.method = "POST", "/v1/sandboxes/*/commands", run_command, FOR_TENANTS},
+    {"POST", "/v1/sandboxes/*/commands", run_command, .audience = FOR_TENANTS},
+    {"GET", "/v1/sandboxes/*/commands", list_commands, .audience = FOR_TENANTS},
+    {"GET", "/v1/sandboxes/*/commands/*", show_command, .audience = FOR_TENANTS},
+    {"DELETE", "/v1/sandboxes/*/commands/*", delete_command, .audience = FOR_TENANTS},
+    {"GET", "/v1/sandboxes/*/commands/*/output", read_output, .audience = FOR_TENANTS},
+    {"POST", "/v1/sandboxes/*/commands/*/input", feed_command, .audience = FOR_TENANTS,
+     .streams_body = true},
+    {"POST", "/v1/sandboxes/*/commands/*/signal", signal_command, .audience = FOR_TENANTS},
+    {"POST", "/v1/sandboxes/*/commands/*/resize", resize_command, .audience = FOR_TENANTS},
+    {"POST", "/v1/sandboxes/*/commands/*/kill", kill_command, .audience = FOR_TENANTS},
     {0},
 };
-
-void commands_supervise(struct registry *registry)
-{
-}

@@ -92,8 +92,8 @@ static void without_a_reader_the_oldest_output_goes(void **state)
     expect_ending(attach("seq", SEQ_SIZE), ENDED_EXIT, 0);
     x = attach("seq", 0);
     expect_ending(x, ENDED_EXIT, 0);
-    assert_int_equal(x->output[0].size, MiB);
-    assert_int_equal(x->missed, SEQ_SIZE - MiB);
+    assert_int_equal(x->output[0].size, 2 * MiB);
+    assert_int_equal(x->missed, SEQ_SIZE - 2 * MiB);
     expect_part_of_seq(x);
 }
 
@@ -205,7 +205,7 @@ static void jobs_and_connections_are_bounded(void **state)
     expect_output(command(.job = "first", .program = "true"), "");
     for (int count = 1; count < 256; count++)
         expect_output(command(.program = "true"), "");
-    expect_failure(command(.program = "true"), FAILED_OTHER, "already has 256");
+    expect_failure(command(.program = "true"), FAILED_CONFLICT, "already has 256");
     expect_within(&finish(tool(.script = "true"))->text, "bash: the sandbox already has 256");
     expect_done(ask(RUNNER_RELEASE, "t", "first"));
 

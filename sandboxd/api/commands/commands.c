@@ -1,0 +1,111 @@
+#include "commands.h"
+
+#include "fields.h"
+#include "text.h"
+
+#define JOB_PREFIX "command/"
+#define PLAIN_CHARACTERS WORD "%+,-./:=@"
+
+static char *job_name(const char *id)
+{
+    return id ? mem_printf(JOB_PREFIX "%s", id) : mem_strdup("");
+}
+
+const char *command_id_of(const char *job)
+{
+    return strncmp(job, JOB_PREFIX, strlen(JOB_PREFIX)) == 0 ? job + strlen(JOB_PREFIX) : NULL;
+}
+
+static bool runs_shell_text(const struct strings *argv)
+{
+    auto_strings struct strings pattern = {0};
+
+    command_from_shell_text(&pattern, "", "");
+    for (size_t i = 0; i + 1 < pattern.count; i++)
+        if (argv->count != pattern.count || strcmp(argv->items[i], pattern.items[i]) != 0)
+            return false;
+    return true;
+}
+
+static void add_quoted(struct buf *out, const char *word)
+{
+    bool plain = *word && !word[strspn(word, PLAIN_CHARACTERS)];
+
+    buf_add_text(out, plain ? "" : "'");
+    for (; *word && out->size < RUNNER_MAX_LABEL; word++)
+        buf_add(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    buf_add_text(out, plain ? "" : "'");
+}
+
+/* The command as one would type it. */
+static void add_label(struct buf *out, const struct strings *argv)
+{
+    if (runs_shell_text(argv)) {
+        const char *text = argv->items[argv->count - 1];
+
+        buf_add(out, text, strnlen(text, RUNNER_MAX_LABEL));
+        return;
+    }
+    for (size_t i = 0; i < argv->count && out->size < RUNNER_MAX_LABEL; i++) {
+        buf_add_text(out, i ? " " : "");
+        add_quoted(out, argv->items[i]);
+    }
+}
+
+void command_start(struct job *job, struct sandbox *sandbox, const char *id,
+                   const struct command_spec *spec)
+{
+    auto_free char *name = job_name(id);
+    auto_buf struct buf label = {0};
+    struct command_spec listed = *spec;
+
+    add_label(&label, &spec->argv);
+    listed.label = buf_text(&label);
+    listed.flags |= EXEC_LISTED;
+    job_run_command(job, sandbox, name, &listed);
+}
+
+static int refuse_unknown(const char *id, struct err *e)
+{
+    return err_set(e, ENOENT,
+                   "the sandbox has no command \"%.70s\": it forgets old ones, and all when it "
+                   "stops; `sandboxd ps -a` lists the rest",
+                   id);
+}
+
+int command_check(const struct sandbox *sandbox, const char *id, struct err *e)
+{
+    if (!sandbox_is_live(sandbox))
+        return err_set(e, ENOENT, "there is no command \"%.70s\": %s", id,
+                       sandbox->reason ? sandbox->reason->text : "the sandbox is not running");
+    return name_valid(id) ? 0 : refuse_unknown(id, e);
+}
+
+void command_attach(struct job *job, struct sandbox *sandbox, const char *id,
+                    const uint64_t offsets[2], enum runner_interest interest)
+{
+    auto_free char *name = job_name(id);
+
+    job_attach_at(job, sandbox, name, offsets, interest);
+}
+
+void command_ask(struct job *job, struct sandbox *sandbox, enum runner_frame type, const char *id,
+                 struct span fields)
+{
+    auto_free char *name = job_name(id);
+
+    job_ask(job, sandbox, type, name, fields);
+}
+
+struct err command_failure(const char *id, const struct job_outcome *outcome)
+{
+    struct err e = outcome->error;
+
+    if (outcome->end == JOB_REFUSED && outcome->code == FAILED_UNKNOWN_JOB)
+        refuse_unknown(id, &e);
+    else if (outcome->end == JOB_REFUSED && outcome->code == FAILED_CONFLICT)
+        e.code = EBUSY;
+    else if (!e.code)
+        err_set(&e, EPROTO, "the sandbox's runner gave an answer that makes no sense");
+    return e;
+}

@@ -1,0 +1,42 @@
+/*
+ * Callers' commands, for any front end. Only a sandbox's runner knows of them, so they last as long
+ * as its run does, whatever becomes of the daemon. Their ids cannot name a tool call or a hook.
+ */
+#pragma once
+
+#include "job.h"
+#include "json.h"
+
+#define ENTRY_COMMAND "entry"
+
+/* commands.c */
+/*
+ * Starts it, or takes up the one that has this id. With EXEC_BACKGROUND the job gets no output;
+ * call commands_keep_awake() once it has started.
+ */
+void command_start(struct job *job, struct sandbox *sandbox, const char *id,
+                   const struct command_spec *spec);
+/* Fails if the sandbox can have no such command. Ask first, or these would wake a stopped one. */
+int command_check(const struct sandbox *sandbox, const char *id, struct err *e);
+void command_attach(struct job *job, struct sandbox *sandbox, const char *id,
+                    const uint64_t offsets[2], enum runner_interest interest);
+/* As job_ask(). A NULL id is for RUNNER_LIST, and stands for all. */
+void command_ask(struct job *job, struct sandbox *sandbox, enum runner_frame type, const char *id,
+                 struct span fields);
+/* The error in an outcome that is JOB_REFUSED or JOB_LOST, with the code that callers go by. */
+struct err command_failure(const char *id, const struct job_outcome *outcome);
+/* The id in a job's name, or NULL if that is not a caller's command. */
+const char *command_id_of(const char *job);
+
+/* description.c */
+/* Whether it is a refusal of the request, where a shell would have had no status to give. */
+bool command_was_refused(const struct job_outcome *outcome);
+/* Sets "ended", "exit_code", "signal" and "message". With no outcome, all are null. */
+void command_describe_ending(cJSON *json, const struct sandbox *sandbox,
+                             const struct job_outcome *outcome);
+/* An array, the oldest first, from the answer to RUNNER_LIST. */
+cJSON *commands_describe(const struct sandbox *sandbox, struct span records);
+
+/* supervision.c */
+/* Keeps the sandbox from being idle until it has no background command. */
+void commands_keep_awake(struct sandbox *sandbox);

@@ -1,0 +1,265 @@
+/* Requests about commands that have a short answer: listings, input, signals, sizes and kills. */
+#include <microhttpd.h>
+#include <signal.h>
+
+#include "command_routes.h"
+
+struct order;
+
+/* What follows once the runner has done as it was asked. The last step frees the order. */
+typedef void order_step(struct order *order, struct span answer);
+
+struct order {
+    struct exchange *exchange;
+    struct sandbox *sandbox;
+    struct job job;
+    order_step *next;
+    order_step *after_kill;
+    bool closes_input;
+};
+
+struct feed {
+    uint64_t offset;
+    bool close;
+};
+
+static void order_free(void *owner)
+{
+    struct order *order = owner;
+
+    job_close(&order->job);
+    free(order);
+}
+
+static void reply(struct order *order, cJSON *json)
+{
+    exchange_reply(order->exchange, json ? MHD_HTTP_OK : MHD_HTTP_NO_CONTENT, json);
+    order_free(order);
+}
+
+static void fail(struct order *order, const struct job_outcome *outcome)
+{
+    struct err e = command_failure(order->exchange->detail, outcome);
+
+    exchange_fail_with(order->exchange, &e);
+    order_free(order);
+}
+
+static void on_answered(struct job *job, const struct job_outcome *outcome)
+{
+    struct order *order = CONTAINER_OF(job, struct order, job);
+
+    if (outcome->end == JOB_ANSWERED)
+        order->next(order, outcome->body);
+    else
+        fail(order, outcome);
+}
+
+static void on_body(void *owner, struct span bytes)
+{
+    struct order *order = owner;
+
+    exchange_pause_body(order->exchange, true);
+    job_send_input(&order->job, bytes);
+}
+
+static void on_input_taken(struct job *job)
+{
+    exchange_pause_body(CONTAINER_OF(job, struct order, job)->exchange, false);
+}
+
+static void on_body_ended(void *owner)
+{
+    struct order *order = owner;
+
+    if (order->closes_input)
+        job_end_input(&order->job);
+    job_sync_input(&order->job);
+}
+
+static struct order *order_new(struct exchange *exchange, struct sandbox *sandbox)
+{
+    static const struct exchange_hooks hooks = {
+        .gone = order_free, .body = on_body, .body_ended = on_body_ended};
+    struct order *order = mem_new(struct order);
+
+    *order = (struct order){.exchange = exchange, .sandbox = sandbox};
+    exchange_bind(exchange, &hooks, order);
+    return order;
+}
+
+static void ask(struct order *order, enum runner_frame type, struct span fields, order_step *next)
+{
+    const char *id = order->exchange->detail;
+
+    order->next = next;
+    order->job.finished = on_answered;
+    command_ask(&order->job, order->sandbox, type, *id ? id : NULL, fields);
+}
+
+static void confirm(struct order *order, struct span answer)
+{
+    reply(order, NULL);
+}
+
+static void reply_with_all(struct order *order, struct span records)
+{
+    cJSON *json = cJSON_CreateObject();
+
+    cJSON_AddItemToObject(json, "commands", commands_describe(order->sandbox, records));
+    reply(order, json);
+}
+
+static void reply_with_one(struct order *order, struct span records)
+{
+    auto_json cJSON *list = commands_describe(order->sandbox, records);
+
+    if (list->child)
+        reply(order, cJSON_DetachItemFromArray(list, 0));
+    else
+        fail(order, &(struct job_outcome){.end = JOB_ANSWERED});
+}
+
+static void describe(struct order *order, struct span answer)
+{
+    ask(order, RUNNER_LIST, span_of(""), reply_with_one);
+}
+
+static void forget(struct order *order, struct span answer)
+{
+    ask(order, RUNNER_RELEASE, span_of(""), confirm);
+}
+
+/* A stopped sandbox has none, and is left asleep. */
+void list_commands(struct exchange *exchange)
+{
+    const struct entry *entry = find_sandbox(exchange);
+
+    if (entry && sandbox_is_live(entry->sandbox))
+        ask(order_new(exchange, entry->sandbox), RUNNER_LIST, span_of(""), reply_with_all);
+    else if (entry)
+        reply_with_all(order_new(exchange, entry->sandbox), span_of(""));
+}
+
+void show_command(struct exchange *exchange)
+{
+    struct sandbox *sandbox = find_command(exchange);
+
+    if (sandbox)
+        describe(order_new(exchange, sandbox), span_of(""));
+}
+
+static void on_ended(struct job *job, const struct job_outcome *outcome)
+{
+    struct order *order = CONTAINER_OF(job, struct order, job);
+
+    if (outcome->end == JOB_LOST)
+        fail(order, outcome);
+    else
+        order->after_kill(order, span_of(""));
+}
+
+static void await_end(struct order *order, struct span answer)
+{
+    order->job.finished = on_ended;
+    command_attach(&order->job, order->sandbox, order->exchange->detail, (uint64_t[]){0, 0},
+                   INTEREST_ENDING);
+}
+
+static void kill_and(struct exchange *exchange, struct sandbox *sandbox, order_step *then)
+{
+    struct order *order = order_new(exchange, sandbox);
+
+    order->after_kill = then;
+    ask(order, RUNNER_KILL, span_of(""), await_end);
+}
+
+void kill_command(struct exchange *exchange)
+{
+    struct sandbox *sandbox = find_command(exchange);
+
+    if (sandbox)
+        kill_and(exchange, sandbox, describe);
+}
+
+void delete_command(struct exchange *exchange)
+{
+    struct sandbox *sandbox = find_command(exchange);
+
+    if (sandbox && strcmp(exchange->detail, ENTRY_COMMAND) == 0)
+        exchange_fail(exchange, MHD_HTTP_CONFLICT, "conflict",
+                      "the entry command stays listed until the sandbox stops; kill it instead");
+    else if (sandbox)
+        kill_and(exchange, sandbox, forget);
+}
+
+static int read_signal(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    const char *name = cJSON_IsString(value) ? value->valuestring : "";
+
+    if (cJSON_IsNumber(value) || (*name && strchr(DIGITS, *name)))
+        return field_count.read(r, field, value, slot);
+    name += strncasecmp(name, "SIG", 3) == 0 ? 3 : 0;
+    for (int number = 1; number < NSIG; number++) {
+        if (sigabbrev_np(number) && strcasecmp(name, sigabbrev_np(number)) == 0) {
+            *(uint32_t *)slot = (uint32_t)number;
+            return 0;
+        }
+    }
+    return reader_expected(r, "a signal's name or number, like \"TERM\" or 15");
+}
+
+void signal_command(struct exchange *exchange)
+{
+    static const struct field_type signal_type = {.read = read_signal};
+    static const struct field fields[] = {{"signal", &signal_type, .least = 1, NSIG - 1}, {0}};
+    struct sandbox *sandbox = find_command(exchange);
+    auto_buf struct buf request = {0};
+    uint32_t number = SIGTERM;
+
+    if (!sandbox || exchange_read_body(exchange, fields, &number) < 0)
+        return;
+    wire_put_u32(&request, number);
+    ask(order_new(exchange, sandbox), RUNNER_SIGNAL, buf_span(&request), confirm);
+}
+
+void resize_command(struct exchange *exchange)
+{
+    struct sandbox *sandbox = find_command(exchange);
+    auto_buf struct buf request = {0};
+    struct terminal_size size = {0};
+
+    if (!sandbox || exchange_read_body(exchange, terminal_size_fields, &size) < 0)
+        return;
+    if (!size.rows || !size.columns) {
+        exchange_fail(exchange, MHD_HTTP_BAD_REQUEST, "bad_request",
+                      "a size needs both \"rows\" and \"columns\"");
+        return;
+    }
+    wire_put_u32(&request, size.rows);
+    wire_put_u32(&request, size.columns);
+    ask(order_new(exchange, sandbox), RUNNER_RESIZE, buf_span(&request), confirm);
+}
+
+/* The body waits until the request is out, and each part until the last has been taken. */
+void feed_command(struct exchange *exchange)
+{
+    static const struct field fields[] = {
+        {"offset", &field_offset, .offset = offsetof(struct feed, offset)},
+        {"close", &field_flag, .offset = offsetof(struct feed, close)},
+        {0},
+    };
+    struct sandbox *sandbox = find_command(exchange);
+    struct feed feed = {.offset = RUNNER_APPEND};
+    auto_buf struct buf request = {0};
+
+    if (!sandbox || exchange_read_query(exchange, fields, &feed) < 0)
+        return;
+
+    struct order *order = order_new(exchange, sandbox);
+    order->closes_input = feed.close;
+    order->job.input_taken = on_input_taken;
+    exchange_pause_body(exchange, true);
+    wire_put_u64(&request, feed.offset);
+    ask(order, RUNNER_FEED, buf_span(&request), confirm);
+}

@@ -1,0 +1,123 @@
+/* What goes on with no caller: entry commands, and staying awake for background commands. */
+#include "api_server.h"
+#include "commands.h"
+
+/* One question to a runner, which it answers when its last background command has ended. */
+struct vigil {
+    struct sandbox *sandbox;
+    struct job job;
+    struct sandbox_user user;
+};
+
+static struct map vigils; /* by the sandbox's id */
+
+static void end_vigil(const struct sandbox *sandbox)
+{
+    struct vigil *vigil = map_remove(&vigils, sandbox->id);
+
+    if (!vigil)
+        return;
+    job_close(&vigil->job);
+    sandbox_leave(&vigil->user);
+    free(vigil);
+}
+
+static void on_background_over(struct job *job, const struct job_outcome *outcome)
+{
+    end_vigil(CONTAINER_OF(job, struct vigil, job)->sandbox);
+}
+
+static void stay_awake(struct job *job)
+{
+    struct vigil *vigil = CONTAINER_OF(job, struct vigil, job);
+
+    if (!vigil->user.sandbox)
+        sandbox_enter(vigil->sandbox, &vigil->user);
+}
+
+/* The question is asked afresh, as the answer to the last one may be on its way. */
+static struct vigil *open_vigil(struct sandbox *sandbox)
+{
+    struct vigil *vigil = map_get(&vigils, sandbox->id);
+
+    if (!vigil) {
+        vigil = mem_new(struct vigil);
+        *vigil = (struct vigil){
+            .sandbox = sandbox,
+            .job = {.started = stay_awake, .finished = on_background_over, .unnoticed = true},
+            .user.lets_sleep = true};
+        map_put(&vigils, sandbox->id, vigil);
+    }
+    job_close(&vigil->job);
+    return vigil;
+}
+
+static void ask_runner(struct vigil *vigil)
+{
+    job_ask(&vigil->job, vigil->sandbox, RUNNER_AWAIT_BACKGROUND, "", span_of(""));
+}
+
+void commands_keep_awake(struct sandbox *sandbox)
+{
+    struct vigil *vigil = open_vigil(sandbox);
+
+    stay_awake(&vigil->job);
+    ask_runner(vigil);
+}
+
+static void on_entry_started(struct job *job)
+{
+    job_close(job);
+    free(job);
+}
+
+static void on_entry_ended(struct job *job, const struct job_outcome *outcome)
+{
+    free(job);
+}
+
+/* The runner never forgets it, so asking again within one run starts nothing. */
+static void start_entry(const struct entry *entry)
+{
+    struct err e = {0};
+
+    if (entry->command.count == 0 || sandbox_check_budget(entry->sandbox, &e) < 0)
+        return;
+
+    struct job *job = mem_new(struct job);
+    *job = (struct job){.started = on_entry_started, .finished = on_entry_ended, .unnoticed = true};
+    command_start(
+        job, entry->sandbox, ENTRY_COMMAND,
+        &(struct command_spec){.argv = entry->command, .flags = EXEC_BACKGROUND | EXEC_LASTING});
+}
+
+static void on_changed(struct registry_watch *watch, struct entry *entry)
+{
+    struct sandbox *sandbox = entry->sandbox;
+    struct vigil *vigil = map_get(&vigils, sandbox->id);
+
+    if (!sandbox_is_live(sandbox))
+        end_vigil(sandbox);
+    if (sandbox->state != SANDBOX_RUNNING && sandbox->state != SANDBOX_PAUSED)
+        return;
+    if (sandbox->state == SANDBOX_RUNNING)
+        start_entry(entry);
+    if (!vigil || vigil->job.sent)
+        return;
+    /* A frozen runner cannot say, so what the last daemon knew holds until it thaws. */
+    if (sandbox->state == SANDBOX_PAUSED && sandbox_is_expected_in_use(sandbox))
+        stay_awake(&vigil->job);
+    ask_runner(vigil);
+}
+
+/* The last daemon's sandboxes are asked as soon as they have been found again. */
+void commands_supervise(struct registry *registry)
+{
+    static struct registry_watch watch = {.changed = on_changed};
+    const struct entry *entry;
+
+    TAILQ_FOREACH (entry, &registry->entries, link)
+        if (sandbox_is_live(entry->sandbox))
+            open_vigil(entry->sandbox);
+    registry_watch(registry, &watch);
+}

@@ -1,0 +1,43 @@
+/*
+ * One of the daemon's commands in the place of this process: its streams, signals and exit status.
+ * Output, input and signals have a thread each, so none that stalls holds up another. When a
+ * connection breaks, both streams go on at the byte that they had reached.
+ */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "client.h"
+
+#define COMMANDS_ROUTE "/v1/sandboxes/*/commands"
+#define COMMAND_ROUTE COMMANDS_ROUTE "/*"
+#define DETACH_KEY 0x1d /* Ctrl-] */
+
+struct follow {
+    const char *sandbox, *id;
+    /* What starts it. With NULL it is someone else's, which signals and a closed pipe leave be. */
+    const cJSON *request;
+    bool has_input, has_terminal;
+    uint64_t offsets[2];
+
+    /* The rest is the module's own. */
+    bool reached, is_raw, lost_output;
+    atomic_bool started;
+    atomic_int status; /* if not 0, it overrules the command's */
+};
+
+/* follow.c */
+_Noreturn void follow_run(struct follow *follow);
+/* From any thread. `message` may be NULL. */
+_Noreturn void follow_exit(const struct follow *follow, int status, const char *message);
+void follow_start_thread(struct follow *follow, void *(*run)(void *follow));
+/* POST to a route about the command. */
+int follow_order(const struct follow *follow, const char *route, const cJSON *body, struct err *e);
+/* Pauses before another try. False once it is time to give up; start `deadline_ms` at 0. */
+bool follow_may_retry(const struct client *client, const struct err *e, uint64_t *deadline_ms);
+
+/* follow_input.c; a thread */
+void *follow_input(void *follow);
+
+/* follow_signals.c. Call it before any other thread starts. */
+void follow_signals(struct follow *follow);
