@@ -101,7 +101,7 @@ paths:
                 required: [since, until, sandboxes, next_cursor]
                 properties:
                   since: { $ref: '#/components/schemas/Time' }
-                  until: { $ref: '#/components/schemas/Time', description: Never later than now }
+                  until: { $ref: '#/components/schemas/Time', description: 'As asked, or where the records end: now, or earlier just after a restart' }
                   tenants:
                     type: array
                     description: Totals over all pages; on the first page alone

@@ -117,39 +117,42 @@ static void read_meter(struct tenants *tenants, const struct entry *entry, uint6
         tally->cpu_ms = reading.cpu_ms;
 }
 
-/* With no tenant, all. Says whether any is running. */
-static bool read_live_meters(struct tenants *tenants, const char *tenant, uint64_t now)
+static void await_period(struct tenants *tenants);
+
+/* With no tenant, all. Gives the time up to which the records are complete. */
+static uint64_t read_live_meters(struct tenants *tenants, const char *tenant)
 {
+    const uint64_t now = next_moment(tenants);
+    uint64_t complete = now;
     const struct entry *entry;
-    bool any_runs = false;
 
     TAILQ_FOREACH (entry, &tenants->registry->entries, link) {
         const struct sandbox *sandbox = entry->sandbox;
 
-        /* Whether one that is being recovered has been running is not known yet. */
-        if (sandbox->state == SANDBOX_STOPPED || sandbox->recovering ||
-            (tenant && strcmp(entry->tenant, tenant) != 0))
+        if (tenant && strcmp(entry->tenant, tenant) != 0)
             continue;
-        read_meter(tenants, entry, now);
-        any_runs |= sandbox->state != SANDBOX_PAUSED;
+
+        const struct tally *tally = tally_of(tenants, entry);
+        /* Whether one that is being recovered has been running is not known yet. */
+        if (sandbox->recovering)
+            complete = MIN(complete, tally->read_ms);
+        else if (sandbox->state != SANDBOX_STOPPED || tally->state != SANDBOX_STOPPED)
+            read_meter(tenants, entry, now);
+        if (sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_RUNNING)
+            await_period(tenants);
     }
-    return any_runs;
+    return complete;
 }
 
-static void on_period_ended(struct timer *timer);
+static void on_period_ended(struct timer *timer)
+{
+    read_live_meters(CONTAINER_OF(timer, struct tenants, metering), NULL);
+}
 
 static void await_period(struct tenants *tenants)
 {
     if (!timer_is_set(&tenants->metering))
         timer_start(&tenants->metering, PERIOD_MS - clock_wall_ms() % PERIOD_MS, on_period_ended);
-}
-
-static void on_period_ended(struct timer *timer)
-{
-    struct tenants *tenants = CONTAINER_OF(timer, struct tenants, metering);
-
-    if (read_live_meters(tenants, NULL, next_moment(tenants)))
-        await_period(tenants);
 }
 
 void ledger_note_sandbox(struct tenants *tenants, const struct entry *entry)
@@ -260,9 +263,8 @@ int tenants_read_usage(struct tenants *tenants, struct usage_query *query, struc
                        "a tenant may ask for its usage %d times at once, and then once a second",
                        QUERY_BURST);
 
-    uint64_t now = next_moment(tenants);
-    read_live_meters(tenants, query->tenant, now);
-    query->until_ms = MIN(query->until_ms, now);
+    uint64_t complete = read_live_meters(tenants, query->tenant);
+    query->until_ms = MIN(query->until_ms, complete);
     db_run(tenants->registry->db, wait, DB_POWER_SAFE, usage_in_period, "nntnn", query->since_ms,
            query->until_ms, query->tenant, query->after, query->limit);
     return 0;

@@ -2,11 +2,12 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import path from 'node:path';
+import { PassThrough } from 'node:stream';
 import test from 'node:test';
 import { startApi } from '../lib/api.mjs';
 import { sh, shOk } from '../lib/commands.mjs';
 import { afterMounting } from '../lib/lacking.mjs';
-import { until } from '../lib/wait.mjs';
+import { sleep, until } from '../lib/wait.mjs';
 
 const MiB = 1 << 20;
 const [SIZE, RESERVE] = [512 * MiB, 384 * MiB];
@@ -18,13 +19,24 @@ const through = afterMounting(`cd "$SANDBOXD_STATE"
   for part in sandboxes templates control; do mkdir -m 700 $part ../small/$part; mount --bind ../small/$part $part; done
   cd /`);
 
-test("writers are stopped before the host's disk is full, and lose nothing", async (t) => {
-  const { installation, daemon, api } = await startApi(t, { settings: { disk_reserve: RESERVE }, through });
+async function onSmallDisk(t, body) {
+  const started = await startApi(t, { settings: { disk_reserve: RESERVE }, through });
+  const { installation, daemon, api } = started;
   const small = path.join(`/proc/${daemon.pid}/root`, installation.dir, 'small');
   const free = () => fs.statfsSync(small).bavail * fs.statfsSync(small).bsize;
-  const isFull = (route) => api.refuses(503, /host's disk is too full.*disk_reserve of 384MiB/, 'POST', route);
-
   try {
+    await body({ ...started, small, free });
+  } finally {
+    // No later daemon can see them.
+    for (const { id } of (await api.call('GET', '/v1/sandboxes')).sandboxes)
+      await api.ask('DELETE', `/v1/sandboxes/${id}`);
+  }
+}
+
+test("writers are stopped before the host's disk is full, and lose nothing", (t) =>
+  onSmallDisk(t, async ({ daemon, api, small, free }) => {
+    const isFull = (route) => api.refuses(503, /host's disk is too full.*disk_reserve of 384MiB/, 'POST', route);
+
     // Each has a disk of 10 GiB, and more memory to cache its writes in than the host has space.
     const [writer, bystander, sleeper] = [await api.create(), await api.create(), await api.create()];
     await shOk(api, bystander, 'echo mine > file; sleep 1000 > /dev/null 2>&1 &');
@@ -53,9 +65,44 @@ test("writers are stopped before the host's disk is full, and lose nothing", asy
     await shOk(api, sleeper, `(${flood}) > /dev/null 2>&1 &`);
     await until(async () => (await api.call('GET', sleeper.route)).state === 'stopped');
     assert(free() > RESERVE / 2, `${free()} bytes are free`);
-  } finally {
-    // No later daemon can see them.
-    for (const { id } of (await api.call('GET', '/v1/sandboxes')).sandboxes)
-      await api.ask('DELETE', `/v1/sandboxes/${id}`);
-  }
+  }));
+
+test('an import is given up when the disk runs low under it', async (t) => {
+  const { api: roomy } = await startApi(t);
+  const source = await roomy.create();
+  await shOk(roomy, source, 'head -c 2M /dev/urandom > file');
+  await roomy.call('POST', `${source.route}/snapshots`, { name: 'base' });
+  const { bytes } = await roomy.ask('GET', '/v1/snapshots/base/archive');
+  await roomy.call('DELETE', '/v1/snapshots/base');
+
+  await onSmallDisk(t, async ({ api, small, free }) => {
+    const holders = () => fs.readdirSync(`${small}/sandboxes`).length;
+    const body = new PassThrough();
+    const reply = api.ask('PUT', '/v1/snapshots/base/archive', { body });
+    body.write(bytes.subarray(0, MiB));
+    await until(() => holders() === 1);
+    fs.writeFileSync(`${small}/other`, Buffer.alloc(free() - RESERVE + 16 * MiB));
+    await until(() => holders() === 0);
+    body.end(bytes.subarray(MiB));
+    assert.equal((await reply).status, 503);
+    assert.match((await reply).json.error.message, /disk_reserve/);
+  });
 });
+
+test('the disk is watched only while a sandbox has a process that could write', (t) =>
+  onSmallDisk(t, async ({ daemon, api }) => {
+    const read = (pid, file) => fs.readFileSync(`/proc/${pid}/${file}`, 'utf8');
+    const children = read(daemon.pid, `task/${daemon.pid}/children`).trim().split(' ');
+    const control = children.find((pid) => read(pid, 'comm').startsWith('sandboxd-contr'));
+    const wakeUps = () => +/^voluntary_ctxt_switches:\s+(\d+)/m.exec(read(control, 'status'))[1];
+    const sleepsOn = async () => {
+      const before = wakeUps();
+      await sleep(400);
+      return wakeUps() === before;
+    };
+    const sandbox = await api.create();
+    await shOk(api, sandbox, 'sleep 1000 > /dev/null 2>&1 & echo $! > pid');
+    await until(async () => !(await sleepsOn()) && !(await sleepsOn()) && !(await sleepsOn()));
+    await shOk(api, sandbox, 'kill $(cat pid)');
+    await until(sleepsOn);
+  }));

@@ -1,10 +1,11 @@
 // Usage records.
 import assert from 'node:assert/strict';
-import fs from 'node:fs';
+import { execFileSync } from 'node:child_process';
 import path from 'node:path';
 import test from 'node:test';
 import { startApi } from '../lib/api.mjs';
 import { shOk } from '../lib/commands.mjs';
+import { cgroups, processesIn } from '../lib/host.mjs';
 import { apiFor } from '../lib/tenants.mjs';
 import { sleep, until } from '../lib/wait.mjs';
 
@@ -15,6 +16,12 @@ const BURN = `python3 -c 'import time\nwhile time.process_time() < 0.3: pass'`;
 const usage = (api, query) => api.call('GET', '/v1/usage', undefined, { query });
 const usageOf = async (api, { id }, query) => (await usage(api, query)).sandboxes.find((it) => it.sandbox === id);
 const total = (rows, key) => rows.reduce((sum, row) => sum + row[key], 0);
+
+/** For what a test cannot wait for or bring about. The daemon must not be running. */
+function editDatabase(installation, sql) {
+  const script = 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])';
+  execFileSync('python3', ['-c', script, path.join(installation.state, 'control/sandboxd.db'), sql]);
+}
 
 test("records agree with the kernel's counts through pause, stop, kill -9 and deletion", async (t) => {
   const { installation, api, ...first } = await startApi(t, { settings });
@@ -39,7 +46,7 @@ test("records agree with the kernel's counts through pause, stop, kill -9 and de
 
   await acme.call('POST', `${sandbox.route}/pause`);
   const paused = await usageOf(acme, sandbox);
-  assert.equal(paused.memory_mib_ms >= 128 * paused.running_ms, true);
+  assert(paused.memory_mib_ms >= 128 * paused.running_ms);
   await sleep(100);
   const later = await usageOf(acme, sandbox);
   assert.equal(later.running_ms, paused.running_ms);
@@ -61,17 +68,9 @@ test('what was recorded stays, and counting goes on, when a sandbox dies unseen'
   const before = await usageOf(api, sandbox);
   await daemon.kill();
 
-  const isInside = (pid) => fs.readFileSync(`/proc/${pid}/cgroup`, 'utf8').includes(sandbox.id);
-  const inside = fs.readdirSync('/proc').filter((pid) => {
-    try {
-      return /^\d+$/.test(pid) && isInside(pid);
-    } catch {
-      return false;
-    }
-  });
-  assert.equal(inside.length, 1);
-  process.kill(+inside[0], 'SIGKILL');
-  await until(() => !fs.existsSync(path.join('/proc', inside[0], 'fd/0')));
+  const inside = () => [...new Set(processesIn(cgroups(new Set([sandbox.id]))))];
+  for (const pid of inside()) process.kill(+pid, 'SIGKILL');
+  await until(() => inside().length === 0);
   await installation.serve();
   await until(async () => (await api.call('GET', sandbox.route)).state === 'stopped');
   const found = await usageOf(api, sandbox);
@@ -79,6 +78,39 @@ test('what was recorded stays, and counting goes on, when a sandbox dies unseen'
   assert(found.running_ms >= before.running_ms);
   await shOk(api, sandbox, BURN);
   assert((await usageOf(api, sandbox)).cpu_ms >= found.cpu_ms + 300);
+});
+
+test("a run whose count is lost with the host stays recorded, and hides none of the next", async (t) => {
+  const { installation, daemon, api } = await startApi(t);
+  const sandbox = await api.create();
+  await shOk(api, sandbox, BURN);
+  const { cpu_ms: first } = await api.call('POST', `${sandbox.route}/stop`);
+  await daemon.stop();
+  editDatabase(installation, `UPDATE sandboxes SET state = 'running', facts = json_set(facts, '$.cpu_ms', 0)`);
+  await installation.serve();
+  await shOk(api, sandbox, BURN);
+  const { cpu_ms: second } = await api.call('POST', `${sandbox.route}/stop`);
+  assert.equal((await usageOf(api, sandbox)).cpu_ms, first + second);
+});
+
+test('only this month counts against cpu_time_per_month, and a long report is whole', async (t) => {
+  const { installation, daemon, api } = await startApi(t, { settings: { tenants: { acme: { cpu_time_per_month: '10s' } } } });
+  const acme = await apiFor(api, 'acme');
+  await daemon.stop();
+  const month = new Date().toISOString().slice(0, 7);
+  const start = Date.parse(month);
+  editDatabase(
+    installation,
+    `WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10005)
+     INSERT INTO usage SELECT 'acme', i, i, NULL, ${start - 9000}, ${start - 8000}, 1000, 0, 0, 0, 0, 0 FROM n;
+     INSERT INTO usage VALUES ('acme', 1, 1, NULL, ${start - 3000}, ${start + 1000}, 4000, 0, 0, 0, 0, 0)`,
+  );
+  await installation.serve();
+  assert.equal((await acme.call('GET', '/v1/tenants')).tenants[0].month_cpu_ms, 1000);
+  await acme.create();
+  const past = await installation.json('usage', '--until', month);
+  assert.equal(new Set(past.sandboxes.map((it) => it.sandbox)).size, 10005);
+  assert.deepEqual([past.tenants[0].cpu_ms, total(past.sandboxes, 'cpu_ms')], [10008000, 10008000]);
 });
 
 test('periods that meet add up exactly, and a past one never changes', async (t) => {
