@@ -10,6 +10,7 @@ import { Api } from '../lib/api.mjs';
 import { makeCertificate } from '../lib/certificate.mjs';
 import { Installation } from '../lib/installation.mjs';
 import { keyFor } from '../lib/tenants.mjs';
+import { until } from '../lib/wait.mjs';
 
 /** Gives the daemon's `installation`, and the `env` of a client that has none of its own. */
 async function startRemote(t, scheme) {
@@ -47,6 +48,21 @@ for (const scheme of ['http', 'https']) {
     assert.deepEqual([failed.status, failed.stdout, failed.stderr], [7, 'out\n', 'err\n']);
 
     const bytes = randomBytes(8 << 20);
+    const echoed = await installation.sandboxd(['exec', 'dev', '-i', '--', 'cat'], { env, input: bytes });
+    assert(echoed.stdoutBytes.equals(bytes), echoed.stderr);
+
+    const shell = installation.spawn(['exec', 'dev', '-it', '--', 'sh'], { env, terminal: true });
+    shell.write('tty\n');
+    await shell.output(/\/dev\/pts\/\d/);
+    shell.write('exit 3\n');
+    assert.equal((await shell.wait()).status, 3);
+
+    const trapping = 'trap "exit 9" INT; echo ready; while :; do sleep 0.1; done';
+    const interrupted = installation.spawn(['exec', 'dev', '--', 'sh', '-c', trapping], { env });
+    await interrupted.output(/ready/);
+    interrupted.signal('SIGINT');
+    assert.equal((await interrupted.wait()).status, 9);
+
     const copy = path.join(installation.dir, 'copy');
     await remote('cp', installation.writeFile('original', bytes), 'dev:file');
     await remote('snapshot', 'create', 'dev', 'base');
@@ -61,11 +77,13 @@ for (const scheme of ['http', 'https']) {
     await remote('snapshot', 'rm', 'again');
 
     const events = installation.spawn(['events'], { env });
-    while (!events.stdout.includes('paused')) {
+    // There is no telling when it has subscribed.
+    await until(async () => {
       assert(events.running, events.describe());
       await remote('start', 'dev');
       await remote('pause', 'dev');
-    }
+      return events.stdout.includes('paused');
+    });
     await remote('rm', 'dev', fork);
     assert.match(await remote('usage'), new RegExp(`^${id} +dev +acme `, 'm'));
     assert.match(await remote('tenant', 'ls'), /^TENANT .*\nacme .*\n$/);

@@ -6,6 +6,7 @@ import { PassThrough } from 'node:stream';
 import test from 'node:test';
 import { startApi } from '../lib/api.mjs';
 import { sh, shOk } from '../lib/commands.mjs';
+import { childrenOf, processStatus } from '../lib/host.mjs';
 import { afterMounting } from '../lib/lacking.mjs';
 import { sleep, until } from '../lib/wait.mjs';
 
@@ -91,10 +92,8 @@ test('an import is given up when the disk runs low under it', async (t) => {
 
 test('the disk is watched only while a sandbox has a process that could write', (t) =>
   onSmallDisk(t, async ({ daemon, api }) => {
-    const read = (pid, file) => fs.readFileSync(`/proc/${pid}/${file}`, 'utf8');
-    const children = read(daemon.pid, `task/${daemon.pid}/children`).trim().split(' ');
-    const control = children.find((pid) => read(pid, 'comm').startsWith('sandboxd-contr'));
-    const wakeUps = () => +/^voluntary_ctxt_switches:\s+(\d+)/m.exec(read(control, 'status'))[1];
+    const control = childrenOf(daemon.pid).find(({ Name }) => Name.startsWith('sandboxd-contr'));
+    const wakeUps = () => +processStatus(control.Pid).voluntary_ctxt_switches;
     const sleepsOn = async () => {
       const before = wakeUps();
       await sleep(400);

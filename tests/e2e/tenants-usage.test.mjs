@@ -68,7 +68,7 @@ test('what was recorded stays, and counting goes on, when a sandbox dies unseen'
   const before = await usageOf(api, sandbox);
   await daemon.kill();
 
-  const inside = () => [...new Set(processesIn(cgroups(new Set([sandbox.id]))))];
+  const inside = () => processesIn(cgroups([sandbox.id]));
   for (const pid of inside()) process.kill(+pid, 'SIGKILL');
   await until(() => inside().length === 0);
   await installation.serve();
