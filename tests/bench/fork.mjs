@@ -12,11 +12,12 @@ const TARGET = 1.25;
 /** A file for each MiB. */
 async function prepare(api, label, mebibytes) {
   const source = await api.create();
-  await shOk(api, source, `head -c ${mebibytes}M /dev/urandom | split -a 4 -b 1M`, { timeout: '10m' });
+  const fill = `head -c ${mebibytes}M /dev/urandom | split -a 4 -b 1M`;
+  await shOk(api, source, fill, { timeout: '10m' });
   const start = performance.now();
   const snapshot = await take(api, source);
   const takingMs = performance.now() - start;
-  assert(snapshot.disk_bytes >= mebibytes * 2 ** 20, `the snapshot has ${snapshot.disk_bytes} bytes`);
+  assert(snapshot.disk_bytes >= mebibytes * 2 ** 20, `it has ${snapshot.disk_bytes} bytes`);
   await api.call('DELETE', source.route);
   return { label, snapshot: snapshot.id, takingMs, times: [] };
 }

@@ -47,7 +47,9 @@ test('an export holds just the changes, and another host makes the same files of
   assert(!names.some((name) => /^\.\/(usr|etc\/passwd|workspace\/empty)/.test(name)), names.join());
   assert(archive.length < 1 << 20, `the archive has ${archive.length} bytes`);
 
-  const id = await there.installation.succeed(['snapshot', 'import', 'copy', '-'], { input: archive });
+  const id = await there.installation.succeed(['snapshot', 'import', 'copy', '-'], {
+    input: archive,
+  });
   const imported = await there.api.call('GET', '/v1/snapshots/copy');
   assert.deepEqual([`${imported.id}\n`, imported.sandbox, imported.layers], [id, null, 1]);
   const restored = await there.api.create({ snapshot: 'copy' });
@@ -132,8 +134,10 @@ test('a refusal reaches a client that has not sent all of its archive', async (t
   const headers = { expect: '100-continue' };
   await api.refuses(409, /already named/, 'PUT', archiveOf('base'), undefined, { body, headers });
 
-  const input = Buffer.concat([(await exported(api, 'base')).subarray(0, PREAMBLE), Buffer.alloc(32 << 20, 'x')]);
-  const { status, stderr } = await installation.sandboxd(['snapshot', 'import', 'new', '-'], { input });
+  const preamble = (await exported(api, 'base')).subarray(0, PREAMBLE);
+  const input = Buffer.concat([preamble, Buffer.alloc(32 << 20, 'x')]);
+  const args = ['snapshot', 'import', 'new', '-'];
+  const { status, stderr } = await installation.sandboxd(args, { input });
   assert.equal(status, 1);
   assert.match(stderr, /not a tar archive/);
 });

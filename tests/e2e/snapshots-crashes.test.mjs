@@ -79,7 +79,7 @@ test('a disk that a killed worker left frozen is thawed, with or without a resta
   await take(api, sandbox, 'half');
 });
 
-test('a deadline holds, and nothing is left, after kills in creation, snapshot and deletion', async (t) => {
+test('kills in creation, snapshot and deletion lose no deadline and leave nothing', async (t) => {
   const started = await startApi(t);
   const { installation, api } = started;
   let { daemon } = started;
@@ -90,7 +90,8 @@ test('a deadline holds, and nothing is left, after kills in creation, snapshot a
   const acknowledged = ['base'];
 
   for (const [round, delayMs] of [0, 4, 8, 15, 25, 40, 70, 120].entries()) {
-    const [doomed] = await Promise.all([api.create({ snapshot: 'base' }), take(api, source, `old${round}`)]);
+    const doomed = await api.create({ snapshot: 'base' });
+    await take(api, source, `old${round}`);
     const requests = Promise.allSettled([
       api.create({ snapshot: 'base' }),
       api.call('POST', `${source.route}/fork`, { count: 2 }),
@@ -127,8 +128,10 @@ test('a migration that is killed leaves the old disk or the new, and never both'
   const started = await startApi(t);
   const { installation, api } = started;
   let { daemon } = started;
-  for (const name of ['one', 'two'])
-    await installation.succeed(['image', 'import', name, makeTree(installation, name, ['/usr/bin/md5sum'])]);
+  for (const name of ['one', 'two']) {
+    const tree = makeTree(installation, name, ['/usr/bin/md5sum']);
+    await installation.succeed(['image', 'import', name, tree]);
+  }
   const sandbox = await api.create({ image: 'one' });
   const run = (script) => shOk(api, sandbox, ['sh', '-c', script]);
   const hash = await run('cat /lib/*/* /lib/*/* > file; md5sum file');

@@ -46,11 +46,11 @@ test("another tenant's snapshot looks absent", async (t) => {
   );
 });
 
-test("snapshots and imports count against the tenant's disk, while anything uses them", async (t) => {
+test("snapshots and imports count against the tenant's disk while they are used", async (t) => {
   const { installation, api, acme } = await startTenants(t, { acme: { disk: '112MiB' } });
   const full = /disk ceiling of 112MiB/;
   const source = await acme.create({ resources: { disk: '64MiB' } });
-  await shOk(acme, source, 'yes | head -c 30M > file');
+  await shOk(acme, source, 'yes | head -c 30M > file; sync');
   await take(acme, source, 'base');
   await acme.refuses(429, full, 'POST', `${source.route}/snapshots`);
   await acme.refuses(429, full, 'POST', `${source.route}/fork`);
@@ -76,7 +76,7 @@ test("snapshots and imports count against the tenant's disk, while anything uses
 test('removing a tenant takes its snapshots, and ends its exports', async (t) => {
   const { installation, acme, rival } = await startTenants(t, { acme: {}, rival: {} });
   const source = await acme.create();
-  await shOk(acme, source, 'yes | head -c 30M > file');
+  await shOk(acme, source, 'yes | head -c 30M > file; sync');
   await take(acme, source, 'base');
   await take(rival, await rival.create(), 'base');
   const download = await acme.open('GET', '/v1/snapshots/base/archive');
@@ -89,7 +89,8 @@ test('removing a tenant takes its snapshots, and ends its exports', async (t) =>
 });
 
 test('sessions begin from the snapshot that their policy names, as it is by then', async (t) => {
-  const { api: standIn, installation } = await startServing(t, { policy: { snapshot: 'prepared' } });
+  const policy = { snapshot: 'prepared' };
+  const { api: standIn, installation } = await startServing(t, { policy });
   const api = Api.local(installation);
   const source = await api.create({ image: 'debian' });
   const prepare = async (text) => {

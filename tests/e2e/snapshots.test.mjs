@@ -68,7 +68,7 @@ test('the commands take, list, start from and remove snapshots', async (t) => {
   assert.equal((await installation.json('ls')).length, 4);
 });
 
-test('a snapshot leaves its sandbox running, paused or stopped, even past its budget', async (t) => {
+test('a snapshot leaves its sandbox running, paused, stopped or past its budget', async (t) => {
   const { api } = await startApi(t);
   const source = await api.create();
   const contents = async (snapshot, request) =>
@@ -135,7 +135,8 @@ test('owners, installed packages and renamed directories reach a fork', async (t
     mkdir -p /srv/repo /tmp/hello/DEBIAN /tmp/hello/usr/bin
     printf '%s\\n' 'Package: hello' 'Version: 1' 'Architecture: all' 'Maintainer: x' \\
       'Description: x' > /tmp/hello/DEBIAN/control
-    printf '#!/bin/sh\\necho hello\\n' > /tmp/hello/usr/bin/hello; chmod 755 /tmp/hello/usr/bin/hello
+    printf '#!/bin/sh\\necho hello\\n' > /tmp/hello/usr/bin/hello
+    chmod 755 /tmp/hello/usr/bin/hello
     cd /srv/repo; dpkg-deb -b /tmp/hello hello.deb
     { dpkg-deb -f hello.deb; echo Filename: ./hello.deb; echo Size: $(stat -c %s hello.deb)
       echo SHA256: $(sha256sum hello.deb | cut -c-64); } > Packages
@@ -176,7 +177,7 @@ test('20 rounds of changes match a reference tree, through forks of forks', asyn
       chmod ${(0o600 + round).toString(8)} added${round}
       ln -sfn added${round} link; echo pair > pair${round}; ln pair${round} twin${round}
       echo ${round} >> edited; rm -f added${round - 5} {pair,twin}${round - 4}
-      rm -rf dir${(round + 2) % 4}; mkdir dir${(round + 2) % 4}; echo new > dir${(round + 2) % 4}/${round}`;
+      old=dir${(round + 2) % 4}; rm -rf $old; mkdir $old; echo new > $old/${round}`;
     await shOk(api, sandbox, script, AS_ROOT);
     await api.call('POST', `${sandbox.route}/stop`);
     if (round % 3 === 0) {
