@@ -11,6 +11,7 @@ struct services {
     struct agents *agents;
     struct snapshots *snapshots;
     struct tenants *tenants;
+    struct ports *ports;
     struct settings *settings; /* a reload replaces them, so keep no pointer into them */
 };
 
@@ -19,6 +20,9 @@ enum listener {
     LISTENER_NETWORK, /* the settings' `listen` */
     LISTENER_WEBHOOK, /* the settings' `webhook_listen` */
 };
+
+/* Loads the previews. `listener` is the socket of `listen`, or no socket. */
+struct ports *ports_open(struct registry *registry, int listener, struct err *e);
 
 struct server;
 

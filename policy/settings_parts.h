@@ -34,8 +34,9 @@ cJSON *tenants_to_json(const struct settings *settings);
 int tenants_from_json(struct settings *settings, const cJSON *list, struct err *e);
 
 /* settings_listeners.c */
-extern const struct field_type field_address, field_origin; /* struct listen_address */
-extern const struct field_type field_tls;                   /* struct tls_identity */
+extern const struct field_type field_address; /* struct listen_address */
+extern const struct field_type field_origin;  /* char[256] */
+extern const struct field_type field_tls;     /* struct tls_identity */
 
 /* settings_text.c. The caller frees what these give, and no message repeats it: it may be a key. */
 /* NULL if the variable is not set, or is blank. */

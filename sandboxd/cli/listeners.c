@@ -18,7 +18,7 @@ static int listen_at(const struct addrinfo *place)
     return fd_take(&listener);
 }
 
-static int open_one(const char *key, const struct listen_address *address, struct err *e)
+int listener_open(const char *key, const struct listen_address *address, struct err *e)
 {
     const struct addrinfo hints = {.ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV};
     auto_free char *port = mem_printf("%u", address->port);
@@ -43,7 +43,7 @@ static int open_one(const char *key, const struct listen_address *address, struc
     return listener;
 }
 
-static void announce(const char *key, int listener)
+char *listener_address(int listener)
 {
     struct sockaddr_storage address = {0};
     socklen_t size = sizeof address;
@@ -52,17 +52,23 @@ static void announce(const char *key, int listener)
     if (getsockname(listener, (struct sockaddr *)&address, &size) < 0 ||
         getnameinfo((struct sockaddr *)&address, size, host, sizeof host, port, sizeof port,
                     NI_NUMERICHOST | NI_NUMERICSERV) != 0)
-        return;
+        return NULL;
+    return mem_printf(address.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
+}
 
-    auto_free char *text =
-        mem_printf(address.ss_family == AF_INET6 ? "[%s]:%s" : "%s:%s", host, port);
-    log_info(NULL, "listening", .address = text, .reason = key);
+static void announce(const char *key, int listener)
+{
+    auto_free char *text = listener_address(listener);
+
+    if (text)
+        log_info(NULL, "listening", .address = text, .reason = key);
 }
 
 int listeners_open(const struct settings *settings, struct listeners *listeners, struct err *e)
 {
-    auto_fd network = open_one("listen", &settings->listen, e);
-    auto_fd webhook = network < 0 ? -1 : open_one("webhook_listen", &settings->webhook_listen, e);
+    auto_fd network = listener_open("listen", &settings->listen, e);
+    auto_fd webhook =
+        network < 0 ? -1 : listener_open("webhook_listen", &settings->webhook_listen, e);
 
     if (webhook < 0)
         return -1;

@@ -145,6 +145,9 @@ static int start(struct err *e)
     control.services.tenants = tenants_open(&control.registry, settings, e);
     if (!control.services.tenants)
         return -1;
+    control.services.ports = ports_open(&control.registry, CONTROL_FD_LISTEN, e);
+    if (!control.services.ports)
+        return -1;
     commands_supervise(&control.registry);
     control.services.agents = agents_start(&control.registry, settings, on_refused, e);
     if (!control.services.agents ||

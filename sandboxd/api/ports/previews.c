@@ -1,0 +1,155 @@
+#include "previews.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "io.h"
+
+#define MAX_PER_SANDBOX 64
+
+const char preview_tables[] =
+    "CREATE TABLE previews (id TEXT PRIMARY KEY, sandbox TEXT NOT NULL, hash TEXT NOT NULL,"
+    " port INTEGER NOT NULL, created_ms INTEGER NOT NULL, expires_ms INTEGER NOT NULL);";
+
+static void delete_row(struct db *db, const char *id, struct db_wait *saved)
+{
+    db_run(db, saved, saved ? DB_POWER_SAFE : DB_PROCESS_SAFE, "DELETE FROM previews WHERE id = ?",
+           "t", id);
+}
+
+void preview_remove(struct preview *preview, struct db_wait *saved)
+{
+    struct previews *previews = preview->previews;
+
+    previews->ending(previews, preview);
+    delete_row(previews->db, preview->id, saved);
+    timer_stop(&preview->expiry);
+    map_remove(&previews->by_hash, preview->hash.hex);
+    TAILQ_REMOVE(&previews->all, preview, link);
+    free(preview);
+}
+
+static void on_expired(struct timer *timer)
+{
+    preview_remove(CONTAINER_OF(timer, struct preview, expiry), NULL);
+}
+
+static struct preview *add(struct previews *previews, const struct preview *facts)
+{
+    struct preview *preview = mem_new(struct preview);
+    uint64_t now = clock_wall_ms();
+
+    *preview = *facts;
+    preview->previews = previews;
+    TAILQ_INSERT_TAIL(&previews->all, preview, link);
+    map_put(&previews->by_hash, preview->hash.hex, preview);
+    if (preview->expires_ms)
+        timer_start(&preview->expiry, preview->expires_ms > now ? preview->expires_ms - now : 0,
+                    on_expired);
+    return preview;
+}
+
+static void on_changed(struct registry_watch *watch, struct entry *entry)
+{
+    struct previews *previews = CONTAINER_OF(watch, struct previews, watch);
+
+    if (entry->sandbox->state != SANDBOX_DELETED)
+        return;
+    for (struct preview *preview = TAILQ_FIRST(&previews->all), *next; preview; preview = next) {
+        next = TAILQ_NEXT(preview, link);
+        if (preview->entry == entry)
+            preview_remove(preview, NULL);
+    }
+}
+
+static void load(struct previews *previews, const struct registry *registry, const cJSON *row)
+{
+    struct preview facts = {.entry = registry_find(registry, NULL, json_get_text(row, "sandbox")),
+                            .port = (uint16_t)json_get_count(row, "port", 0),
+                            .created_ms = json_get_count(row, "created_ms", 0),
+                            .expires_ms = json_get_count(row, "expires_ms", 1)};
+
+    snprintf(facts.id, sizeof facts.id, "%s", json_get_text(row, "id"));
+    if (facts.entry && digest_parse(json_get_text(row, "hash"), &facts.hash))
+        add(previews, &facts);
+    else
+        delete_row(previews->db, facts.id, NULL);
+}
+
+int previews_open(struct previews *previews, struct registry *registry, struct err *e)
+{
+    auto_json cJSON *rows = db_load(registry->db, "SELECT * FROM previews ORDER BY rowid", e);
+    const cJSON *row;
+
+    if (!rows)
+        return -1;
+    previews->db = registry->db;
+    TAILQ_INIT(&previews->all);
+    cJSON_ArrayForEach (row, rows)
+        load(previews, registry, row);
+    previews->watch.changed = on_changed;
+    registry_watch(registry, &previews->watch);
+    return 0;
+}
+
+static size_t count_of(const struct previews *previews, const struct entry *entry)
+{
+    const struct preview *preview;
+    size_t count = 0;
+
+    TAILQ_FOREACH (preview, &previews->all, link)
+        count += preview->entry == entry;
+    return count;
+}
+
+struct preview *preview_create(struct previews *previews, struct entry *entry, uint16_t port,
+                               uint64_t lifetime_ms, char token[TOKEN_LENGTH + 1],
+                               struct db_wait *saved, struct err *e)
+{
+    struct preview facts = {.entry = entry, .port = port, .created_ms = clock_wall_ms()};
+    char *digits = stpcpy(token, TOKEN_PREFIX);
+
+    if (count_of(previews, entry) >= MAX_PER_SANDBOX) {
+        err_set(e, TENANT_FULL,
+                "a sandbox may have %d previews; revoke one with `sandboxd preview rm`",
+                MAX_PER_SANDBOX);
+        return NULL;
+    }
+    id_generate(facts.id);
+    id_generate(digits);
+    id_generate(digits + ID_LENGTH);
+    facts.hash = digest_of(span_of(token));
+    facts.expires_ms = lifetime_ms ? facts.created_ms + lifetime_ms : 0;
+    db_run(previews->db, saved, DB_POWER_SAFE, "INSERT INTO previews VALUES (?, ?, ?, ?, ?, ?)",
+           "tttnnn", facts.id, entry->sandbox->id, facts.hash.hex, (uint64_t)port, facts.created_ms,
+           facts.expires_ms);
+    return add(previews, &facts);
+}
+
+bool preview_token_has_form(struct span text)
+{
+    if (text.size != TOKEN_LENGTH ||
+        strncasecmp(text.data, TOKEN_PREFIX, strlen(TOKEN_PREFIX)) != 0)
+        return false;
+    for (size_t i = strlen(TOKEN_PREFIX); i < text.size; i++)
+        if (!isxdigit((unsigned char)text.data[i]))
+            return false;
+    return true;
+}
+
+/* It goes by the hash, so the time that it takes tells nothing about any token. */
+struct preview *preview_find(const struct previews *previews, struct span token)
+{
+    char lower[TOKEN_LENGTH];
+
+    if (!preview_token_has_form(token))
+        return NULL;
+    for (size_t i = 0; i < sizeof lower; i++)
+        lower[i] = (char)tolower((unsigned char)token.data[i]);
+
+    struct preview *preview =
+        map_get(&previews->by_hash, digest_of((struct span){lower, sizeof lower}).hex);
+    /* The timer does not count the time that the host was suspended. */
+    return preview && (!preview->expires_ms || preview->expires_ms > clock_wall_ms()) ? preview
+                                                                                      : NULL;
+}
