@@ -93,10 +93,14 @@ static enum MHD_Result on_request(void *owner, struct MHD_Connection *connection
 static void on_completed(void *owner, struct MHD_Connection *connection, void **request,
                          enum MHD_RequestTerminationCode code)
 {
-    if (*request)
-        exchange_completed(*request);
+    struct exchange_state *state = *request;
+    bool was_upgraded = state && state->status == MHD_HTTP_SWITCHING_PROTOCOLS;
+
+    if (state)
+        exchange_completed(state);
     *request = NULL;
-    if (code != MHD_REQUEST_TERMINATED_COMPLETED_OK)
+    /* After an upgrade, the library calls this while it holds the lock that the option needs. */
+    if (code != MHD_REQUEST_TERMINATED_COMPLETED_OK || was_upgraded)
         return;
     /* A stream lifts the limit, and the connection may stay for another request. */
     MHD_set_connection_option(connection, MHD_CONNECTION_OPTION_TIMEOUT, IDLE_TIMEOUT_SECONDS);
