@@ -33,11 +33,6 @@ void image_free(struct image *image);
 /* The manifest, which is also how a sandbox remembers the image that it began on. */
 cJSON *image_to_json(const struct image *image);
 bool image_from_json(const cJSON *manifest, struct image *image);
-/* Adds the names of all images to `names`, in order. */
-int image_list(int images, struct strings *names, struct err *e);
-/* Any image that the tenant may use and that has this digest, or ENOENT. */
-int image_load_by_digest(int images, const char *tenant, const char *digest, struct image *image,
-                         struct err *e);
 /*
  * An array that describes the images which a tenant may use, by name; with no tenant, all. Why any
  * was left out as unreadable is added to `faults`.

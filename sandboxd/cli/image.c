@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <limits.h>
 
+#include "client.h"
 #include "image_commands.h"
 #include "io.h"
 #include "settings.h"
@@ -29,6 +30,13 @@
     "  sandboxd image ls --tenant acme\n"                                                    \
     "  sandboxd image rm python\n"
 
+static void add_text(struct strings *cells, const cJSON *image, const char *key, int width)
+{
+    const char *text = json_get_text(image, key);
+
+    strings_take(cells, mem_printf("%.*s", width, text ? text : ""));
+}
+
 static void print_table(const cJSON *images)
 {
     static const char *const headings[] = {"NAME", "ID", "DIGEST", "SIZE", "CREATED", "TENANT"};
@@ -38,15 +46,12 @@ static void print_table(const cJSON *images)
     for (size_t i = 0; i < COUNT(headings); i++)
         strings_add(&cells, headings[i]);
     cJSON_ArrayForEach (image, images) {
-        const char *digest = json_get_text(image, "digest"),
-                   *tenant = json_get_text(image, "tenant");
-
-        strings_add(&cells, json_get_text(image, "name"));
-        strings_add(&cells, json_get_text(image, "id"));
-        strings_take(&cells, mem_printf("%.19s", digest ? digest : ""));
+        add_text(&cells, image, "name", NAME_MAX_LENGTH);
+        add_text(&cells, image, "id", ID_LENGTH);
+        add_text(&cells, image, "digest", sizeof "sha256:0123456789ab" - 1);
         strings_add(&cells, size_format_roughly(json_get_count(image, "size", 0)).text);
-        strings_take(&cells, mem_printf("%.10s", json_get_text(image, "created_at")));
-        strings_add(&cells, tenant ? tenant : "");
+        add_text(&cells, image, "created_at", sizeof "YYYY-MM-DD" - 1);
+        add_text(&cells, image, "tenant", NAME_MAX_LENGTH);
     }
     cli_print_table(&cells, COUNT(headings));
 }
@@ -65,6 +70,29 @@ static cJSON *describe_images(const char *tenant, struct strings *faults, struct
     return NULL;
 }
 
+static bool has_key(void)
+{
+    const char *key = getenv("SANDBOXD_KEY");
+
+    return key && *key;
+}
+
+static cJSON *ask_daemon(bool all, struct err *e)
+{
+    if (all) {
+        err_set(
+            e, EPERM,
+            "--all-tenants is for root on the daemon's host; unset SANDBOXD_URL and SANDBOXD_KEY");
+        return NULL;
+    }
+
+    auto_json cJSON *reply = client_call("GET", "/v1/images", NULL, e);
+    cJSON *images = cJSON_DetachItemFromObjectCaseSensitive(reply, "images");
+    if (reply && !images)
+        err_set(e, EPROTO, "the daemon's answer lists no images");
+    return images;
+}
+
 static int image_command_ls(int argc, char **argv)
 {
     static const struct option options[] = {
@@ -79,7 +107,9 @@ static int image_command_ls(int argc, char **argv)
     cli_expect_operands(argc, argv, 0, 0, &usage);
 
     const char *tenant = cli_tenant() ? cli_tenant() : DEFAULT_TENANT;
-    auto_json cJSON *images = describe_images(all ? NULL : tenant, &faults, &e);
+    auto_json cJSON *images = client_url() || has_key()
+                                  ? ask_daemon(all, &e)
+                                  : describe_images(all ? NULL : tenant, &faults, &e);
     if (!images)
         return cli_fail(&e);
     if (json)
@@ -91,6 +121,16 @@ static int image_command_ls(int argc, char **argv)
     return faults.count ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+int image_need_local_root(const char *command, struct err *e)
+{
+    if (client_url())
+        return err_set(e, EPERM,
+                       "`sandboxd %s` changes this host's images, not those at SANDBOXD_URL; "
+                       "run it on the daemon's host, or unset that",
+                       command);
+    return cli_need_root(command, e);
+}
+
 static int image_command_rm(int argc, char **argv)
 {
     static const struct usage usage = {.command = "image rm", .help = HELP};
@@ -99,7 +139,7 @@ static int image_command_rm(int argc, char **argv)
 
     cli_next_flag(argc, argv, &usage);
     cli_expect_operands(argc, argv, 1, INT_MAX, &usage);
-    if (cli_need_root(usage.command, &e) < 0)
+    if (image_need_local_root(usage.command, &e) < 0)
         return cli_fail(&e);
     for (int i = optind; i < argc; i++)
         if (image_remove(cli_tenant(), argv[i], &e) < 0)

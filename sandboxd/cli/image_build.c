@@ -158,7 +158,7 @@ int image_command_build(int argc, char **argv)
     read_flags(argc, argv, &job);
 
     const struct image_order order = {.tenant = cli_tenant(), .name = argv[optind]};
-    bool built = cli_need_root(usage.command, &e) == 0 && cgroup_home_claim(&e) == 0 &&
+    bool built = image_need_local_root(usage.command, &e) == 0 && cgroup_home_claim(&e) == 0 &&
                  read_policy(&job, &e) == 0 && read_script(&job, &e) == 0 &&
                  image_build(&order, &job.build, &e) == 0;
     if (job.policy)

@@ -103,7 +103,7 @@ int image_command_pull(int argc, char **argv)
         cli_misuse(&pull_usage,
                    "--username takes a name alone; the password comes on standard input");
     if (reference_parse(argv[optind], &pull.reference, &e) < 0 ||
-        cli_need_root(pull_usage.command, &e) < 0)
+        image_need_local_root(pull_usage.command, &e) < 0)
         return cli_fail(&e);
 
     const struct image_order order =
@@ -124,7 +124,7 @@ int image_command_import(int argc, char **argv)
     cli_expect_operands(argc, argv, 2, 2, &import_usage);
 
     const struct image_order order = make_order(argv[optind]);
-    if (cli_need_root(import_usage.command, &e) < 0 ||
+    if (image_need_local_root(import_usage.command, &e) < 0 ||
         image_import(&order, argv[optind + 1], tag, &e) < 0)
         return fail(&order, &e);
     return EXIT_SUCCESS;

@@ -1,5 +1,6 @@
 #include "draft.h"
 
+#include <poll.h>
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/statvfs.h>
@@ -12,7 +13,8 @@
 #include "state.h"
 #include "units.h"
 
-#define MIN_FREE_SPACE (16 * MiB)
+#define MIN_FREE_SPACE (64 * MiB)
+#define SPACE_CHECK_INTERVAL_MS 50
 
 int draft_open(struct draft *draft, const struct image_order *order, struct err *e)
 {
@@ -58,6 +60,14 @@ static int check_space(const struct draft *draft, struct err *e)
     if (host.f_bavail * host.f_frsize < MIN_FREE_SPACE)
         return err_set(e, ENOSPC, "there is too little space in %s; free some", state_path());
     return 0;
+}
+
+int draft_await(const struct draft *draft, int fd, struct err *e)
+{
+    while (check_space(draft, e) == 0)
+        if (poll(&(struct pollfd){fd, POLLIN, 0}, 1, SPACE_CHECK_INTERVAL_MS) > 0)
+            return 0;
+    return -1;
 }
 
 int draft_add_layer(struct draft *draft, const char *layer, struct err *e)
@@ -108,21 +118,33 @@ int draft_start_tool(struct draft *draft, const char *word, int input, struct to
     return 0;
 }
 
-bool draft_hear_tool(struct tool_run *run)
+int draft_hear_tool(const struct draft *draft, struct tool_run *run, struct err *e)
 {
-    return TEMP_FAILURE_RETRY(recv(run->output, run->answer, sizeof run->answer - 1, 0)) > 0;
+    if (draft_await(draft, run->output, e) < 0)
+        return -1;
+    /* When there is no answer, the launcher's reply says why. */
+    recv(run->output, run->answer, sizeof run->answer - 1, 0);
+    return 0;
+}
+
+void draft_abandon_tool(struct tool_run *run)
+{
+    fd_drop(&run->output);
+    fd_drop(&run->reply);
+    fd_drop(&run->report);
 }
 
 int draft_finish_tool(struct draft *draft, struct tool_run *run, struct err *e)
 {
     auto_fd socket = fd_take(&run->reply);
     auto_fd report = fd_take(&run->report);
+    int heard = *run->answer ? 0 : draft_hear_tool(draft, run, e);
     struct launcher_reply reply;
     struct io_fds handles;
 
-    if (!*run->answer)
-        draft_hear_tool(run);
     fd_drop(&run->output);
+    if (heard < 0)
+        return -1;
     if (launcher_receive(socket, &reply, &handles, e) < 0)
         return draft_adopt_reason(report, e);
     io_fds_close(&handles);

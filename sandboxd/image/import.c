@@ -44,10 +44,12 @@ static int unpack(struct draft *draft, const char *tag, int archive, struct err 
 
     if (draft_start_tool(draft, "unpack", archive, &run, e) < 0)
         return -1;
-    if (draft_hear_tool(&run) && strcmp(run.answer, LAYER_IS_BUNDLE) == 0) {
-        int result = take_from_bundle(draft, tag, run.output, e);
 
-        draft_finish_tool(draft, &run, &(struct err){0});
+    int heard = draft_hear_tool(draft, &run, e);
+    if (heard < 0 || strcmp(run.answer, LAYER_IS_BUNDLE) == 0) {
+        int result = heard < 0 ? -1 : take_from_bundle(draft, tag, run.output, e);
+
+        draft_abandon_tool(&run);
         return result;
     }
     if (draft_finish_tool(draft, &run, e) < 0)

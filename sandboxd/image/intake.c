@@ -35,7 +35,8 @@ static int misbehaved(struct err *e)
 static int receive(const struct intake *intake, struct buf *storage, struct wire_frame *frame,
                    struct err *e)
 {
-    if (fetch_receive(intake->socket, storage, frame, NULL, e) < 0)
+    if (draft_await(intake->draft, intake->socket, e) < 0 ||
+        fetch_receive(intake->socket, storage, frame, NULL, e) < 0)
         return -1;
     if (frame->type != FETCH_FAILED)
         return 0;
@@ -152,7 +153,6 @@ static int fetch_layer(struct intake *intake, int pipe, struct err *e)
 static int take_layer(struct intake *intake, struct err *e)
 {
     const char *diff_id = intake->draft->diff_ids.items[intake->progress.index];
-    struct err tool = {0};
     struct tool_run run;
     int ends[2];
 
@@ -165,12 +165,13 @@ static int take_layer(struct intake *intake, struct err *e)
     if (started < 0)
         return -1;
 
-    int fetched = fetch_layer(intake, fd_take(&output), e);
-    int unpacked = draft_finish_tool(intake->draft, &run, &tool);
     /* When one fails, so does the other. A broken pipe says that the tool was first. */
-    if (unpacked < 0 && (fetched == 0 || e->code == EPIPE))
-        *e = tool;
-    if (fetched < 0 || unpacked < 0)
+    int fetched = fetch_layer(intake, fd_take(&output), e);
+    if (fetched < 0 && e->code != EPIPE) {
+        draft_abandon_tool(&run);
+        return -1;
+    }
+    if (draft_finish_tool(intake->draft, &run, e) < 0 || fetched < 0)
         return -1;
     if (strcmp(run.answer, diff_id) != 0)
         return err_set(e, EBADMSG,

@@ -1,38 +1,6 @@
-/* Looking through all the images. */
+/* Describing images to their users. */
 #include "manifest.h"
 #include "units.h"
-
-int image_list(int images, struct strings *names, struct err *e)
-{
-    auto_strings struct strings keys = {0};
-
-    if (manifest_list(images, &keys, e) < 0)
-        return -1;
-    for (size_t i = 0; i < keys.count; i++)
-        if (i == 0 || strcmp(image_key_name(keys.items[i]), image_key_name(keys.items[i - 1])))
-            strings_add(names, image_key_name(keys.items[i]));
-    return 0;
-}
-
-int image_load_by_digest(int images, const char *tenant, const char *digest, struct image *image,
-                         struct err *e)
-{
-    auto_strings struct strings keys = {0};
-
-    if (manifest_list(images, &keys, e) < 0)
-        return -1;
-    for (size_t i = 0; i < keys.count; i++) {
-        const char *key = keys.items[i];
-
-        if ((!image_key_is_of(key, tenant) && !image_key_is_of(key, NULL)) ||
-            manifest_read(images, key, image, NULL, &(struct err){0}) < 0)
-            continue;
-        if (image->digest && strcmp(image->digest, digest) == 0)
-            return 0;
-        image_free(image);
-    }
-    return err_set(e, ENOENT, "no image has the digest %.80s; see `sandboxd image ls`", digest);
-}
 
 static cJSON *describe(const char *key, const struct image *image)
 {

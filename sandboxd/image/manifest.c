@@ -29,8 +29,8 @@ int image_missing(const char *name, struct err *e)
                        "source, or bring your own with `sandboxd image import debian DIR|TAR`");
     return err_set(e, ENOENT,
                    "there is no image \"%s\"; see `sandboxd image ls`, or add it with `sandboxd "
-                   "image import %s DIR|TAR`",
-                   name, name);
+                   "image pull REF %s` or `sandboxd image import %s DIR|TAR`",
+                   name, name, name);
 }
 
 bool image_from_json(const cJSON *manifest, struct image *image)

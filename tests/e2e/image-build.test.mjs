@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Installation, shOk, startApi } from '../lib/index.mjs';
 import { addBusybox, assertRefused, imageNamed, inImage, layersOf } from '../lib/oci.mjs';
+import { apiFor, keyFor } from '../lib/tenants.mjs';
 
 async function importBusybox(box, name, version, ...flags) {
   const tree = `${box.dir}/tree-${version}`;
@@ -64,8 +65,9 @@ test('a build that fails, times out or is killed leaves nothing', async (t) => {
 });
 
 test("a tenant's image hides the shared one from it, and no other tenant sees it", async (t) => {
-  const { installation: box, api } = await startApi(t, { settings: { tenants: { acme: {}, other: {} } } });
-  const [acme, other] = ['acme', 'other'].map((tenant) => api.with({ tenant }));
+  const settings = { listen: '127.0.0.1:0', tenants: { acme: {}, other: {} } };
+  const { installation: box, api, port } = await startApi(t, { settings });
+  const [acme, other] = [await apiFor(api, 'acme'), await apiFor(api, 'other')];
   const owners = (images) => images.map(({ name, tenant }) => `${tenant ?? ''}@${name}`);
   const listed = async (caller) => owners((await caller.call('GET', '/v1/images')).images);
   await importBusybox(box, 'base', 'shared');
@@ -77,6 +79,10 @@ test("a tenant's image hides the shared one from it, and no other tenant sees it
   assert.deepEqual(await box.json('image', 'ls', '--tenant=acme'), (await acme.call('GET', '/v1/images')).images);
   assert.deepEqual(owners(await box.json('image', 'ls', '--all-tenants')), ['acme@base', '@base', '@debian', 'acme@private']);
   assert.equal(await inImage(box, 'base', 'cat /version', '--tenant=other'), 'shared');
+
+  const env = { SANDBOXD_URL: `http://127.0.0.1:${port}`, SANDBOXD_KEY: await keyFor(api, 'acme') };
+  assert.match(await box.succeed(['image', 'ls'], { env }), /^private +\w{20} +sha256:\w{12} .* acme$/m);
+  await assertRefused(box, ['rm', 'base'], /this host's images, not those at SANDBOXD_URL/, { env });
 
   const sandbox = await acme.create({ image: 'private' });
   assert.equal(await shOk(acme, sandbox, 'cat /version'), 'own+\n');
@@ -90,7 +96,10 @@ test("a tenant's image hides the shared one from it, and no other tenant sees it
 
   await acme.call('POST', `${sandbox.route}/stop`);
   await assertRefused(box, ['rm', 'private', '--tenant=acme'], new RegExp(`in use by .*${sandbox.id}`));
+  await acme.call('POST', `${sandbox.route}/snapshots`, { name: 'kept' });
   await acme.call('DELETE', sandbox.route);
+  await assertRefused(box, ['rm', 'private', '--tenant=acme'], /in use by snapshots; .*`sandboxd snapshot rm`/);
+  await acme.call('DELETE', '/v1/snapshots/kept');
   await box.succeed(['image', 'rm', 'private', 'base', '--tenant=acme']);
   assert.deepEqual(await listed(acme), ['@base', '@debian']);
 });
