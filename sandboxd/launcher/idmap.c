@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/capability.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -10,6 +11,17 @@
 #include "spawn.h"
 
 #define USER_ID 1000U
+
+int act_as(uid_t id)
+{
+    cap_t held = cap_get_proc();
+    int death = 0;
+    bool done = held && prctl(PR_GET_PDEATHSIG, &death) == 0 && setegid(id) == 0 &&
+                seteuid(id) == 0 && cap_set_proc(held) == 0;
+
+    cap_free(held);
+    return done ? prctl(PR_SET_PDEATHSIG, death) : -1;
+}
 
 int idmap_apply(pid_t pid, const char *users, const char *groups, struct err *e)
 {

@@ -4,8 +4,6 @@
  */
 #include <fcntl.h>
 #include <stdio.h>
-#include <sys/capability.h>
-#include <sys/fsuid.h>
 #include <sys/stat.h>
 
 #include "mounting.h"
@@ -89,23 +87,6 @@ static int stage_layers(const struct task *task, const struct record *record, co
     return 0;
 }
 
-/*
- * The overlay acts on its layers as whoever mounted it, and on an id-mapped layer only an id of
- * the sandbox can create files. Changing the filesystem ids drops capabilities that it needs too.
- */
-static int act_as(uid_t id)
-{
-    cap_t capabilities = cap_get_proc();
-
-    setfsgid(id);
-    setfsuid(id);
-    int result = capabilities && cap_fill(capabilities, CAP_EFFECTIVE, CAP_PERMITTED) == 0
-                     ? cap_set_proc(capabilities)
-                     : -1;
-    cap_free(capabilities);
-    return result;
-}
-
 /* mount(2), because fsconfig() takes no more than 256 bytes of layers. */
 static int mount_overlay(const struct task *task, const char *lower, bool new_disk, struct err *e)
 {
@@ -163,6 +144,8 @@ static int assemble(const struct task *task, const struct record *record, const 
     if (stage(disk_mount(disk, "discard", e), DISK, identity, e) < 0 ||
         stage_layers(task, record, "", identity, &lower, e) < 0)
         return -1;
+    /* An overlay acts as its mounter, and on an id-mapped layer only the sandbox's ids can write.
+     */
     if (mkdir("root", 0755) < 0 || act_as(identity->root) < 0)
         return err_sys(e, "act as the sandbox's root");
 

@@ -138,6 +138,9 @@ static int clone_child(struct launch *launch, struct err *e)
     launch->channel = pair[0];
     jail->channel = pair[1];
 
+    /* What a user namespace uses, such as inotify watches, counts against its creator too. */
+    if (act_as(launch->identity.root) < 0)
+        return err_sys(e, "act as the sandbox's root");
     launch->note.pid = (pid_t)syscall(SYS_clone3, &args, sizeof args);
     if (launch->note.pid == 0) {
         close(launch->channel);
@@ -151,6 +154,8 @@ static int clone_child(struct launch *launch, struct err *e)
         return err_remedy(e, "the kernel needs user, PID and mount namespaces, with room in the "
                              "sysctl user.max_user_namespaces");
     }
+    if (act_as(0) < 0)
+        return err_sys(e, "act as root again");
     return record_note_run(launch->record, &launch->note, e);
 }
 

@@ -29,7 +29,9 @@ struct identity {
     int user_namespace;
 };
 
-/* idmap.c. Gives a process its maps, and opens its user namespace. */
+/* idmap.c. Changes the effective ids, and keeps the capabilities and the death signal. */
+int act_as(uid_t id);
+/* Gives a process its maps, and opens its user namespace. */
 int idmap_apply(pid_t pid, const char *users, const char *groups, struct err *e);
 /* A user namespace for mapping a writable host directory with that owner into the sandbox. */
 int idmap_for_host_files(const struct identity *identity, uid_t owner, gid_t group, struct err *e);

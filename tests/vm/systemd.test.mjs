@@ -42,3 +42,16 @@ test("sandboxd's own priority and shelter from memory kills are not passed on", 
   await sandbox.refuse('chrt --fifo 1 true', /Operation not permitted/);
   await sandbox.refuse('renice -1 $$', /Permission denied/);
 });
+
+test("a sandbox that uses up its inotify instances leaves root's and its neighbour's", async (t) => {
+  const installation = Installation.for(t);
+  const limit = Number(fs.readFileSync('/proc/sys/fs/inotify/max_user_instances', 'utf8'));
+  const take = `import ctypes, time
+print(sum(ctypes.CDLL(None).inotify_init() >= 0 for _ in range(${limit + 1})), flush=True)
+time.sleep(600)`;
+  for (let neighbours = 0; neighbours < 2; neighbours++) {
+    const [, taken] = await installation.spawnRun(['python3', '-c', take]).output(/(\d+)\n/);
+    assert.equal(Number(taken), limit);
+  }
+  fs.watch(installation.dir).close();
+});
