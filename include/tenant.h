@@ -74,7 +74,8 @@ struct usage_query {
  * Brings the records up to date, and moves `until_ms` back to where they end. Each row has
  * {tenant, cpu_ms, running_ms, memory_mib_ms, disk_mib_ms, egress_bytes}. On the first page, those
  * of tenants come first, and add {snapshot_mib_ms}; those of sandboxes add {sandbox, name,
- * created_us}. Fails with TENANT_FULL if the tenant asks too often.
+ * created_us}. Fails with TENANT_FULL if the tenant asks too often. The query and `wait` must
+ * last until the answer.
  */
 int tenants_read_usage(struct tenants *tenants, struct usage_query *query, struct db_wait *wait,
                        struct err *e);

@@ -43,7 +43,7 @@ static void add_request_line(struct buf *head, const struct client_request *requ
         prefix_size--;
     buf_printf(head, "%s %.*s", request->method, (int)prefix_size, prefix);
     for (const char *at = request->route; *at; at++) {
-        if (*at == '*') {
+        if (*at == '*' && segment) {
             add_escaped(head, segment);
             segment = request->detail;
         } else {

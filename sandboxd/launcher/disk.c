@@ -15,6 +15,7 @@
 #include "programs.h"
 
 #define SKELETON "skeleton"
+#define MAX_TEMPLATES 32
 
 static const char *const spares[] = {"spare0", "spare1", "spare2", "spare3", "spare4", "spare5"};
 
@@ -72,6 +73,16 @@ static int run_mkfs(int templates, int file, bool journal, struct err *e)
     return err_set(e, EIO, MKFS " failed: %s", buf_text(&said));
 }
 
+/* Callers choose the sizes, so there is no end to them. Those in use are soon made again. */
+static void limit_templates(int templates)
+{
+    auto_strings struct strings names = {0};
+
+    io_list_dir(templates, ".", &names);
+    for (size_t i = 0; names.count > MAX_TEMPLATES && i < names.count; i++)
+        unlinkat(templates, names.items[i], 0);
+}
+
 static int open_template(int templates, uint64_t size, bool journal, struct err *e)
 {
     char name[64];
@@ -88,6 +99,7 @@ static int open_template(int templates, uint64_t size, bool journal, struct err 
     file = openat(templates, name, O_RDONLY | O_CLOEXEC);
     if (file >= 0)
         return fd_take(&file);
+    limit_templates(templates);
     file = openat(templates, ".", O_TMPFILE | O_RDWR | O_CLOEXEC, 0600);
     if (file < 0 || ftruncate(file, (off_t)size) < 0 || make_skeleton(templates) < 0)
         return err_sys(e, "make a disk template");

@@ -253,7 +253,29 @@ static const char usage_in_period[] =
     " ORDER BY created_us, tenant";
 /* clang-format on */
 
-/* What has been reported must not change, so the readings that it rests on are made power-safe. */
+struct report {
+    struct tenants *tenants;
+    const struct usage_query *query;
+    struct db_wait saving, *wait;
+};
+
+/* On a connection of its own, or every start would wait for a long report. */
+static void on_readings_saved(struct db_wait *saving, const cJSON *rows, const struct err *failure)
+{
+    auto_free struct report *report = CONTAINER_OF(saving, struct report, saving);
+    const struct usage_query *query = report->query;
+    struct tenants *tenants = report->tenants;
+    struct err e = {0};
+
+    if (!failure && !tenants->reader)
+        tenants->reader = db_open(&e);
+    if (failure || !tenants->reader)
+        report->wait->done(report->wait, NULL, failure ? failure : &e);
+    else
+        db_run(tenants->reader, report->wait, DB_PROCESS_SAFE, usage_in_period, "nntnn",
+               query->since_ms, query->until_ms, query->tenant, query->after, query->limit);
+}
+
 int tenants_read_usage(struct tenants *tenants, struct usage_query *query, struct db_wait *wait,
                        struct err *e)
 {
@@ -265,7 +287,10 @@ int tenants_read_usage(struct tenants *tenants, struct usage_query *query, struc
 
     uint64_t complete = read_live_meters(tenants, query->tenant);
     query->until_ms = MIN(query->until_ms, complete);
-    db_run(tenants->registry->db, wait, DB_POWER_SAFE, usage_in_period, "nntnn", query->since_ms,
-           query->until_ms, query->tenant, query->after, query->limit);
+
+    /* What has been reported must not change, so the readings that it rests on are power-safe. */
+    struct report *report = mem_new(struct report);
+    *report = (struct report){tenants, query, .saving.done = on_readings_saved, .wait = wait};
+    db_run(tenants->registry->db, &report->saving, DB_POWER_SAFE, "SELECT 1", "");
     return 0;
 }

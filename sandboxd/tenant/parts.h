@@ -34,6 +34,7 @@ struct tenants {
     struct map keys;     /* by id */
     struct map tallies;  /* by the sandbox's id */
     uint64_t last_read_ms;
+    struct db *reader; /* for reports; NULL until the first */
     struct timer metering, disk_watch;
     bool disk_is_low;
 };

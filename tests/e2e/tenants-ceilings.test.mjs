@@ -1,5 +1,6 @@
 // What a tenant may hold, through keys and through its sessions.
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import test from 'node:test';
 import { Api, startApi } from '../lib/api.mjs';
 import { sh, shOk } from '../lib/commands.mjs';
@@ -89,6 +90,16 @@ test("snapshots count against the disk, and so do layers that only a fork still 
   await until(async () => (await holdings(acme)).disk_bytes === 0);
   const { until: freed } = await acme.call('GET', '/v1/usage');
   assert.deepEqual((await acme.call('GET', '/v1/usage', undefined, { query: { since: freed } })).tenants, []);
+});
+
+test('asking for disks of ever new sizes leaves only so many templates behind', async (t) => {
+  const { installation, api } = await startApi(t);
+  const counts = [];
+  for (let size = 16; size < 52; size++) {
+    await api.call('DELETE', (await api.create({ resources: { disk: size * MiB } })).route);
+    counts.push(fs.readdirSync(`${installation.state}/templates`).filter((name) => name.endsWith('.ext4')).length);
+  }
+  assert.equal(Math.max(...counts), 32);
 });
 
 test('once cpu_time_per_month is spent, sandboxes stop and none starts, even after kill -9', async (t) => {
