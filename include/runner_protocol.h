@@ -70,7 +70,7 @@ enum runner_frame {
                          text directory for the thread's first shell, which may be empty */
     RUNNER_ATTACH,    /* text job, u64 stdout offset, u64 stderr offset, u32 enum runner_interest */
 
-    /* From the host, after RUNNER_EXEC or RUNNER_ATTACH. The runner reads as the command does. */
+    /* From the host, after RUNNER_EXEC, _ATTACH or _FEED. The runner reads as the command does. */
     RUNNER_INPUT = 64, /* bytes */
     RUNNER_INPUT_END,
     RUNNER_INPUT_SYNC, /* ends a RUNNER_FEED: RUNNER_DONE says that the command has it all */

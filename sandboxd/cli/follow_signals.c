@@ -18,7 +18,7 @@ static atomic_int status_at_alarm;
 
 static void on_alarm(int number)
 {
-    terminal_restore();
+    terminal_restore(); /* NOLINT(bugprone-signal-handler): it only calls tcsetattr() */
     _exit(status_at_alarm);
 }
 

@@ -9,7 +9,13 @@ struct vigil {
     struct sandbox_user user;
 };
 
-static struct map vigils; /* by the sandbox's id */
+struct entry_request {
+    struct sandbox *sandbox;
+    struct job job;
+};
+
+/* By the sandbox's id, so a runner that never answers holds one of each at most. */
+static struct map vigils, entry_requests;
 
 static void end_vigil(const struct sandbox *sandbox)
 {
@@ -65,29 +71,42 @@ void commands_keep_awake(struct sandbox *sandbox)
     ask_runner(vigil);
 }
 
-static void on_entry_started(struct job *job)
+static void end_entry_request(const char *sandbox)
 {
-    job_close(job);
-    free(job);
+    struct entry_request *request = map_remove(&entry_requests, sandbox);
+
+    if (request)
+        job_close(&request->job);
+    free(request);
 }
 
-static void on_entry_ended(struct job *job, const struct job_outcome *outcome)
+static void on_entry_started(struct job *job)
 {
-    free(job);
+    end_entry_request(CONTAINER_OF(job, struct entry_request, job)->sandbox->id);
+}
+
+/* The runner keeps the reason, for whoever asks about the command. */
+static void on_entry_failed(struct job *job, const struct job_outcome *outcome)
+{
+    on_entry_started(job);
 }
 
 /* The runner never forgets it, so asking again within one run starts nothing. */
 static void start_entry(const struct entry *entry)
 {
+    struct sandbox *sandbox = entry->sandbox;
     struct err e = {0};
 
-    if (entry->command.count == 0 || sandbox_check_budget(entry->sandbox, &e) < 0)
+    if (entry->command.count == 0 || sandbox_check_budget(sandbox, &e) < 0)
         return;
+    end_entry_request(sandbox->id);
 
-    struct job *job = mem_new(struct job);
-    *job = (struct job){.started = on_entry_started, .finished = on_entry_ended, .unnoticed = true};
+    struct entry_request *request = mem_new(struct entry_request);
+    *request = (struct entry_request){
+        sandbox, {.started = on_entry_started, .finished = on_entry_failed, .unnoticed = true}};
+    map_put(&entry_requests, sandbox->id, request);
     command_start(
-        job, entry->sandbox, ENTRY_COMMAND,
+        &request->job, sandbox, ENTRY_COMMAND,
         &(struct command_spec){.argv = entry->command, .flags = EXEC_BACKGROUND | EXEC_LASTING});
 }
 
@@ -96,8 +115,10 @@ static void on_changed(struct registry_watch *watch, struct entry *entry)
     struct sandbox *sandbox = entry->sandbox;
     struct vigil *vigil = map_get(&vigils, sandbox->id);
 
-    if (!sandbox_is_live(sandbox))
+    if (!sandbox_is_live(sandbox)) {
         end_vigil(sandbox);
+        end_entry_request(sandbox->id);
+    }
     if (sandbox->state != SANDBOX_RUNNING && sandbox->state != SANDBOX_PAUSED)
         return;
     if (sandbox->state == SANDBOX_RUNNING)

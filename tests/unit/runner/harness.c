@@ -225,7 +225,7 @@ static void take_output(struct exchange *x, struct wire_frame *frame)
 
     assert_true(x->pid > 0);
     assert_in_range(stream, 0, 1);
-    assert_in_range(bytes.size, 1, RUNNER_MAX_CHUNK);
+    assert_in_range(bytes.size, offset == x->offsets[stream], RUNNER_MAX_CHUNK);
     assert_true(offset >= x->offsets[stream]);
     x->missed += offset - x->offsets[stream];
     x->offsets[stream] = offset + bytes.size;
