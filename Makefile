@@ -60,7 +60,7 @@ control_DIRS := sandboxd/control sandboxd/agents sandboxd/agents/skills sandboxd
 	sandboxd/api sandboxd/api/commands sandboxd/api/files sandboxd/api/ports sandboxd/store \
 	sandboxd/snapshot sandboxd/tenant
 control_USES := sandbox policy common
-control_LIBS := -lcurl -lsqlite3 -lmicrohttpd -lmbedcrypto $(sandbox_LIBS)
+control_LIBS := -lcurl -lsqlite3 -lmicrohttpd -lgnutls -lmbedcrypto $(sandbox_LIBS)
 fetch_DIRS := sandboxd/fetch
 fetch_USES := common
 fetch_LIBS := -lcurl -lmbedcrypto $(common_LIBS)

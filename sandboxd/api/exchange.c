@@ -25,7 +25,7 @@ static void release(struct exchange_state *state)
 
 void exchange_resume(struct exchange_state *state)
 {
-    if (!state->connection)
+    if (!state->connection || state->pump)
         return;
     if (state->suspended)
         MHD_resume_connection(state->connection);
@@ -52,7 +52,7 @@ void exchange_suspend(struct exchange_state *state)
         return;
     state->suspended = true;
     MHD_suspend_connection(state->connection);
-    if (!state->over && state->hooks && state->hooks->gone)
+    if (!state->over && !state->pump && state->hooks && state->hooks->gone)
         watch_start(&state->hangup, socket_of(state->connection), UV_DISCONNECT, on_hangup);
 }
 
@@ -101,7 +101,6 @@ void exchange_conclude(struct exchange_state *state)
     state->over = true;
     watch_stop(&state->hangup);
     timer_stop(&state->beating);
-    timer_stop(&state->settling);
     exchange_resume(state);
     if (!state->connection)
         exchange_reconsider(state);
@@ -180,6 +179,8 @@ enum MHD_Result exchange_serve(struct exchange_state *state, struct span part)
         return state->queued ? MHD_YES : queue_response(state);
     if (state->aborted)
         return MHD_NO;
+    if (state->tls_session)
+        return exchange_take_over(state);
     exchange_suspend(state);
     return MHD_YES;
 }
@@ -187,7 +188,6 @@ enum MHD_Result exchange_serve(struct exchange_state *state, struct span part)
 void exchange_completed(struct exchange_state *state)
 {
     watch_stop(&state->hangup);
-    timer_stop(&state->settling);
     if (state->response)
         MHD_destroy_response(state->response);
     state->response = NULL;

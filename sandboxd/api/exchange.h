@@ -92,7 +92,7 @@ bool exchange_write(struct exchange *exchange, struct span bytes);
 bool exchange_write_json(struct exchange *exchange, cJSON *json);
 /* Constant bytes to send whenever the stream has been quiet, so that no proxy gives it up. */
 void exchange_set_heartbeat(struct exchange *exchange, struct span bytes);
-/* Answers 101. Add the Upgrade header first. */
+/* Answers 101. Add the Upgrade header first. With TLS, what the client sent early is lost. */
 void exchange_upgrade(struct exchange *exchange);
 /* These end a stream or an upgrade. After the second, the client sees that it was cut short. */
 void exchange_end(struct exchange *exchange);

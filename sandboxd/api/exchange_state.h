@@ -5,6 +5,7 @@
 
 #include "clients.h"
 #include "routes.h"
+#include "tls_pump.h"
 
 struct exchange_state {
     struct exchange exchange;
@@ -34,9 +35,8 @@ struct exchange_state {
     struct span heartbeat;
     struct timer beating;
     struct MHD_UpgradeResponseHandle *upgrade;
-    int upgraded_socket;
-    int last_unread; /* see pass_hangup() */
-    struct timer settling;
+    void *tls_session;     /* once an upgrade of a TLS connection has been asked for */
+    struct tls_pump *pump; /* while it has the connection, which then stays suspended */
 };
 
 /* server.c */
@@ -50,6 +50,9 @@ void exchange_resume(struct exchange_state *state);
 /* Has the hooks that are due called from the loop. */
 void exchange_reconsider(struct exchange_state *state);
 void exchange_conclude(struct exchange_state *state);
+
+/* reply.c. Answers 101 on a TLS connection, past the library. */
+enum MHD_Result exchange_take_over(struct exchange_state *state);
 
 /* admission.c. Finds the caller and the route, or fails the exchange. */
 void exchange_admit(struct exchange_state *state, const char *path);

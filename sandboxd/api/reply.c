@@ -1,5 +1,4 @@
 /* Replies: whole, streamed, or a change of protocol. */
-#include <sys/ioctl.h>
 #include <sys/param.h>
 
 #include "exchange_state.h"
@@ -7,7 +6,6 @@
 #define BLOCK_SIZE (64 * KiB)
 #define HIGH_WATER (256 * KiB)
 #define HEARTBEAT_MS 15000
-#define SETTLE_MS 100
 
 void exchange_add_header(struct exchange *exchange, const char *name, const char *value)
 {
@@ -137,40 +135,8 @@ static void close_upgrade(struct exchange_state *state)
     if (state->upgrade)
         MHD_upgrade_action(state->upgrade, MHD_UPGRADE_ACTION_CLOSE);
     state->upgrade = NULL;
-}
-
-static int count_unread(int socket)
-{
-    int count = 0;
-
-    ioctl(socket, FIONREAD, &count);
-    return count;
-}
-
-/*
- * With TLS the route's socket is one of a pair, to which the library passes the client's bytes but
- * not their end. So that is done here, once the route has read them and no more are on their way.
- */
-static void pass_hangup(struct timer *timer)
-{
-    struct exchange_state *state = CONTAINER_OF(timer, struct exchange_state, settling);
-    int unread =
-        count_unread(state->upgraded_socket) ? -1 : count_unread(exchange_socket(&state->exchange));
-
-    if (unread >= 0 && unread == state->last_unread)
-        shutdown(state->upgraded_socket, SHUT_RD);
-    else
-        timer_start(timer, SETTLE_MS, pass_hangup);
-    state->last_unread = unread;
-}
-
-static void on_tls_hangup(struct watch *watch, int events)
-{
-    struct exchange_state *state = CONTAINER_OF(watch, struct exchange_state, hangup);
-
-    watch_stop(watch);
-    state->last_unread = -1;
-    pass_hangup(&state->settling);
+    if (state->pump)
+        tls_pump_close(state->pump);
 }
 
 static void on_upgraded(void *owner, struct MHD_Connection *connection, void *request,
@@ -181,19 +147,55 @@ static void on_upgraded(void *owner, struct MHD_Connection *connection, void *re
 
     watch_stop(&state->hangup);
     state->upgrade = upgrade;
-    state->upgraded_socket = socket;
-    if (!state->over && socket != socket_of(connection))
-        watch_start(&state->hangup, socket_of(connection), UV_DISCONNECT, on_tls_hangup);
     if (state->over)
         close_upgrade(state);
     else
         state->hooks->upgraded(state->owner, socket, (struct span){early ? early : "", early_size});
 }
 
+static void on_pump_ended(void *owner)
+{
+    struct exchange_state *state = owner;
+
+    state->pump = NULL;
+    state->aborted = true; /* which has the library close the connection */
+    exchange_resume(state);
+}
+
+enum MHD_Result exchange_take_over(struct exchange_state *state)
+{
+    auto_buf struct buf head = {0};
+
+    buf_add_text(&head, "HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\n");
+    for (char **header = state->headers.items; *header; header += 2)
+        if (!strpbrk(header[0], ":\r\n") && !strpbrk(header[1], "\r\n"))
+            buf_printf(&head, "%s: %s\r\n", header[0], header[1]);
+    buf_add_text(&head, "\r\n");
+    watch_stop(&state->hangup);
+    if (!state->over)
+        state->pump = tls_pump_start(state->tls_session, socket_of(state->connection),
+                                     buf_span(&head), on_pump_ended, state);
+    if (!state->pump)
+        return MHD_NO;
+    exchange_suspend(state);
+    state->hooks->upgraded(state->owner, tls_pump_plain_socket(state->pump), span_of(""));
+    return MHD_YES;
+}
+
 void exchange_upgrade(struct exchange *exchange)
 {
-    respond(exchange->state, MHD_HTTP_SWITCHING_PROTOCOLS, NULL,
-            MHD_create_response_for_upgrade(on_upgraded, exchange->state));
+    struct exchange_state *state = exchange->state;
+    const union MHD_ConnectionInfo *tls =
+        state->connection
+            ? MHD_get_connection_info(state->connection, MHD_CONNECTION_INFO_GNUTLS_SESSION)
+            : NULL;
+
+    state->tls_session = tls ? tls->tls_session : NULL;
+    if (state->tls_session)
+        exchange_resume(state);
+    else
+        respond(state, MHD_HTTP_SWITCHING_PROTOCOLS, NULL,
+                MHD_create_response_for_upgrade(on_upgraded, state));
 }
 
 void exchange_end(struct exchange *exchange)

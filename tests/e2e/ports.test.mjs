@@ -130,8 +130,8 @@ test('a tunnel', async (t) => {
     await api.call('POST', `${sandbox.route}/pause`);
     const socket = await tunnel({ early: 'echo\n' });
     await until(() => socket.read(6), { what: 'the greeting' });
-    await api.call('POST', `${sandbox.route}/stop`);
-    assert.equal(await readToEnd(socket), '');
+    const [rest] = await Promise.all([readToEnd(socket), api.call('POST', `${sandbox.route}/stop`)]);
+    assert.equal(rest, '');
     socket.destroy();
     assert.match((await stdio('')).stderr, /nothing listens on port 7000/);
     assert.equal((await api.call('GET', sandbox.route)).state, 'running');
@@ -213,13 +213,30 @@ test('a tunnel over TLS', async (t) => {
   const key = await makeKey('default');
   const env = { SANDBOXD_URL: `https://127.0.0.1:${port}`, SANDBOXD_KEY: key, SANDBOXD_CA_FILE: ca };
   const tunnel = (more) =>
-    openTunnel(tls.connect({ host: '127.0.0.1', port, ca: fs.readFileSync(ca) }), sandbox, { key, ...more });
+    openTunnel(tls.connect({ host: '127.0.0.1', port, ca: fs.readFileSync(ca), allowHalfOpen: true }), sandbox, { key, ...more });
 
   await t.test('lets either side finish first, for forward', async () => {
     assert.equal((await stdio(withVerb('digest'), { env })).stdout, `hello\n${sha256(DATA)}`);
     assert.equal(sha256((await stdio(withVerb('echo'), { env })).stdoutBytes), sha256(withVerb('hello')));
     assert.equal((await stdio(withVerb('listen'), { env })).status, 0);
     assert.equal(await nextNote(), sha256(DATA));
+  });
+
+  await t.test('lets either side finish first, unframed', async () => {
+    assert.equal(await text((await tunnel()).end(withVerb('digest'))), `hello\n${sha256(DATA)}`);
+    const socket = await tunnel();
+    socket.write('listen\n');
+    assert.equal(await readToEnd(socket), 'hello\n');
+    socket.end(DATA);
+    assert.equal(await nextNote(), sha256(DATA));
+  });
+
+  await t.test('holds back a server whose client does not read, and loses nothing', async () => {
+    const socket = await tunnel();
+    socket.write('flood\n');
+    const sent = +/^stalled (\d+)$/.exec(await nextNote())[1];
+    assert(sent < 64 << 20, `${sent} bytes were taken`);
+    assert.equal((await buffer(socket)).length, 'hello\n'.length + sent);
   });
 
   await t.test('ends when its client leaves', async () => {

@@ -28,11 +28,6 @@ static void on_tunnel_connected(struct dial *dial)
     visit_upgrade(visit, visit->relay.mode == RELAY_FRAMED ? TUNNEL_FRAMED : TUNNEL_RAW);
 }
 
-static bool has_tls(const struct exchange *exchange)
-{
-    return exchange->services->settings->tls.certificate != NULL;
-}
-
 static void open_tunnel(struct exchange *exchange)
 {
     static const struct exchange_hooks hooks = {VISIT_HOOKS};
@@ -52,11 +47,9 @@ static void open_tunnel(struct exchange *exchange)
                       "\" or \"Upgrade: " TUNNEL_FRAMED "\"");
     } else if (visit_is_admitted(exchange, entry)) {
         struct visit *visit = mem_new(struct visit);
-        /* libmicrohttpd cannot close half of a TLS connection. */
-        bool can_half_close = exchange->listener == LISTENER_LOCAL || !has_tls(exchange);
 
         *visit = (struct visit){.exchange = exchange, .dial.connected = on_tunnel_connected};
-        visit->relay.mode = is_framed ? RELAY_FRAMED : can_half_close ? RELAY_HALVES : RELAY_WHOLE;
+        visit->relay.mode = is_framed ? RELAY_FRAMED : RELAY_HALVES;
         visit_start(visit, &hooks, entry, (uint16_t)port);
     }
 }
@@ -99,6 +92,11 @@ static const char *port_on_loopback(const char *authority)
             strchr(":", authority[strlen(names[i])]))
             return authority + strlen(names[i]);
     return NULL;
+}
+
+static bool has_tls(const struct exchange *exchange)
+{
+    return exchange->services->settings->tls.certificate != NULL;
 }
 
 static void add_urls(cJSON *json, const struct exchange *exchange, const char *token)
