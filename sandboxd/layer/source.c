@@ -71,7 +71,8 @@ static la_ssize_t read_expanded(struct archive *archive, void *context, const vo
 
 static const char *complaint(const struct source *source)
 {
-    const char *text = archive_error_string(source->archive);
+    bool failed_to_expand = source->expander && archive_error_string(source->expander);
+    const char *text = archive_error_string(failed_to_expand ? source->expander : source->archive);
 
     return text ? text : "it has no end marker";
 }

@@ -103,3 +103,14 @@ test("a tenant's image hides the shared one from it, and no other tenant sees it
   await box.succeed(['image', 'rm', 'private', 'base', '--tenant=acme']);
   assert.deepEqual(await listed(acme), ['@base', '@debian']);
 });
+
+test('a package installed on the default image from a mount is there for its user', async (t) => {
+  const box = Installation.for(t);
+  const control = 'Package: hello\nVersion: 1\nArchitecture: all\nMaintainer: x\nDescription: x\n';
+  box.writeFile('package/DEBIAN/control', control);
+  box.writeFile('package/usr/bin/hello', '#!/bin/sh\necho hello\n', { mode: 0o755 });
+  box.writePolicy('builder', { mounts: [{ source: `${box.dir}/package`, target: '/mnt' }] });
+  const script = 'dpkg-deb -b /mnt /tmp/hello.deb; apt-get install -y /tmp/hello.deb';
+  await box.succeed(['image', 'build', 'tools', '--policy=builder', '-c', script]);
+  assert.equal(await inImage(box, 'tools', 'hello; sudo -n id -u; ls /mnt'), 'hello\n0\n');
+});

@@ -190,3 +190,22 @@ test("an image that does not fit on the host's disk is refused, and gives the sp
   const listed = JSON.parse(await box.succeed(['image', 'ls', '--json'], { through }));
   assert.deepEqual(listed.map(({ name }) => name), ['base']);
 });
+
+test("Docker's newer archives, which are layouts too, go by manifest.json", async (t) => {
+  const { box, layout } = setUp(t);
+  const entry = (tag, ...RepoTags) => {
+    const { config, layers } = layout.read(layout.find(tag));
+    const pathOf = ({ digest }) => `blobs/${digest.replace(':', '/')}`;
+    return { Config: pathOf(config), Layers: layers.map(pathOf), RepoTags };
+  };
+  const app = entry('app', 'two:latest', 'two:1');
+  box.writeFile('layout/manifest.json', [entry('base', 'one:latest'), app]);
+
+  await assertRefused(box, ['import', 'x', '--tag=latest', layout.dir], /from: one:latest, two:latest, two:1/);
+  await box.succeed(['image', 'import', 'x', '--tag=two:latest', layout.dir]);
+  assert.equal(await inImage(box, 'x', APP_CHECK), APP_OUTPUT);
+
+  const config = fs.readFileSync(`${layout.dir}/${app.Config}`, 'utf8');
+  box.writeFile(`layout/${app.Config}`, config.replace('hello', 'jello'));
+  await assertRefused(box, ['import', 'x', '--tag=1', layout.dir], /configuration: it should have the digest/);
+});

@@ -297,3 +297,15 @@ test("a terminal gets progress bars, and a tenant never gets another's layers", 
   await pull([`${host}/x:secret`]);
   assert.equal(fetches(), 3);
 });
+
+test("the environment's proxy is used, but not for a registry on loopback", async (t) => {
+  const { layout, pull } = setUp(t);
+  const [proxy, near] = [await serveLayout(t, layout), await serveLayout(t, layout)];
+  const far = await serveLayout(t, layout, undefined, { address: OTHER_ADDRESS });
+  const env = { http_proxy: `http://${proxy.host}`, https_proxy: `http://${proxy.host}` };
+
+  await pull([`${near.host}/x:base`], { env });
+  assert.deepEqual(proxy.requests, []);
+  await pull([`http://${far.host}/x:app`], { env });
+  assert.deepEqual([proxy.requests[0].url, far.requests], [`http://${far.host}/v2/x/manifests/app`, []]);
+});
