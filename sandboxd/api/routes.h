@@ -1,4 +1,4 @@
-/* The routes. docs/openapi.json describes each. */
+/* The routes. docs/openapi.yaml describes each. */
 #pragma once
 
 #include "exchange.h"

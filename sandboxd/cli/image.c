@@ -26,6 +26,7 @@
     "  ls       list those that a tenant may use\n"                                          \
     "  rm       delete those that no sandbox or snapshot uses\n"                             \
     "\n"                                                                                     \
+    "Examples:\n"                                                                            \
     "  sandboxd image pull python:3.13 python\n"                                             \
     "  sandboxd image ls --tenant acme\n"                                                    \
     "  sandboxd image rm python\n"

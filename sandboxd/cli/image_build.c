@@ -31,6 +31,7 @@ static const struct usage usage = {
         "  --policy NAME|FILE       the script's limits and mounts (default: default)\n"
         "  --cpu N, --memory SIZE, --pids N, --disk SIZE   these override the policy\n"
         "\n"
+        "Examples:\n"
         "  sandboxd image build tools --from debian setup.sh\n"
         "  sandboxd image build app -e MODE=test -w /app -c 'echo hello > /etc/motd'\n",
     .letters = "c:e:w:",

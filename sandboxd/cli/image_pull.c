@@ -24,6 +24,7 @@ static const struct usage pull_usage = {
             "                        `docker login`, `podman login` or `skopeo login` has saved)\n"
             "  --ca-file FILE        trust these certificates in place of the system's\n"
             "\n"
+            "Examples:\n"
             "  sandboxd image pull python:3.13 python\n"
             "  sandboxd image pull -u ci registry.example.com/team/app:1.4 < password.txt\n",
     .letters = "u:",
@@ -42,6 +43,7 @@ static const struct usage import_usage = {
             "\n"
             "  --tag TAG   which image to take, where there are several\n"
             "\n"
+            "Examples:\n"
             "  sandboxd image import mine rootfs.tar.gz\n"
             "  docker save app:1.4 | sandboxd image import app -\n"
             "  sandboxd image import --tag 1.4 app ./layout\n",

@@ -171,18 +171,17 @@ HANDLER(watch_files, FILES_WATCH)
 HANDLER(make_directory, FILES_MKDIR)
 HANDLER(move_file, FILES_MOVE)
 
-#define ROUTE "/v1/sandboxes/*/files"
-
 const struct route file_routes[] = {
-    {.method = "GET", ROUTE, download_file, FOR_TENANTS},
-    {.method = "PUT", ROUTE, upload_file, FOR_TENANTS, .streams_body = true},
-    {.method = "DELETE", ROUTE, remove_file, FOR_TENANTS},
-    {.method = "GET", ROUTE "/archive", download_archive, FOR_TENANTS},
-    {.method = "PUT", ROUTE "/archive", upload_archive, FOR_TENANTS, .streams_body = true},
-    {.method = "GET", ROUTE "/stat", stat_file, FOR_TENANTS},
-    {.method = "GET", ROUTE "/list", list_files, FOR_TENANTS},
-    {.method = "GET", ROUTE "/watch", watch_files, FOR_TENANTS},
-    {.method = "POST", ROUTE "/mkdir", make_directory, FOR_TENANTS},
-    {.method = "POST", ROUTE "/move", move_file, FOR_TENANTS},
+    {"GET", "/v1/sandboxes/*/files", download_file, .audience = FOR_TENANTS},
+    {"PUT", "/v1/sandboxes/*/files", upload_file, .audience = FOR_TENANTS, .streams_body = true},
+    {"DELETE", "/v1/sandboxes/*/files", remove_file, .audience = FOR_TENANTS},
+    {"GET", "/v1/sandboxes/*/files/archive", download_archive, .audience = FOR_TENANTS},
+    {"PUT", "/v1/sandboxes/*/files/archive", upload_archive, .audience = FOR_TENANTS,
+     .streams_body = true},
+    {"GET", "/v1/sandboxes/*/files/stat", stat_file, .audience = FOR_TENANTS},
+    {"GET", "/v1/sandboxes/*/files/list", list_files, .audience = FOR_TENANTS},
+    {"GET", "/v1/sandboxes/*/files/watch", watch_files, .audience = FOR_TENANTS},
+    {"POST", "/v1/sandboxes/*/files/mkdir", make_directory, .audience = FOR_TENANTS},
+    {"POST", "/v1/sandboxes/*/files/move", move_file, .audience = FOR_TENANTS},
     {0},
 };

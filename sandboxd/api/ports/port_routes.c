@@ -222,10 +222,10 @@ static void revoke_preview(struct exchange *exchange)
 }
 
 const struct route port_routes[] = {
-    {.method = "GET", "/v1/sandboxes/*/ports/*/tunnel", open_tunnel, FOR_TENANTS},
-    {.method = "POST", "/v1/sandboxes/*/previews", create_preview, FOR_TENANTS},
-    {.method = "GET", "/v1/sandboxes/*/previews", list_previews, FOR_TENANTS},
-    {.method = "DELETE", "/v1/sandboxes/*/previews/*", revoke_preview, FOR_TENANTS},
+    {"GET", "/v1/sandboxes/*/ports/*/tunnel", open_tunnel, .audience = FOR_TENANTS},
+    {"POST", "/v1/sandboxes/*/previews", create_preview, .audience = FOR_TENANTS},
+    {"GET", "/v1/sandboxes/*/previews", list_previews, .audience = FOR_TENANTS},
+    {"DELETE", "/v1/sandboxes/*/previews/*", revoke_preview, .audience = FOR_TENANTS},
     {.path = PREVIEW_PATH "*", proxy_by_path, FOR_ANYONE, .streams_body = true},
     {.path = PREVIEW_PATH "*/**", proxy_by_path, FOR_ANYONE, .streams_body = true},
     {.handle = proxy_by_host, FOR_ANYONE, .streams_body = true, proxy_has_host},
