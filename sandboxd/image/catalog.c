@@ -14,8 +14,6 @@
 #include "programs.h"
 #include "state.h"
 
-#define MAX_NAMED_USERS 10
-
 struct catalog {
     int images; /* holds the lock */
     int layers;
@@ -123,21 +121,13 @@ static void add_indirect_users(const struct catalog *catalog, const char *layer,
     }
 }
 
-static void name_users(struct buf *text, const struct strings *ids)
-{
-    for (size_t i = 0; i < ids->count && i < MAX_NAMED_USERS; i++)
-        buf_printf(text, "%s%s", i ? ", " : "", ids->items[i]);
-    if (ids->count > MAX_NAMED_USERS)
-        buf_printf(text, " and %zu more", ids->count - MAX_NAMED_USERS);
-}
-
 /* A sandbox that starts after this check has a claim of its own, and keeps its layers. */
-static int check_unused(const struct catalog *catalog, const struct image *image, struct err *e)
+static int check_unused(const struct catalog *catalog, const char *tenant,
+                        const struct image *image, struct err *e)
 {
     auto_strings struct strings users = {0};
     auto_strings struct strings indirect = {0};
-    auto_strings struct strings sandboxes = {0};
-    auto_buf struct buf text = {0};
+    size_t sandboxes = 0;
     bool has_snapshots = false;
 
     layer_users(catalog->layers, top_layer(image), LAYER_USER_SANDBOX, &users);
@@ -149,23 +139,23 @@ static int check_unused(const struct catalog *catalog, const struct image *image
         if (faccessat(catalog->layers, users.items[i], F_OK, 0) == 0)
             has_snapshots = true;
         else
-            strings_add(&sandboxes, users.items[i]);
+            sandboxes++;
     }
-    if (sandboxes.count == 0 && !has_snapshots)
+    if (sandboxes == 0 && !has_snapshots)
         return 0;
-    if (sandboxes.count == 0)
+    if (sandboxes == 0)
         return err_set(
             e, EBUSY,
             "image \"%s\" is in use by snapshots; find them with `sandboxd snapshot ls`, "
             "and delete them with `sandboxd snapshot rm`",
             image->name);
-    name_users(&text, &sandboxes);
-    return err_set(
-        e, EBUSY,
-        "image \"%s\" is in use by %sthese sandboxes: %s; delete them with `sandboxd rm`%s, "
-        "or let their `sandboxd run` end",
-        image->name, has_snapshots ? "snapshots and by " : "", buf_text(&text),
-        has_snapshots ? " and `sandboxd snapshot rm`" : "");
+    /* A claim has the id of a disk, which after a migration is not its sandbox's. */
+    return err_set(e, EBUSY,
+                   "image \"%s\" is in use by %zu sandbox%s%s; see `sandboxd ls %s%s --image %s`, "
+                   "and use `sandboxd rm` or `sandboxd migrate`, or let a `sandboxd run` end",
+                   image->name, sandboxes, sandboxes == 1 ? "" : "es",
+                   has_snapshots ? " and by snapshots" : "", tenant ? "--tenant " : "-A",
+                   tenant ? tenant : "", image->name);
 }
 
 static int nothing_to_remove(const char *tenant, const char *name, struct err *e)
@@ -181,14 +171,15 @@ static int nothing_to_remove(const char *tenant, const char *name, struct err *e
         name);
 }
 
-static int remove_unused(const struct catalog *catalog, const char *key, struct err *e)
+static int remove_unused(const struct catalog *catalog, const char *tenant, const char *key,
+                         struct err *e)
 {
     struct image image;
 
     if (manifest_read(catalog->images, key, &image, NULL, e) < 0)
         return e->code == EBADMSG ? manifest_remove(catalog->images, key, e) : -1;
 
-    int unused = check_unused(catalog, &image, e);
+    int unused = check_unused(catalog, tenant, &image, e);
     image_free(&image);
     return unused < 0 ? -1 : manifest_remove(catalog->images, key, e);
 }
@@ -211,7 +202,7 @@ int image_remove(const char *tenant, const char *name, struct err *e)
     if (catalog_open(state, &catalog, e) < 0)
         return -1;
 
-    int result = remove_unused(&catalog, image_key(tenant, name).text, e);
+    int result = remove_unused(&catalog, tenant, image_key(tenant, name).text, e);
     catalog_close(&catalog);
     return result < 0 && e->code == ENOENT ? nothing_to_remove(tenant, name, e) : result;
 }

@@ -37,7 +37,7 @@ test('a script runs as root on a base, and what it leaves is the new image', asy
   const sandbox = box.spawn(['run', '-i', '--image=second', '--', 'sh', '-c', 'echo ready; read line; cat /made']);
   await sandbox.output(/ready/);
   await box.succeed(['image', 'rm', 'base', 'first']);
-  await assertRefused(box, ['rm', 'second'], /"second" is in use by these sandboxes/);
+  await assertRefused(box, ['rm', 'second'], /"second" is in use by 1 sandbox/);
   sandbox.endInput('\n');
   assert.equal((await sandbox.wait()).stdout, 'ready\na b now\n/app a b\nlast\n');
   await box.succeed(['image', 'rm', 'second']);
@@ -95,7 +95,7 @@ test("a tenant's image hides the shared one from it, and no other tenant sees it
   await assertRefused(box, ['rm', 'private'], /no image "private".*--tenant/);
 
   await acme.call('POST', `${sandbox.route}/stop`);
-  await assertRefused(box, ['rm', 'private', '--tenant=acme'], new RegExp(`in use by .*${sandbox.id}`));
+  await assertRefused(box, ['rm', 'private', '--tenant=acme'], /in use by 1 sandbox.*ls --tenant acme --image private/);
   await acme.call('POST', `${sandbox.route}/snapshots`, { name: 'kept' });
   await acme.call('DELETE', sandbox.route);
   await assertRefused(box, ['rm', 'private', '--tenant=acme'], /in use by snapshots; .*`sandboxd snapshot rm`/);

@@ -91,7 +91,7 @@ test('a sandbox keeps its files when the image is replaced, and blocks its remov
   await box.succeed(['image', 'import', 'mine', makeTree(box, 'one')]);
   const sandbox = box.spawn(runArgs('mine', 'echo ready; read line; cat /version'));
   await sandbox.output(/ready/);
-  await assertRefused(box, ['rm', 'mine'], /in use by .*: [0-9a-f]{20}; .*`sandboxd rm`/);
+  await assertRefused(box, ['rm', 'mine'], /in use by 1 sandbox; .*`sandboxd rm`/);
 
   await box.succeed(['image', 'import', 'mine', makeTree(box, 'two')]);
   assert.equal(await inImage(box, 'mine', 'cat /version'), 'two');

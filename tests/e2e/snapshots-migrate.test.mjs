@@ -42,6 +42,9 @@ test('a sandbox keeps /workspace and /home, its id and its limits', async (t) =>
   await installation.serve();
   const found = await api.call('GET', routeOf(sandbox));
   assert.deepEqual([found.image, found.resolved_policy.image], ['new', 'new']);
+  const { stderr } = await installation.sandboxd(['image', 'rm', 'new']);
+  const [, finder] = stderr.match(/in use by 1 sandbox; .*`sandboxd (ls .*?)`/) ?? assert.fail(stderr);
+  assert.equal(await installation.succeed([...finder.split(' '), '-q']), `${sandbox.id}\n`);
   await api.call('POST', `${routeOf(sandbox)}/migrate`, { image: 'debian' });
   assert.equal(await stateOf(), 'stopped');
   const [child] = await fork(api, sandbox);
