@@ -62,7 +62,16 @@ static const struct usage usage = {
 
 static int command_version(int argc, char **argv)
 {
-    cli_expect_operands(argc, argv, 0, 0, &usage);
+    static const struct usage own = {.command = "version",
+                                     .help = "Usage: sandboxd version\n"
+                                             "\n"
+                                             "Prints this command's version.\n"
+                                             "\n"
+                                             "Example:\n"
+                                             "  sandboxd version\n"};
+
+    cli_next_flag(argc, argv, &own);
+    cli_expect_operands(argc, argv, 0, 0, &own);
     puts("sandboxd " SANDBOXD_VERSION);
     return EXIT_SUCCESS;
 }

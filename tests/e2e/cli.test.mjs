@@ -9,7 +9,7 @@ test('every command has help with an example', async (t) => {
   const installation = Installation.for(t, { image: false });
   const commands = commandsIn(await installation.succeed(['--help']));
   assert(commands.length > 25, commands.join());
-  for (const command of commands.filter((name) => name !== 'version')) {
+  for (const command of commands) {
     const help = await installation.succeed([command, '--help']);
     assert(help.startsWith(`Usage: sandboxd ${command}`), help);
     assert.match(help, /^Examples?:\n {2}.*sandboxd /m, help);
