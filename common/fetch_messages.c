@@ -29,3 +29,16 @@ int fetch_receive(int socket, struct buf *storage, struct wire_frame *frame, int
         return err_set(e, ECONNRESET, PROGRAM_FETCH " ended before it had finished");
     return 0;
 }
+
+void fetch_add_proxies(struct strings *env)
+{
+    static const char *const names[] = {"http_proxy", "https_proxy", "HTTPS_PROXY", "all_proxy",
+                                        "ALL_PROXY",  "no_proxy",    "NO_PROXY"};
+
+    for (size_t i = 0; i < COUNT(names); i++) {
+        const char *value = getenv(names[i]);
+
+        if (value)
+            strings_take(env, mem_printf("%s=%s", names[i], value));
+    }
+}

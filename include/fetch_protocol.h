@@ -50,6 +50,8 @@ int fetch_send(int socket, struct buf *message, int fd, struct err *e);
 /* The frame points into `storage`. With no `fd`, a descriptor is dropped. The end is ECONNRESET. */
 int fetch_receive(int socket, struct buf *storage, struct wire_frame *frame, int *fd,
                   struct err *e);
+/* Adds the caller's proxy variables, which are all that the program needs of its environment. */
+void fetch_add_proxies(struct strings *env);
 
 enum {
     FETCH_FD_SOCKET = 3,

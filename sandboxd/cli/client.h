@@ -69,6 +69,8 @@ bool client_was_refused(const struct err *e);
 /* client_connect.c */
 /* SANDBOXD_URL, or NULL for the local socket. */
 const char *client_url(void);
+/* Whether SANDBOXD_URL or SANDBOXD_KEY is set, so that this host's files are not the caller's. */
+bool client_is_guest(void);
 int client_connect(struct client *client, struct err *e);
 /* By way of the open state directory, since its path may be too long for an address. */
 struct sockaddr_un client_address(int state);

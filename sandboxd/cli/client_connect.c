@@ -23,6 +23,13 @@ const char *client_url(void)
     return url && *url ? url : NULL;
 }
 
+bool client_is_guest(void)
+{
+    const char *key = getenv("SANDBOXD_KEY");
+
+    return client_url() || (key && *key);
+}
+
 static int connect_locally(struct err *e)
 {
     auto_fd state = open(state_path(), O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -55,9 +62,12 @@ static int connect_remotely(pid_t *tunnel, struct err *e)
         return err_sys(e, "cannot make a socket");
 
     auto_fd ours = pair[0];
+    auto_strings struct strings env = {0};
+    strings_take(&env, mem_printf("SANDBOXD_URL=%s", client_url()));
+    fetch_add_proxies(&env);
     *tunnel = program_start(&(struct program){.name = PROGRAM_FETCH,
                                               .argument = FETCH_TUNNEL,
-                                              .environment = environ,
+                                              .environment = env.items,
                                               .fds = {{pair[1], authorities}, 2},
                                               .user = geteuid() == 0 ? &unprivileged : NULL},
                             e);

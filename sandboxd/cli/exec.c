@@ -1,6 +1,7 @@
 /* `sandboxd exec`: a command in one of the daemon's sandboxes. */
+#include "exec.h"
+
 #include "exit_status.h"
-#include "flags.h"
 #include "follow.h"
 #include "terminal.h"
 #include "units.h"
@@ -65,20 +66,23 @@ static void read_arguments(int argc, char **argv, struct exec *exec)
 }
 
 /* JSON would carry anything else as U+FFFD, and a different command would run. */
-static void need_utf8(char *const *words, size_t count)
+static void need_utf8(const char *word, const struct usage *called)
 {
-    for (size_t i = 0; i < count; i++)
-        if (!utf8_valid(span_of(words[i])))
-            cli_misuse(&usage, "\"%.60s\" is not UTF-8; pass such bytes on standard input",
-                       words[i]);
+    if (word && !utf8_valid(span_of(word)))
+        cli_misuse(called, "\"%.60s\" is not UTF-8; pass such bytes on standard input", word);
 }
 
-static cJSON *request_for(const struct exec *exec)
+cJSON *exec_request(const char *id, const struct command_spec *command, const struct usage *called)
 {
-    const struct command_spec *command = &exec->command;
-    cJSON *request = cJSON_CreateObject();
+    for (size_t i = 0; i < command->argv.count; i++)
+        need_utf8(command->argv.items[i], called);
+    for (size_t i = 0; i < command->env.count; i++)
+        need_utf8(command->env.items[i], called);
+    need_utf8(command->user, called);
+    need_utf8(command->directory, called);
 
-    json_set_text(request, "id", exec->id);
+    cJSON *request = cJSON_CreateObject();
+    json_set_text(request, "id", id);
     cJSON_AddItemToObject(request, "command", json_from_texts(&command->argv));
     cJSON_AddItemToObject(request, "env", assignments_to_json(&command->env));
     cJSON_AddBoolToObject(request, "input", (command->flags & EXEC_INPUT) != 0);
@@ -126,10 +130,8 @@ int command_exec(int argc, char **argv)
 
     id_generate(id);
     read_arguments(argc, argv, &exec);
-    need_utf8(argv, (size_t)argc);
-    need_utf8(exec.command.env.items, exec.command.env.count);
 
-    auto_json cJSON *request = request_for(&exec);
+    auto_json cJSON *request = exec_request(exec.id, &exec.command, &usage);
     command_spec_free(&exec.command);
     if (exec.command.flags & EXEC_BACKGROUND)
         return start_detached(exec.sandbox, request);

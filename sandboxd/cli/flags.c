@@ -84,9 +84,7 @@ cJSON *assignments_to_json(const struct strings *assignments)
 /* Root sends what the policy's files say now, so a new file needs no reload. */
 static int add_policy(cJSON *request, const char *reference, struct err *e)
 {
-    const char *key = getenv("SANDBOXD_KEY");
-
-    if (client_url() || (key && *key)) {
+    if (client_is_guest()) {
         if (policy_is_file(reference))
             return err_set(e, EPERM,
                            "with a key, --policy takes the name of one of the tenant's "

@@ -20,10 +20,20 @@
 /* Other threads may be blocked for good, so nothing is wound down. */
 void follow_exit(const struct follow *follow, int status, const char *message)
 {
+    static pthread_mutex_t leaving = PTHREAD_MUTEX_INITIALIZER;
+
+    status = follow->status ? follow->status : status;
     terminal_restore();
+    if (follow->clean_up) {
+        follow_set_alarm(status);
+        /* Never unlocked: another thread would report what this one does as a failure. */
+        pthread_mutex_lock(&leaving);
+    }
     if (message)
         cli_say("%s", message);
-    _exit(follow->status ? follow->status : status);
+    if (follow->clean_up)
+        follow->clean_up(follow);
+    _exit(status);
 }
 
 void follow_start_thread(struct follow *follow, void *(*run)(void *follow))
@@ -176,6 +186,8 @@ void follow_run(struct follow *follow)
     uint64_t deadline_ms = 0;
 
     follow_signals(follow);
+    if (follow->companion)
+        follow_start_thread(follow, follow->companion);
     for (;;) {
         auto_client struct client client = CLIENT_CLOSED;
         struct err e = {0};

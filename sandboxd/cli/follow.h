@@ -19,6 +19,9 @@ struct follow {
     const cJSON *request;
     bool has_input, has_terminal;
     uint64_t offsets[2];
+    /* Either may be NULL: a further thread, and what to do just before the process exits. */
+    void *(*companion)(void *follow);
+    void (*clean_up)(const struct follow *follow);
 
     /* The rest is the module's own. */
     bool reached, is_raw, lost_output;
@@ -41,3 +44,5 @@ void *follow_input(void *follow);
 
 /* follow_signals.c. Call it before any other thread starts. */
 void follow_signals(struct follow *follow);
+/* The process exits with `status` in a few seconds, however stuck the daemon is. */
+void follow_set_alarm(int status);

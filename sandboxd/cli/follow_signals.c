@@ -10,7 +10,6 @@
  */
 #define GRACE_MS 2000
 #define START_POLL_US 10000
-/* However stuck the daemon is. */
 #define LAST_SECONDS 10
 
 static sigset_t caught;
@@ -20,6 +19,13 @@ static void on_alarm(int number)
 {
     terminal_restore(); /* NOLINT(bugprone-signal-handler): it only calls tcsetattr() */
     _exit(status_at_alarm);
+}
+
+void follow_set_alarm(int status)
+{
+    status_at_alarm = status;
+    signal(SIGALRM, on_alarm);
+    alarm(LAST_SECONDS);
 }
 
 static void resize(const struct follow *follow)
@@ -61,9 +67,7 @@ static void pass_on(struct follow *follow, int number)
 
 static _Noreturn void terminate(struct follow *follow, int number)
 {
-    status_at_alarm = EXIT_AFTER_SIGNAL(number);
-    signal(SIGALRM, on_alarm);
-    alarm(LAST_SECONDS);
+    follow_set_alarm(EXIT_AFTER_SIGNAL(number));
     pass_on(follow, number);
     usleep(GRACE_MS * 1000);
     follow->status = EXIT_AFTER_SIGNAL(number);

@@ -71,13 +71,6 @@ static cJSON *describe_images(const char *tenant, struct strings *faults, struct
     return NULL;
 }
 
-static bool has_key(void)
-{
-    const char *key = getenv("SANDBOXD_KEY");
-
-    return key && *key;
-}
-
 static cJSON *ask_daemon(bool all, struct err *e)
 {
     if (all) {
@@ -108,9 +101,8 @@ static int image_command_ls(int argc, char **argv)
     cli_expect_operands(argc, argv, 0, 0, &usage);
 
     const char *tenant = cli_tenant() ? cli_tenant() : DEFAULT_TENANT;
-    auto_json cJSON *images = client_url() || has_key()
-                                  ? ask_daemon(all, &e)
-                                  : describe_images(all ? NULL : tenant, &faults, &e);
+    auto_json cJSON *images =
+        client_is_guest() ? ask_daemon(all, &e) : describe_images(all ? NULL : tenant, &faults, &e);
     if (!images)
         return cli_fail(&e);
     if (json)

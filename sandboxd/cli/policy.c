@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "cli.h"
+#include "client.h"
 #include "state.h"
 #include "units.h"
 
@@ -31,6 +32,16 @@ static const char *only_operand(int argc, char **argv, const char *command)
     cli_next_flag(argc, argv, &usage);
     cli_expect_operands(argc, argv, 1, 1, &usage);
     return argv[optind];
+}
+
+static int need_this_host(const char *command, struct err *e)
+{
+    if (!client_url())
+        return 0;
+    return err_set(e, EPERM,
+                   "`sandboxd %s` reads this host's policies, not those at SANDBOXD_URL; unset "
+                   "that, or see a sandbox's own with `sandboxd inspect`",
+                   command);
 }
 
 /* Not errors: the file may be meant for another host, or for a directory yet to be made. */
@@ -67,8 +78,12 @@ static int check(int argc, char **argv)
 static int show(int argc, char **argv)
 {
     struct err e = {0};
-    struct policy *policy = policy_load(config_path(), only_operand(argc, argv, "policy show"), &e);
+    const char *reference = only_operand(argc, argv, "policy show");
 
+    if (!policy_is_file(reference) && need_this_host("policy show NAME", &e) < 0)
+        return cli_fail(&e);
+
+    struct policy *policy = policy_load(config_path(), reference, &e);
     if (!policy)
         return cli_fail(&e);
 
@@ -123,7 +138,7 @@ static int list(int argc, char **argv)
     struct err e = {0};
     int status = EXIT_SUCCESS;
 
-    if (policy_names(config_path(), &names, &e) < 0)
+    if (need_this_host("policy ls", &e) < 0 || policy_names(config_path(), &names, &e) < 0)
         return cli_fail(&e);
     for (size_t i = 0; !json && i < COUNT(headings); i++)
         strings_add(&cells, headings[i]);

@@ -1,7 +1,8 @@
 /* `sandboxd run`: one command in a throwaway sandbox, with a launcher of its own and no daemon. */
 
 #include "cgroup_home.h"
-#include "flags.h"
+#include "client.h"
+#include "exec.h"
 #include "foreground.h"
 #include "programs.h"
 #include "settings.h"
@@ -11,7 +12,8 @@ static const struct usage usage = {
     .command = "run",
     .help = "Usage: sandboxd run [FLAGS] -- COMMAND [ARGUMENT...]\n"
             "\n"
-            "Runs one command in a new sandbox, and then throws the sandbox away.\n"
+            "Runs one command in a new sandbox, and then throws the sandbox away. It needs root\n"
+            "and no daemon; with SANDBOXD_URL or SANDBOXD_KEY, that daemon runs it instead.\n"
             "\n" SANDBOX_HELP COMMAND_HELP "\n" STATUS_HELP "\n"
             "Examples:\n"
             "  sandboxd run -it -- bash\n"
@@ -100,6 +102,9 @@ int command_run(int argc, char **argv)
     int status = EXIT_OWN_FAILURE;
 
     read_flags(argc, argv, &run);
+    if (client_is_guest())
+        run_remotely(&run.sandbox, &run.command, &usage);
+
     struct sandbox *sandbox = prepare(&run, &host, &launcher, &e);
     if (sandbox) {
         status = foreground_run(sandbox, &run.command);

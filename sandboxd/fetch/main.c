@@ -1,6 +1,7 @@
 /* See fetch_protocol.h. */
 #include <signal.h>
 #include <stdio.h>
+#include <sys/prctl.h>
 
 #include "fetch_protocol.h"
 #include "programs.h"
@@ -10,7 +11,11 @@
 int main(int argc, char **argv)
 {
     signal(SIGPIPE, SIG_IGN);
-    unsetenv("SSLKEYLOGFILE");
+    /* The control plane has the same user, and must not read a password or a key here. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0) {
+        perror(PROGRAM_FETCH ": keep other processes out");
+        return EXIT_FAILURE;
+    }
     if (argc == 2 && strcmp(argv[1], FETCH_TUNNEL) == 0)
         return tunnel_main();
     if (argc == 2 && strcmp(argv[1], FETCH_IMAGE) == 0)

@@ -1,7 +1,5 @@
 #include "supply.h"
 
-#include <sys/prctl.h>
-
 #include "bundle.h"
 #include "io.h"
 #include "registry_client.h"
@@ -81,10 +79,7 @@ int supply_main(void)
     struct buf message = {0};
     struct err e = {0};
 
-    /* The control plane has the same user, and must not read a password here. */
-    if (prctl(PR_SET_DUMPABLE, 0) < 0)
-        err_sys(&e, "keep other processes out");
-    else if (make_plan(&origin, &plan, &e) == 0)
+    if (make_plan(&origin, &plan, &e) == 0)
         while (deliver_next(origin, &plan, &e) == 0)
             continue;
 

@@ -202,9 +202,6 @@ static int take_image(struct intake *intake, struct err *e)
 
 static pid_t start_fetcher(const struct fetcher *fetcher, int socket, struct err *e)
 {
-    static const char *const proxy_variables[] = {"http_proxy", "https_proxy", "HTTPS_PROXY",
-                                                  "all_proxy",  "ALL_PROXY",   "no_proxy",
-                                                  "NO_PROXY"};
     const char *ca_file = fetcher->ca_file ? fetcher->ca_file : "/dev/null";
     const struct service_user user = service_user_find();
     auto_fd authorities = open(ca_file, O_RDONLY | O_NOCTTY | O_CLOEXEC);
@@ -212,12 +209,8 @@ static pid_t start_fetcher(const struct fetcher *fetcher, int socket, struct err
 
     if (authorities < 0)
         return err_sys(e, "read %s", ca_file);
-    for (size_t i = 0; fetcher->uses_proxy && i < COUNT(proxy_variables); i++) {
-        const char *value = getenv(proxy_variables[i]);
-
-        if (value)
-            strings_take(&env, mem_printf("%s=%s", proxy_variables[i], value));
-    }
+    if (fetcher->uses_proxy)
+        fetch_add_proxies(&env);
     return program_start(&(struct program){.name = PROGRAM_FETCH,
                                            .argument = FETCH_IMAGE,
                                            .environment = env.items,
