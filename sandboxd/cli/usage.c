@@ -105,6 +105,19 @@ void cli_expect_operands(int argc, char **argv, int least, int most, const struc
         cli_misuse(usage, "unexpected argument \"%s\"", argv[optind + most]);
 }
 
+/* Other tools' words, whose spelling is no guide to ours. */
+static const char *in_own_words(const char *word)
+{
+    static const struct {
+        const char *theirs, *ours;
+    } words[] = {{"list", "ls"}, {"remove", "rm"}, {"delete", "rm"}, {"copy", "cp"}};
+
+    for (size_t i = 0; i < COUNT(words); i++)
+        if (strcmp(word, words[i].theirs) == 0)
+            return words[i].ours;
+    return word;
+}
+
 int cli_dispatch(int argc, char **argv, const struct command *commands, size_t count,
                  const struct usage *usage)
 {
@@ -121,6 +134,8 @@ int cli_dispatch(int argc, char **argv, const struct command *commands, size_t c
         fputs(usage->help, stderr);
         return EXIT_USAGE;
     }
+    if (argc > 2 && strcmp(argv[1], "help") == 0)
+        argv[1] = argv[2], argv[2] = "--help", argc = 3;
     if (!strcmp(argv[1], "--help") || !strcmp(argv[1], "-h") || !strcmp(argv[1], "help"))
         show_help(usage);
     for (size_t i = 0; i < count; i++) {
@@ -129,7 +144,7 @@ int cli_dispatch(int argc, char **argv, const struct command *commands, size_t c
         names[i] = commands[i].name;
     }
 
-    const char *closest = text_closest(argv[1], names, count);
+    const char *closest = text_closest(in_own_words(argv[1]), names, count);
     if (closest)
         cli_misuse(usage, "unknown command \"%s\" (did you mean \"%s\"?)", argv[1], closest);
     cli_misuse(usage, "unknown command \"%s\"", argv[1]);

@@ -12,6 +12,7 @@ test('every command has help with an example', async (t) => {
   for (const command of commands) {
     const help = await installation.succeed([command, '--help']);
     assert(help.startsWith(`Usage: sandboxd ${command}`), help);
+    assert.equal(await installation.succeed(['help', command]), help);
     assert.match(help, /^Examples?:\n {2}.*sandboxd /m, help);
     assert(
       help.split('\n').every((line) => line.length <= 100),
@@ -24,6 +25,8 @@ test('a mistyped word gets a suggestion, and a missing daemon the remedy', async
   const installation = Installation.for(t, { image: false });
   for (const [args, message, status = 2] of [
     [['craete'], /did you mean "create"/],
+    [['image', 'list'], /did you mean "ls"/],
+    [['delete', 'dev'], /did you mean "rm"/],
     [['snapshot', 'exprot'], /did you mean "export"/],
     [['ls', '--lable', 'a'], /did you mean "?--label/],
     [['create', 'dev'], /a name goes after --name/],
