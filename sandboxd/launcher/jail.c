@@ -62,25 +62,14 @@ static int raise_loopback(struct jail *jail, struct err *e)
     return result < 0 ? err_set(e, EIO, "%s", nl_geterror(result)) : 0;
 }
 
-static int await_worker(struct jail *jail, struct io_fds *fds, struct err *e)
+/* One of its messages brings the mounts, which are attached before the next. */
+static int await_worker(struct jail *jail, struct err *e)
 {
     char byte;
 
-    if (io_receive(jail->channel, &byte, 1, fds) != 1)
+    if (io_receive(jail->channel, &byte, 1, &jail->mounts) != 1)
         return err_set(e, EPIPE, "the launcher has gone");
     return 0;
-}
-
-static int await_word(struct jail *jail, struct err *e)
-{
-    struct io_fds none;
-
-    return await_worker(jail, &none, e);
-}
-
-static int await_mounts(struct jail *jail, struct err *e)
-{
-    return await_worker(jail, &jail->mounts, e);
 }
 
 static int become_sandbox_root(struct jail *jail, struct err *e)
@@ -139,24 +128,19 @@ static int load_filter(struct jail *jail, struct err *e)
     return filter_load(jail->task->filter ? jail->task->filter : &jail->own_filter, e);
 }
 
-static bool is_kept(cap_value_t capability)
-{
-    for (size_t i = 0; i < COUNT(kept_capabilities); i++)
-        if (kept_capabilities[i] == capability)
-            return true;
-    return false;
-}
-
 static int drop_capabilities(struct jail *jail, struct err *e)
 {
     cap_t kept = cap_init();
-    int result = kept ? cap_reset_ambient() : -1;
+    int result =
+        cap_set_flag(kept, CAP_PERMITTED, COUNT(kept_capabilities), kept_capabilities, CAP_SET);
 
-    for (cap_value_t capability = 0; result == 0 && capability < cap_max_bits(); capability++)
-        if (!is_kept(capability))
+    for (cap_value_t capability = 0; result == 0 && capability < cap_max_bits(); capability++) {
+        cap_flag_value_t is_kept;
+
+        if (cap_get_flag(kept, capability, CAP_PERMITTED, &is_kept) < 0 || !is_kept)
             result = cap_drop_bound(capability);
-    if (result == 0 && (cap_set_flag(kept, CAP_PERMITTED, COUNT(kept_capabilities),
-                                     kept_capabilities, CAP_SET) < 0 ||
+    }
+    if (result == 0 && (cap_reset_ambient() < 0 ||
                         cap_fill(kept, CAP_EFFECTIVE, CAP_PERMITTED) < 0 || cap_set_proc(kept) < 0))
         result = -1;
     if (result == 0 && !jail->task->request->sudo)
@@ -184,16 +168,16 @@ static const struct step {
     {"join the cgroup", join_cgroup},             /* first, so that all below is charged to it */
     {"create the namespaces", create_namespaces}, /* the cgroup just joined becomes their root */
     {"raise the loopback device", raise_loopback},
-    {"await the id maps", await_word},
+    {"await the id maps", await_worker},
     {"become the sandbox's root", become_sandbox_root},
     {"mount the kernel's filesystems", jail_make_kernel_mounts}, /* while the host's are in view */
     {"compile the system call filter", compile_filter}, /* in time that would be spent waiting */
-    {"await the mounts", await_mounts},
+    {"await the mounts", await_worker},
     {"enter the root", jail_pivot},
     {"attach the mounts", jail_attach_mounts}, /* the image's paths can no longer lead outside */
     {"leave the host's session", leave_session},
     {"set the process limits", set_process_limits},
-    {"await the schedule", await_word},
+    {"await the schedule", await_worker},
     {"seal the descriptors", install_descriptors},
     {"load the system call filter", load_filter}, /* with CAP_SYS_ADMIN, so sudo can still work */
     {"drop capabilities", drop_capabilities},

@@ -34,6 +34,7 @@ int request_check(const struct launcher_request *request, size_t size, size_t fd
                   struct err *e);
 
 /* verbs.c */
+bool peer_is_gone(int socket);
 void task_run(const struct task *task);
 void task_refuse(int socket, const struct err *e);
 

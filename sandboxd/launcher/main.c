@@ -1,6 +1,5 @@
 /* The launcher's main process: takes requests, checks them, and forks a worker for each. */
 #include <fcntl.h>
-#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
@@ -57,13 +56,6 @@ static int start_worker(struct task *task, struct filter_cache *cache, struct er
     _exit(EXIT_SUCCESS);
 }
 
-static bool client_is_gone(void)
-{
-    struct pollfd requests = {.fd = LAUNCHER_FD_REQUESTS, .events = POLLRDHUP};
-
-    return poll(&requests, 1, 0) != 0;
-}
-
 /* If setting up failed, `broken` says why, and is the answer to every request. */
 static void serve(const struct launcher *launcher, const struct err *broken)
 {
@@ -77,7 +69,7 @@ static void serve(const struct launcher *launcher, const struct err *broken)
         ssize_t size = io_receive(LAUNCHER_FD_REQUESTS, &request, sizeof request, &task.fds);
 
         if (task.fds.count == 0) {
-            if (size <= 0 && client_is_gone())
+            if (size <= 0 && peer_is_gone(LAUNCHER_FD_REQUESTS))
                 break;
             continue;
         }

@@ -226,8 +226,7 @@ static int kill_runner(const struct record *record, const struct run_note *note,
     return 0;
 }
 
-/* The loop device holds the disk's lock until the filesystem is unmounted and written out. */
-static int await_disk(const struct record *record, struct err *e)
+int record_await_disk(const struct record *record, struct err *e)
 {
     auto_fd disk = openat(record->dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
 
@@ -241,17 +240,12 @@ int record_end_run(const struct record *record, uint64_t *cpu_ms, struct err *e)
     struct run_note note;
     int found = record_read_note(record, &note, e);
 
-    *cpu_ms = 0;
-    if (found < 0)
+    if (found < 0 || (found && kill_runner(record, &note, e) < 0))
         return -1;
-    if (found) {
-        if (kill_runner(record, &note, e) < 0)
-            return -1;
+    if (found && cpu_ms)
         *cpu_ms = cgroup_cpu_ms(&note.cgroup);
-        if (cgroup_remove(&note.cgroup, e) < 0)
-            return -1;
-    }
-    if (await_disk(record, e) < 0 || remove_file(record, SOCKET, e) < 0)
+    if ((found && cgroup_remove(&note.cgroup, e) < 0) || record_await_disk(record, e) < 0 ||
+        remove_file(record, SOCKET, e) < 0)
         return -1;
     return remove_file(record, RUN, e);
 }

@@ -23,10 +23,7 @@ struct run_note {
     struct cgroup cgroup;
 };
 
-#define RECORD_CLOSED \
-    {                 \
-        .dir = -1     \
-    }
+#define RECORD_CLOSED ((struct record){.dir = -1})
 #define auto_record __attribute__((cleanup(record_close)))
 
 /* Waits for the lock. Without `create`, an unknown sandbox is ENOENT. */
@@ -53,7 +50,9 @@ int record_listen(const struct record *record, struct err *e);
 /* Opens the handles of launcher_protocol.h. A sandbox that is not running is ESRCH. */
 int record_attach(const struct record *record, struct launcher_reply *reply, struct io_fds *handles,
                   struct err *e);
-/* Ends the processes, if there are any, and removes all that a run leaves. */
+/* The loop device holds the disk's lock until the filesystem is unmounted and written out. */
+int record_await_disk(const struct record *record, struct err *e);
+/* Ends any processes, and removes all that a run leaves. Sets `cpu_ms`, if given, after a run. */
 int record_end_run(const struct record *record, uint64_t *cpu_ms, struct err *e);
 
 /* snapshot.c. Puts a copy of the source's disk in the record, and binds it to the same layers. */

@@ -36,10 +36,9 @@ void scratch_clear(int home, int layers)
     for (size_t i = 0; i < ids.count; i++) {
         auto_record struct record record = RECORD_CLOSED;
         struct err e = {0};
-        uint64_t cpu_ms;
 
         if (record_open(&record, home, ids.items[i], false, &e) < 0 ||
-            record_end_run(&record, &cpu_ms, &e) < 0 || record_delete(&record, layers, &e) < 0)
+            record_end_run(&record, NULL, &e) < 0 || record_delete(&record, layers, &e) < 0)
             fprintf(stderr, "sandboxd: cannot clear away sandbox %s: %s\n", ids.items[i], e.text);
     }
 }

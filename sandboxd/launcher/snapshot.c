@@ -2,7 +2,6 @@
 #include <fcntl.h>
 #include <linux/fs.h>
 #include <signal.h>
-#include <sys/file.h>
 #include <sys/ioctl.h>
 #include <sys/stat.h>
 
@@ -69,8 +68,7 @@ static int copy_disk(const struct record *source, int dir, struct err *e)
         return err_sys(e, "write out and trim the disk");
     if (!running) {
         fd_drop(&root);
-        return flock(file, LOCK_EX) < 0 ? err_sys(e, "wait for the disk's release")
-                                        : disk_copy(file, dir, e);
+        return record_await_disk(source, e) < 0 ? -1 : disk_copy(file, dir, e);
     }
 
     /* Sandboxes outlive a service that is being stopped, and must not be left frozen by it. */

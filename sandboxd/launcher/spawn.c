@@ -254,14 +254,6 @@ static int read_child_failure(int channel, int flags, struct err *e)
     return -1;
 }
 
-/* Whoever cleans up next waits until the loop device is closed. */
-static void let_go(struct launch *launch)
-{
-    fd_drop(&launch->disk.device);
-    fd_drop(&launch->channel);
-    fd_drop(&launch->process);
-}
-
 int spawn_sandbox(const struct task *task, const struct record *record, bool new_disk, int *process,
                   struct err *e)
 {
@@ -284,6 +276,9 @@ int spawn_sandbox(const struct task *task, const struct record *record, bool new
         pidfd_send_signal(launch.process, SIGKILL, NULL, 0);
     if (result == 0 && process)
         *process = fd_take(&launch.process);
-    let_go(&launch);
+    /* Whoever cleans up next waits until the loop device is closed. */
+    fd_drop(&launch.disk.device);
+    fd_drop(&launch.channel);
+    fd_drop(&launch.process);
     return result;
 }

@@ -15,14 +15,16 @@ struct outcome {
     bool new_disk;
 };
 
+bool peer_is_gone(int socket)
+{
+    return poll(&(struct pollfd){socket, POLLRDHUP, 0}, 1, 0) != 0;
+}
+
 /* After a failure, whose error stands. */
 static void undo(const struct task *task, const struct record *record, bool with_disk)
 {
-    struct err ignored = {0};
-    uint64_t cpu_ms;
-
-    if (record_end_run(record, &cpu_ms, &ignored) == 0 && with_disk)
-        record_delete(record, task->launcher->layers, &ignored);
+    if (record_end_run(record, NULL, &(struct err){0}) == 0 && with_disk)
+        record_delete(record, task->launcher->layers, &(struct err){0});
 }
 
 static int make_disk(const struct task *task, const struct record *record, struct err *e)
@@ -42,12 +44,10 @@ static int make_disk(const struct task *task, const struct record *record, struc
 static int start(const struct task *task, const struct record *record, struct outcome *outcome,
                  struct err *e)
 {
-    uint64_t cpu_ms;
-
     if (record_has_disk(record)) {
         if (record_attach(record, &outcome->reply, &outcome->handles, e) == 0)
             return 0;
-        if (e->code != ESRCH || record_end_run(record, &cpu_ms, e) < 0)
+        if (e->code != ESRCH || record_end_run(record, NULL, e) < 0)
             return -1;
     } else if (task->request->verb == LAUNCHER_WAKE) {
         return err_set(e, ENOENT, DISK_MISSING);
@@ -82,12 +82,11 @@ static int await_layer_tool(const struct task *task, int process, struct err *e)
 static int run_layer_tool(const struct task *task, const struct record *record, struct err *e)
 {
     auto_fd process = -1;
-    uint64_t cpu_ms;
 
     if (make_disk(task, record, e) < 0 || spawn_sandbox(task, record, true, &process, e) < 0 ||
         await_layer_tool(task, process, e) < 0)
         return -1;
-    return record_end_run(record, &cpu_ms, e);
+    return record_end_run(record, NULL, e);
 }
 
 static int make_layer(const struct task *task, const struct record *record,
@@ -104,7 +103,7 @@ static int make_layer(const struct task *task, const struct record *record,
                                    : record_copy(record, request->source, layers, e);
     reply->disk_bytes = io_space_taken(record->dir, LAYER_DISK);
     /* Whoever gave this up may have asked for its deletion before there was anything to delete. */
-    if (result == 0 && poll(&(struct pollfd){task->fds.items[0], POLLRDHUP, 0}, 1, 0) != 0)
+    if (result == 0 && peer_is_gone(task->fds.items[0]))
         result = err_set(e, ECANCELED, "the layer is no longer wanted");
     if (result == 0 && request->stays_disk)
         result = record_sync(record, e);
