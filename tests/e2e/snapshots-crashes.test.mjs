@@ -1,5 +1,7 @@
 // Killing the daemon's processes in the middle of creations, snapshots, migrations and deletions.
 import assert from 'node:assert/strict';
+import { spawn } from 'node:child_process';
+import { once } from 'node:events';
 import path from 'node:path';
 import test from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
@@ -7,8 +9,6 @@ import { makeTree } from '../lib/image-tree.mjs';
 import { host, shOk, sleep, startApi, until, within } from '../lib/index.mjs';
 import { programOf } from '../lib/scenario.mjs';
 import { isFrozen, routeOf, take, untilKept } from '../lib/snapshots.mjs';
-
-const ATTEMPTS = 10;
 
 /** A runner is the launcher's child too, but has a PID namespace of its own. */
 const workersOf = (launcher) =>
@@ -34,31 +34,34 @@ async function killAll(daemon) {
   await daemon.wait();
 }
 
-/** Begins a snapshot, and stops its worker while the disk is frozen: {workers, reply}. */
+/** Begins a snapshot, whose worker strace stops as it begins to copy: {workers, reply}. */
 async function catchFrozen({ installation, daemon, api }, sandbox) {
   const launcher = programOf(daemon, 'launcher');
-  for (let attempt = 0; attempt < ATTEMPTS; attempt++) {
-    let ended = false;
+  const rules = ['--trace=copy_file_range', '--inject=copy_file_range:signal=STOP:when=1'];
+  const tracer = spawn('strace', ['-f', ...rules, '-p', `${launcher}`]);
+  const ended = once(tracer, 'close');
+  let said = '';
+  tracer.stderr.on('data', (text) => (said += text));
+  const untilSaid = (words) =>
+    until(() => said.includes(words), { what: () => `"${words}" from strace, not "${said}"` });
+
+  try {
+    await untilSaid('attached');
     const reply = api.ask('POST', `${sandbox.route}/snapshots`, { json: { name: 'half' } });
-    reply.catch(() => {}).finally(() => (ended = true));
-    while (!ended && !isFrozen(installation, sandbox)) await nextTurn();
-    await sleep(5);
-    const workers = workersOf(launcher);
-    for (const pid of workers) signal(pid, 'SIGSTOP');
-    await until(() => workers.every((pid) => !/^[RSD]/.test(host.processStatus(pid).State ?? '')));
-    if (isFrozen(installation, sandbox)) return { workers, reply };
-    for (const pid of workers) signal(pid, 'SIGCONT');
-    await reply;
-    await api.call('DELETE', '/v1/snapshots/half');
+    reply.catch(() => {});
+    await untilSaid('stopped by SIGSTOP');
+    assert(isFrozen(installation, sandbox));
+    return { workers: workersOf(launcher), reply };
+  } finally {
+    tracer.kill();
+    await ended;
   }
-  assert.fail('no snapshot was caught with its disk frozen');
 }
 
 test('a disk that a killed worker left frozen is thawed, with or without a restart', async (t) => {
   const started = await startApi(t);
   const { installation, daemon, api } = started;
   const sandbox = await api.create();
-  await shOk(api, sandbox, 'head -c 256M /dev/zero > big; sync');
 
   const { workers, reply } = await catchFrozen(started, sandbox);
   let wrote = false;
