@@ -10,10 +10,8 @@ struct activity;
 
 /* Every field but the first may be NULL or 0. */
 struct activity_event {
-    /* session.claimed, session.released, call.started, call.ended,  sandbox.running,
-     * sandbox.paused, sandbox.stopped, sandbox.deleted, startup, finish, warning */
-    const char *kind;
-    const char *environment, *session, *sandbox;
+    const char *kind; /* docs/operations.md lists them */
+    const char *environment, *session, *sandbox, *tenant, *snapshot;
     const char *call, *tool;
     const char *outcome; /* "ok" or "error" */
     const char *detail;  /* a call's command or path, a reason, a limit that struck; any bytes */

@@ -59,6 +59,9 @@ void tenants_end_request(struct tenant_request *request);
 int tenants_admit(struct tenants *tenants, const struct entry *entry, struct err *e);
 /* Before that much is added to a tenant's snapshots. NULL asks about the host's disk alone. */
 int tenants_admit_bytes(struct tenants *tenants, const char *tenant, uint64_t bytes, struct err *e);
+/* The same, by the tenant's ceiling alone. */
+int tenants_check_disk(const struct tenants *tenants, const char *tenant, uint64_t bytes,
+                       struct err *e);
 /* How many sessions with that policy fit in its ceilings, beside its other sandboxes. */
 uint32_t tenants_session_room(const struct tenants *tenants, const char *tenant,
                               const struct policy *policy);

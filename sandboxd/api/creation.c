@@ -100,9 +100,27 @@ static struct policy *given_policy(const struct exchange *exchange, const struct
     return policy;
 }
 
-/* A snapshot brings the policy that it was taken under, whose `startup` has done its work. */
+/* A name is no proof: root may have given the source more, or the policy may have changed since. */
+static struct policy *with_choices_of(const struct policy *inherited, const struct policy *named,
+                                      struct err *e)
+{
+    auto_json cJSON *chosen = policy_to_json(inherited);
+    auto_json cJSON *merged = policy_to_json(named);
+
+    for (size_t i = 0; i < COUNT(choices); i++) {
+        cJSON_DeleteItemFromObjectCaseSensitive(merged, choices[i]);
+        cJSON_AddItemToObject(merged, choices[i],
+                              cJSON_DetachItemFromObjectCaseSensitive(chosen, choices[i]));
+    }
+    return policy_from_json(merged, e);
+}
+
+/*
+ * A snapshot brings the policy that it was taken under, whose `startup` has done its work. For a
+ * key, `bound` is set to the policy that its choices are held to.
+ */
 static struct policy *base_policy(const struct exchange *exchange, const struct creation *creation,
-                                  const char **name, struct err *e)
+                                  const char **name, const struct policy **bound, struct err *e)
 {
     const struct services *services = exchange->services;
     const struct policy *inherited = NULL;
@@ -118,7 +136,10 @@ static struct policy *base_policy(const struct exchange *exchange, const struct 
 
     const struct policy *named =
         settings_choose_policy(services->settings, exchange->tenant, exchange->is_root, name, e);
-    return named ? policy_copy(inherited ? inherited : named) : NULL;
+    if (!named)
+        return NULL;
+    *bound = exchange->is_root ? NULL : named;
+    return inherited ? with_choices_of(inherited, named, e) : policy_copy(named);
 }
 
 static bool loosens(uint64_t chosen, uint64_t allowed)
@@ -137,8 +158,8 @@ static int check_choices(const struct policy *chosen, const struct policy *base,
     return 0;
 }
 
-static int apply_choices(const struct exchange *exchange, const cJSON *request,
-                         const struct creation *creation, struct policy *policy, struct err *e)
+static int apply_choices(const cJSON *request, const struct creation *creation,
+                         struct policy *policy, struct err *e)
 {
     auto_json cJSON *amendment = cJSON_CreateObject();
 
@@ -147,15 +168,7 @@ static int apply_choices(const struct exchange *exchange, const cJSON *request,
             cJSON_AddItemReferenceToObject(amendment, choices[i], json_get(request, choices[i]));
     if (creation->image || creation->snapshot)
         json_set_text(amendment, "snapshot", creation->snapshot);
-    if (!amendment->child)
-        return 0;
-
-    struct policy *base = policy_copy(policy);
-    int result = policy_amend(policy, amendment, e) < 0 ? as_bad_request(e) : 0;
-    if (result == 0 && !exchange->is_root)
-        result = check_choices(policy, base, e);
-    policy_free(base);
-    return result;
+    return amendment->child && policy_amend(policy, amendment, e) < 0 ? as_bad_request(e) : 0;
 }
 
 static struct entry *make(const struct exchange *exchange, const cJSON *request,
@@ -166,11 +179,13 @@ static struct entry *make(const struct exchange *exchange, const cJSON *request,
                               .labels = creation->labels,
                               .command = &creation->entry,
                               .is_unbound = exchange->is_root};
-    struct policy *policy = base_policy(exchange, creation, &spec.policy_name, e);
+    const struct policy *bound = NULL;
+    struct policy *policy = base_policy(exchange, creation, &spec.policy_name, &bound, e);
     struct entry *entry = NULL;
 
     spec.policy = policy;
-    if (policy && apply_choices(exchange, request, creation, policy, e) == 0)
+    if (policy && apply_choices(request, creation, policy, e) == 0 &&
+        (!bound || check_choices(policy, bound, e) == 0))
         entry = registry_create(exchange->services->registry, &spec, e);
     policy_free(policy);
     if (entry)

@@ -91,7 +91,8 @@ static void on_event(struct activity_listener *listener, const cJSON *event)
     }
 
     cJSON *json = cJSON_Duplicate(event, true);
-    json_set_text(json, "tenant", entry->tenant);
+    if (!json_get(json, "tenant"))
+        json_set_text(json, "tenant", entry->tenant);
     json_set_text(json, "name", entry->name);
     subscription->is_behind = !exchange_write_json(exchange, json);
 }

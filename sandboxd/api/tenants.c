@@ -127,7 +127,12 @@ struct removal {
 
 static void on_tenant_removed(struct inquiry *inquiry, const cJSON *rows)
 {
-    exchange_reply(inquiry->exchange, MHD_HTTP_NO_CONTENT, NULL);
+    struct exchange *exchange = inquiry->exchange;
+
+    activity_record(
+        exchange->services->registry->activity,
+        &(struct activity_event){.kind = "tenant.removed", .tenant = exchange->subject});
+    exchange_reply(exchange, MHD_HTTP_NO_CONTENT, NULL);
 }
 
 /* Each round also catches what was on its way during the last. */

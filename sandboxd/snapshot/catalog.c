@@ -42,6 +42,36 @@ struct snapshots *catalog_of(const struct snapshot *snapshot)
     return item_of(snapshot)->snapshots;
 }
 
+void catalog_record(const struct snapshot *snapshot, const char *kind)
+{
+    activity_record(catalog_of(snapshot)->registry->activity,
+                    &(struct activity_event){.kind = kind,
+                                             .tenant = snapshot->tenant,
+                                             .snapshot = snapshot->id,
+                                             .detail = snapshot->name});
+}
+
+/* No event may name a sandbox that has been deleted meanwhile. */
+static void record_making(const struct catalog_item *item)
+{
+    const struct snapshot *snapshot = &item->snapshot;
+    const struct registry *registry = item->snapshots->registry;
+    bool is_passing = item->order.is_passing;
+
+    if (!snapshot->sandbox) {
+        catalog_record(snapshot, "snapshot.imported");
+        return;
+    }
+    activity_record(
+        registry->activity,
+        &(struct activity_event){
+            .kind = is_passing ? "sandbox.forked" : "snapshot.created",
+            .sandbox = registry_find(registry, NULL, snapshot->sandbox) ? snapshot->sandbox : NULL,
+            .tenant = snapshot->tenant,
+            .snapshot = is_passing ? NULL : snapshot->id,
+            .detail = snapshot->name});
+}
+
 static void copy_image(const struct image *from, struct image *to)
 {
     auto_json cJSON *manifest = image_to_json(from);
@@ -206,6 +236,7 @@ static void on_published(struct db_wait *wait, const cJSON *rows, const struct e
         snapshot_delete(&item->snapshot, NULL, NULL);
     } else {
         item->is_ready = true;
+        record_making(item);
         item->order.done(item->order.owner, &item->snapshot, NULL);
         if (item->order.is_passing)
             forget(item);
@@ -255,6 +286,8 @@ void snapshot_delete(const struct snapshot *snapshot, void (*done)(void *owner),
 
     *deletion = (struct deletion){
         item_of(snapshot), {on_row_deleted, NULL}, {.done = on_cleared}, done, owner};
+    if (deletion->item->is_ready)
+        catalog_record(snapshot, "snapshot.deleted");
     deletion->item->is_ready = false;
     db_run(catalog_of(snapshot)->registry->db, &deletion->saving, DB_POWER_SAFE,
            "DELETE FROM snapshots WHERE id = ?", "t", snapshot->id);

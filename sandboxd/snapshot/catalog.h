@@ -27,6 +27,9 @@ struct snapshot *catalog_reserve(struct snapshots *snapshots, const struct snaps
 void catalog_publish(struct snapshot *snapshot);
 void catalog_give_up(struct snapshot *snapshot, const struct err *why);
 
+/* For the audit log. */
+void catalog_record(const struct snapshot *snapshot, const char *kind);
+
 struct snapshots *catalog_of(const struct snapshot *snapshot);
 /* These two pin the layers. The first copies the image. */
 void catalog_set_image(struct snapshot *snapshot, const struct image *image);

@@ -105,6 +105,7 @@ struct export *export_begin(const struct snapshot *snapshot, const struct export
         &(struct making_order){.tenant = snapshot->tenant,
                                .request = making_tool("export", image, top, LIMIT_MIN_DISK),
                                .output = &ends[1]});
+    catalog_record(snapshot, "snapshot.exported");
     export_resume(export);
     return export;
 }

@@ -53,6 +53,7 @@ struct making {
     struct holder *holder;
     char pinned_source[ID_LENGTH + 1];
     struct launcher_request *request; /* until the holder's row is saved */
+    uint64_t most;                    /* that the layer tool could make it take */
     bool stays_disk, only_reads;
     int input, output, report;
     struct db_wait saving;

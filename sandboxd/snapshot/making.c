@@ -42,11 +42,28 @@ struct launcher_request *making_tool(const char *word, const struct image *image
     return request;
 }
 
+/* How much the tenant's unfinished layers could yet take, beyond what is counted for them. */
+static uint64_t promised(const struct holders *holders, const char *tenant)
+{
+    const struct holder *holder;
+    uint64_t bytes = 0;
+
+    LIST_FOREACH (holder, &holders->all, link)
+        if (holder->making && holder->making->most > holder->bytes &&
+            strcmp(holder->tenant, tenant) == 0)
+            bytes += holder->making->most - holder->bytes;
+    return bytes;
+}
+
 /* In powers of two, as each size needs a template. */
 uint64_t making_room(const struct holders *holders, const char *tenant, struct err *e)
 {
+    struct tenants *tenants = holders->registry->tenants;
+    uint64_t others = tenant ? promised(holders, tenant) : 0;
+
     for (uint64_t size = LAYER_DISK_SIZE; size >= LIMIT_MIN_DISK; size /= 2)
-        if (tenants_admit_bytes(holders->registry->tenants, tenant, size, e) == 0)
+        if (tenants_check_disk(tenants, tenant, others + size, e) == 0 &&
+            tenants_admit_bytes(tenants, NULL, size, e) == 0)
             return size;
     return 0;
 }
@@ -151,6 +168,7 @@ void making_start(struct making *making, struct holders *holders, const struct m
 
     *making = (struct making){.done = making->done,
                               .request = request,
+                              .most = order->output || request->stays_disk ? 0 : request->disk,
                               .stays_disk = request->stays_disk,
                               .only_reads = order->output != NULL,
                               .input = order->input ? *order->input : -1,

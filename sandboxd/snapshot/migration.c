@@ -3,8 +3,8 @@
  * the new one in its place. Both are holders meanwhile, so whichever the sandbox has not got in the
  * end, or after a crash, is deleted.
  */
-#include "catalog.h"
 #include "tenant.h"
+#include "transfers.h"
 
 /* What a migration changes. */
 struct footing {
@@ -18,6 +18,7 @@ struct migration {
     struct snapshots *snapshots;
     struct entry *entry; /* NULL once it has been deleted */
     char sandbox[ID_LENGTH + 1];
+    char *tenant;
     struct footing other; /* the new one until the swap, and then the old */
     bool was_awake, awaits_stop;
     struct registry_watch watch;
@@ -58,6 +59,13 @@ static void conclude(struct migration *migration, const struct err *failure)
         e.code = e.code == ECHILD ? EBUSY : e.code;
         err_wrap(&e, "cannot migrate the sandbox, which keeps its files and its image");
     }
+    if (!e.code)
+        activity_record(entry->registry->activity,
+                        &(struct activity_event){.kind = "sandbox.migrated",
+                                                 .session = entry->sandbox->session,
+                                                 .sandbox = migration->sandbox,
+                                                 .tenant = migration->tenant,
+                                                 .detail = entry->sandbox->image.name});
     if (entry)
         sandbox_keep_stopped(entry->sandbox, false);
     if (entry && migration->was_awake)
@@ -68,6 +76,8 @@ static void conclude(struct migration *migration, const struct err *failure)
     registry_unwatch(migration->snapshots->registry, &migration->watch);
     making_end(&migration->carry);
     making_end(&migration->copy);
+    transfer_leave(migration->snapshots, migration->tenant);
+    free(migration->tenant);
     image_free(&migration->other.image);
     free(migration->other.policy_image);
     free(migration->other.policy_snapshot);
@@ -204,11 +214,16 @@ int migration_begin(struct entry *entry, const char *image, bool is_unbound,
                             room_needed(&snapshots->holders, sandbox), e) < 0 ||
         image_load(registry->images, entry->tenant, image, &target, e) < 0)
         return -1;
+    if (transfer_admit(snapshots, entry->tenant, e) < 0) {
+        image_free(&target);
+        return -1;
+    }
 
     struct migration *migration = mem_new(struct migration);
     *migration =
         (struct migration){.snapshots = snapshots,
                            .entry = entry,
+                           .tenant = mem_strdup(entry->tenant),
                            .other = {.image = target, .policy_image = mem_strdup(image)},
                            .was_awake = sandbox_is_live(sandbox) && !sandbox_is_ending(sandbox),
                            .awaits_stop = true,

@@ -1,7 +1,7 @@
 /* Taking a snapshot: a copy of the disk, and then a merge if that has made the chain too long. */
-#include "catalog.h"
 #include "log.h"
 #include "tenant.h"
+#include "transfers.h"
 
 /* Each layer costs every fork a mount, and every miss a further look-up. */
 #define MAX_CHAIN 8
@@ -28,17 +28,24 @@ static void conclude(struct taking *taking, const struct err *failure)
 }
 
 /* A long chain is merely slow, until it no longer fits into a request. */
-static void on_merged(struct making *making, const struct err *failure)
+static void end_merge(struct taking *taking, const struct err *failure)
 {
-    struct taking *taking = CONTAINER_OF(making, struct taking, merge);
     struct image *image = &taking->snapshot->image;
 
     if (failure)
         log_warning(NULL, "cannot merge a snapshot's layers", .sandbox = taking->snapshot->sandbox,
                     .error = failure->text);
     else
-        catalog_add_layer(taking->snapshot, making->id, true);
+        catalog_add_layer(taking->snapshot, taking->merge.id, true);
     conclude(taking, image->layers.count > LAUNCHER_MAX_LAYERS ? failure : NULL);
+}
+
+static void on_merged(struct making *making, const struct err *failure)
+{
+    struct taking *taking = CONTAINER_OF(making, struct taking, merge);
+
+    transfer_leave(catalog_of(taking->snapshot), taking->snapshot->tenant);
+    end_merge(taking, failure);
 }
 
 static void merge(struct taking *taking)
@@ -48,8 +55,8 @@ static void merge(struct taking *taking)
     struct err e = {0};
     uint64_t room = making_room(holders, taking->bound, &e);
 
-    if (!room) {
-        on_merged(&taking->merge, &e);
+    if (!room || transfer_admit(catalog_of(snapshot), snapshot->tenant, &e) < 0) {
+        end_merge(taking, &e);
         return;
     }
     making_start(&taking->merge, holders,

@@ -104,6 +104,8 @@ static cJSON *describe(const struct activity_event *event)
     add_text(json, "environment", event->environment);
     add_text(json, "session", event->session);
     add_text(json, "sandbox", event->sandbox);
+    add_text(json, "tenant", event->tenant);
+    add_text(json, "snapshot", event->snapshot);
     add_text(json, "call", event->call);
     add_text(json, "tool", event->tool);
     add_text(json, "outcome", event->outcome);

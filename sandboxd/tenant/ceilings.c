@@ -139,15 +139,20 @@ int tenants_admit(struct tenants *tenants, const struct entry *entry, struct err
     return make_room(tenants, tenant, entry, e);
 }
 
-int tenants_admit_bytes(struct tenants *tenants, const char *name, uint64_t bytes, struct err *e)
+int tenants_check_disk(const struct tenants *tenants, const char *name, uint64_t bytes,
+                       struct err *e)
 {
     const struct tenant_settings *tenant =
         name ? settings_tenant(tenants->settings, name, NULL) : NULL;
 
-    if (tenant && tenant->disk &&
-        check_disk(tenant, holdings_of(tenants, name).disk + bytes, e) < 0)
-        return -1;
-    return reserve_admit_bytes(tenants, bytes, e);
+    return tenant && tenant->disk ? check_disk(tenant, holdings_of(tenants, name).disk + bytes, e)
+                                  : 0;
+}
+
+int tenants_admit_bytes(struct tenants *tenants, const char *name, uint64_t bytes, struct err *e)
+{
+    return tenants_check_disk(tenants, name, bytes, e) < 0 ? -1
+                                                           : reserve_admit_bytes(tenants, bytes, e);
 }
 
 /* One that could never fit is let through, so that its session is told why. */

@@ -44,6 +44,13 @@ static void remember(struct tenants *tenants, const char *digest, const char *te
     account_of(tenants, tenant);
 }
 
+static void record(const struct tenants *tenants, const char *kind, const char *tenant,
+                   const char *id)
+{
+    activity_record(tenants->registry->activity,
+                    &(struct activity_event){.kind = kind, .tenant = tenant, .detail = id});
+}
+
 int keys_load(struct tenants *tenants, struct err *e)
 {
     auto_json cJSON *rows = db_load(tenants->registry->db, "SELECT digest, tenant FROM keys", e);
@@ -84,6 +91,7 @@ char *tenants_create_key(struct tenants *tenants, const char *tenant, struct db_
         key = key_of(text);
     } while (map_get(&tenants->keys, key.id));
     remember(tenants, key.digest, tenant);
+    record(tenants, "key.created", tenant, key.id);
     db_run(tenants->registry->db, wait, DB_POWER_SAFE,
            "INSERT INTO keys (id, digest, tenant, created_ms) VALUES (?, ?, ?, ?)"
            " RETURNING " COLUMNS,
@@ -135,6 +143,7 @@ void tenants_remove_keys(struct tenants *tenants, const char *tenant, const char
         auto_free struct key *key = map_remove(&tenants->keys, search.found.items[i]);
 
         requests_revoke(account_of(tenants, key->tenant), key);
+        record(tenants, "key.removed", key->tenant, key->id);
     }
     strings_free(&search.found);
     db_run(tenants->registry->db, wait, DB_POWER_SAFE,

@@ -15,9 +15,8 @@
 
 #define FASTEST_BYTES_PER_MS (8 * GiB / 1000)
 #define SHORTEST_REST_MS 20
-#define ALLOWANCES_IN_RESERVE                                          \
-    64 /* an allowance is enough to delete files, or to save some work \
-        */
+/* An allowance is enough to delete files, or to save some work. */
+#define ALLOWANCES_IN_RESERVE 64
 
 /* Host-wide, and so far quicker to ask for than each sandbox's part of it. */
 static uint64_t unwritten_on_host(void)

@@ -1,11 +1,14 @@
 // Whose a snapshot is, and sessions that begin from one.
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import path from 'node:path';
+import { PassThrough } from 'node:stream';
 import test from 'node:test';
 import { gzipSync } from 'node:zlib';
-import { Api, shOk, startApi } from '../lib/index.mjs';
+import { Api, shOk, startApi, until } from '../lib/index.mjs';
 import { assertFailed } from '../lib/scenario.mjs';
 import { startServing } from '../lib/serving.mjs';
-import { fork, take, untilKept } from '../lib/snapshots.mjs';
+import { fork, routeOf, take, untilKept } from '../lib/snapshots.mjs';
 import { keyFor } from '../lib/tenants.mjs';
 
 async function startTenants(t, tenants) {
@@ -109,4 +112,99 @@ test('sessions begin from the snapshot that their policy names, as it is by then
   await prepare('second');
   assert.equal((await late.bash('cat file')).text, 'second');
   assert.equal((await two.bash('cat file')).text, 'first');
+});
+
+test('a snapshot gives a key no more than its policy does now', async (t) => {
+  const { api, acme } = await startTenants(t, { acme: { policies: ['strict'] } });
+  const plain = await acme.create({ env: { MARK: 'kept' }, resources: { memory: '200MiB' } });
+  const policy = (await api.call('GET', plain.route)).resolved_policy;
+  const byRoot = (changes) =>
+    api.with({ tenant: 'acme' }).create({ policy: { ...policy, ...changes }, policy_name: 'strict' });
+  const mounts = [{ source: import.meta.dirname, target: '/granted' }];
+  const granted = await byRoot({ sudo: true, mounts, syscalls: { deny: [] } });
+  const look = 'echo $MARK; [ ! -e /granted/snapshots.test.mjs ] || echo mounted';
+  assert.equal(await shOk(api, (await fork(api, granted))[0], look), 'kept\nmounted\n');
+
+  await take(acme, granted, 'base');
+  for (const made of [...(await fork(acme, granted)), await acme.create({ snapshot: 'base' })]) {
+    const { resolved_policy: got } = await api.call('GET', routeOf(made));
+    assert.equal(await shOk(acme, made, look), 'kept\n');
+    assert.deepEqual({ ...got, snapshot: null }, { ...policy, snapshot: null });
+  }
+
+  const large = await byRoot({ resources: { pids: 20000 } });
+  await acme.refuses(403, /16384 pids/, 'POST', `${large.route}/fork`);
+  await fork(acme, large, { resources: { pids: 100 } });
+});
+
+test("a tenant's migrations count with its exports", async (t) => {
+  const { acme, rival } = await startTenants(t, { acme: {}, rival: {} });
+  const source = await acme.create();
+  await shOk(acme, source, 'yes | head -c 30M > file');
+  await take(acme, source, 'base');
+  const open = () => acme.open('GET', '/v1/snapshots/base/archive');
+  const stalled = await Promise.all(Array.from({ length: 8 }, open));
+  const json = { image: 'debian' };
+
+  await acme.refuses(429, /8 exports/, 'POST', `${source.route}/migrate`, json);
+  await rival.call('POST', `${(await rival.create()).route}/migrate`, json);
+  stalled.pop().close();
+  await until(async () => (await acme.ask('POST', `${source.route}/migrate`, { json })).status === 200);
+  stalled.push(await open());
+  assert.equal(stalled.at(-1).status, 200);
+  for (const reply of stalled) reply.close();
+});
+
+test('the audit log tells what became of snapshots, keys and tenants', async (t) => {
+  const { installation, api, acme } = await startTenants(t, { acme: {} });
+  const [key] = (await api.call('GET', '/v1/keys')).keys;
+  const source = await acme.create();
+  const base = await take(acme, source, 'base');
+  await fork(acme, source);
+  const body = (await acme.ask('GET', '/v1/snapshots/base/archive')).bytes;
+  await acme.call('DELETE', '/v1/snapshots/base');
+  const copy = await acme.call('PUT', '/v1/snapshots/copy/archive', undefined, { body });
+  await acme.call('POST', `${source.route}/migrate`, { image: 'debian' });
+  const { events } = await acme.call('GET', `${source.route}/logs`);
+  assert.equal(events.find(({ event }) => event === 'snapshot.created').snapshot, base.id);
+  await api.call('DELETE', '/v1/tenants/acme');
+
+  const audit = () =>
+    fs
+      .readFileSync(path.join(installation.state, 'control/audit.log'), 'utf8')
+      .split('\n')
+      .slice(0, -1)
+      .map((line) => JSON.parse(line))
+      .filter(({ tenant }) => tenant === 'acme')
+      .map(({ event, sandbox, snapshot, detail }) => [event, sandbox, snapshot, detail].filter(Boolean));
+  await until(() => audit().at(-1)?.[0] === 'tenant.removed');
+  assert.deepEqual(audit(), [
+    ['key.created', key.id],
+    ['snapshot.created', source.id, base.id, 'base'],
+    ['sandbox.forked', source.id],
+    ['snapshot.exported', base.id, 'base'],
+    ['snapshot.deleted', base.id, 'base'],
+    ['snapshot.imported', copy.id, 'copy'],
+    ['sandbox.migrated', source.id, 'debian'],
+    ['key.removed', key.id],
+    ['snapshot.deleted', copy.id, 'copy'],
+    ['tenant.removed'],
+  ]);
+});
+
+test('imports under way do not each get all the room under a ceiling', async (t) => {
+  const { installation, api, acme } = await startTenants(t, { acme: { disk: '33MiB' } });
+  await take(api, await api.create(), 'base');
+  const archive = (await api.ask('GET', '/v1/snapshots/base/archive')).bytes;
+  const put = (name, body) => acme.ask('PUT', `/v1/snapshots/${name}/archive`, { body });
+  await untilKept(installation, { records: 2, layers: 1 });
+
+  const slow = new PassThrough();
+  const first = put('first', slow);
+  slow.write(archive.subarray(0, 4096));
+  await untilKept(installation, { records: 3, layers: 1 });
+  const { status } = await put('second', archive);
+  slow.end(archive.subarray(4096));
+  assert.deepEqual([status, (await first).status], [429, 201]);
+  assert.equal((await put('second', archive)).status, 201);
 });
