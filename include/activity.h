@@ -13,9 +13,10 @@ struct activity_event {
     const char *kind; /* docs/operations.md lists them */
     const char *environment, *session, *sandbox, *tenant, *snapshot;
     const char *call, *tool;
-    const char *outcome; /* "ok" or "error" */
-    const char *detail;  /* a call's command or path, a reason, a limit that struck; any bytes */
-    const char *output;  /* of a hook; for the sandbox's log alone */
+    const char *caller, *user; /* who asked for a command, and whom it runs as */
+    const char *outcome;       /* "ok" or "error" */
+    const char *detail; /* a call's command or path, a reason, a limit that struck; any bytes */
+    const char *output; /* of a hook; for the sandbox's log alone */
     uint64_t duration_ms;
     uint64_t cpu_ms, memory_bytes, disk_bytes; /* the sandbox's, when a session is released */
 };

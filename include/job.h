@@ -28,6 +28,8 @@ struct job_outcome {
 
 /* Embed it, and start it as {0} but for the callbacks. Only `finished` is required. */
 struct job {
+    /* The request is going to the runner. Leave the job open in here. */
+    void (*sending)(struct job *job);
     void (*started)(struct job *job);
     void (*output)(struct job *job, int stream, struct span bytes);
     /* Output that is no longer kept. `offsets` is still at its start. Leave the job open in here.
@@ -37,9 +39,9 @@ struct job {
     /* The job is closed by then, and may be freed or started again in here. */
     void (*finished)(struct job *job, const struct job_outcome *outcome);
 
-    bool is_hook;                    /* it is not among those that wait for the hook */
-    bool despite_budget, lets_sleep; /* as for a sandbox_user */
-    bool sent;                       /* whether the runner may have heard of it */
+    bool is_hook;        /* it is not among those that wait for the hook */
+    bool despite_budget; /* as for a sandbox_user */
+    bool sent;           /* whether the runner may have heard of it */
     /* It is no user of its sandbox, which must be running or paused; it gets no input or orders. */
     bool unnoticed;
     uint32_t pid;        /* in the sandbox, once it has started */

@@ -58,6 +58,12 @@ enum runner_frame {
      * of earlier feeds that had one, and what the command already has is skipped.
      */
     RUNNER_FEED,
+    /*
+     * Text "", strings jobs. For each that does not run, the answer's bytes hold text job and
+     * bytes: its last frame, or none if it is unknown. If all run, an empty answer comes when any
+     * command with EXEC_LISTED ends.
+     */
+    RUNNER_AWAIT_ENDINGS,
 
     /* Answered with RUNNER_SOCKET, and then RUNNER_DONE. */
     RUNNER_CONNECT = 24, /* u32 IP version (4 or 6), u32 port: on loopback */

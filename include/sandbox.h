@@ -64,8 +64,7 @@ struct sandbox_user {
     void (*lost)(struct sandbox_user *user, const struct err *why);
 
     bool despite_budget; /* it only moves files, which a spent budget does not forbid */
-    bool lets_sleep; /* it neither wakes the sandbox nor ends a pause, and only keeps it from being
-                        idle */
+    bool lets_sleep;     /* it wakes nothing, and is no use of a sandbox that is paused */
 
     struct sandbox *sandbox; /* NULL while outside */
     bool is_hook, told_ready;

@@ -48,6 +48,7 @@ struct tenant_request {
 /* NULL unless it is the key of a tenant that is listed. Keep no pointer to it. */
 const struct key *tenants_find_key(const struct tenants *tenants, const char *text);
 const char *key_tenant(const struct key *key);
+const char *key_id(const struct key *key);
 /* Fails with TENANT_FULL if there are too many, at once or in a second. */
 int tenants_begin_request(struct tenants *tenants, const struct key *key,
                           struct tenant_request *request, struct err *e);

@@ -61,7 +61,17 @@ void ledger_note_end(struct job *job, bool has_run)
         job_end_done(ledger->background);
         ledger->background = NULL;
     }
+    if (ledger->next_end)
+        job_end_done(ledger->next_end);
+    ledger->next_end = NULL;
     ledger_reconsider(job->runner);
+}
+
+struct job *ledger_next_end(struct runner *runner)
+{
+    if (!runner->ledger.next_end)
+        runner->ledger.next_end = job_new(runner, NULL, NULL);
+    return runner->ledger.next_end;
 }
 
 void ledger_remove(struct job *job)

@@ -11,6 +11,8 @@ void ledger_add(struct job *job, const struct command_request *request, const ch
 /* These two take any job. */
 void ledger_note_end(struct job *job, bool has_run);
 void ledger_remove(struct job *job);
+/* A job that ends when the next of them does. */
+struct job *ledger_next_end(struct runner *runner);
 /* Says that there may be something to forget. */
 void ledger_reconsider(struct runner *runner);
 void ledger_init(struct runner *runner);

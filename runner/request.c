@@ -291,6 +291,14 @@ static int serve_feed(struct request *request, struct failure *failure)
     return 0;
 }
 
+static void answer_with_bytes(struct request *request, struct span bytes)
+{
+    size_t begun = wire_begin(request->reply, RUNNER_DONE);
+
+    wire_put_bytes(request->reply, bytes);
+    wire_end(request->reply, begun);
+}
+
 static int serve_list(struct request *request, struct failure *failure)
 {
     const char *id = wire_get_text(&request->frame);
@@ -300,10 +308,7 @@ static int serve_list(struct request *request, struct failure *failure)
     if (check_fields(request, &failure->err) < 0 || (*id && !only))
         return -1;
     ledger_put(request->runner, only, &records);
-
-    size_t begun = wire_begin(request->reply, RUNNER_DONE);
-    wire_put_bytes(request->reply, buf_span(&records));
-    wire_end(request->reply, begun);
+    answer_with_bytes(request, buf_span(&records));
     return 0;
 }
 
@@ -317,6 +322,30 @@ static int serve_await_background(struct request *request, struct failure *failu
     return 0;
 }
 
+static int serve_await_endings(struct request *request, struct failure *failure)
+{
+    auto_strings struct strings ids = {0};
+    auto_buf struct buf endings = {0};
+
+    wire_get_text(&request->frame);
+    wire_get_strings(&request->frame, &ids);
+    if (check_fields(request, &failure->err) < 0)
+        return -1;
+    for (size_t i = 0; i < ids.count; i++) {
+        const struct job *job = job_find(request->runner, ids.items[i]);
+
+        if (job && !job_has_ended(job))
+            continue;
+        wire_put_text(&endings, ids.items[i]);
+        wire_put_bytes(&endings, job && job->record ? pages_span(&job->outcome) : span_of(""));
+    }
+    if (endings.size)
+        answer_with_bytes(request, buf_span(&endings));
+    else
+        reader_attach(request->reader, ledger_next_end(request->runner));
+    return 0;
+}
+
 static int dispatch(struct request *request, struct failure *failure)
 {
     static handler *const handlers[] = {
@@ -326,7 +355,7 @@ static int dispatch(struct request *request, struct failure *failure)
         [RUNNER_EXEC] = serve_exec,       [RUNNER_TOOL] = serve_tool,
         [RUNNER_ATTACH] = serve_attach,   [RUNNER_FEED] = serve_feed,
         [RUNNER_LIST] = serve_list,       [RUNNER_AWAIT_BACKGROUND] = serve_await_background,
-        [RUNNER_CONNECT] = serve_connect,
+        [RUNNER_CONNECT] = serve_connect, [RUNNER_AWAIT_ENDINGS] = serve_await_endings,
     };
     uint32_t type = request->frame.type;
 

@@ -19,6 +19,7 @@ struct ledger {
     TAILQ_HEAD(, record) records;
     size_t ended_count, awaited_count;
     struct job *background; /* stands for all that are awaited, and ends with the last of them */
+    struct job *next_end;   /* ends with whichever ends next; NULL until somebody waits for that */
     struct timer trimming;
 };
 

@@ -54,6 +54,7 @@ static int identify_root(struct exchange *exchange, struct err *e)
     if (named && !name_valid(named))
         return err_set(e, EINVAL, "\"%.70s\" cannot be a tenant's name; write " NAME_RULE, named);
     exchange->is_root = true;
+    snprintf(exchange->caller, sizeof exchange->caller, "root");
     exchange->names_tenant = named != NULL;
     snprintf(exchange->tenant, sizeof exchange->tenant, "%s", named ? named : DEFAULT_TENANT);
     return 0;
@@ -80,6 +81,7 @@ static int identify_tenant(struct exchange *exchange, const struct key *key, str
         return -1;
     exchange->names_tenant = true;
     snprintf(exchange->tenant, sizeof exchange->tenant, "%s", tenant);
+    snprintf(exchange->caller, sizeof exchange->caller, "%s", key_id(key));
     exchange_trust(exchange);
     return 0;
 }

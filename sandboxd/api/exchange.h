@@ -33,6 +33,7 @@ struct exchange {
     struct buf body;        /* all of it, unless the route `streams_body` */
 
     char tenant[NAME_MAX_LENGTH + 1]; /* empty on a route that is open to anyone */
+    char caller[NAME_MAX_LENGTH + 1]; /* for the audit log: "root", or the id of the key */
     bool is_root;
     bool names_tenant; /* false only for root, when it has fallen to "default" */
 

@@ -11,8 +11,9 @@ static const struct usage usage = {
     .command = "logs",
     .help = "Usage: sandboxd logs [-f] [--json] SANDBOX\n"
             "\n"
-            "Shows a sandbox's latest events: startup and finish output, tool calls, limit kills,\n"
-            "and stops with their reasons. SANDBOX is an id, a name or a session's id.\n"
+            "Shows a sandbox's latest events: startup and finish output, commands, tool calls,\n"
+            "limit kills, and stops with their reasons. SANDBOX is an id, a name or a\n"
+            "session's id.\n"
             "\n"
             "  -f, --follow   go on until the sandbox is deleted\n"
             "      --json     one JSON object a line\n"
@@ -61,6 +62,8 @@ static void add_for_people(struct buf *out, const cJSON *event, const char *sand
     add_word(out, " ", json_get_text(event, "event"));
     add_word(out, " ", json_get_text(event, "tool"));
     add_word(out, " ", json_get_text(event, "call"));
+    add_word(out, " by ", json_get_text(event, "caller"));
+    add_word(out, " as ", json_get_text(event, "user"));
     add_word(out, " ", json_get_text(event, "outcome"));
     add_amount(out, " after ", json_get_count(event, "duration_ms", 0), duration_format);
     add_amount(out, " cpu=", json_get_count(event, "cpu_ms", 0), duration_format);

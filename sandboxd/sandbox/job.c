@@ -124,6 +124,8 @@ static void send_request(struct job *job, struct sandbox *sandbox)
 
     job->sent = true;
     job->channel = channel_open(sandbox, &job->request, &handlers, job);
+    if (job->sending)
+        job->sending(job);
 }
 
 static void on_ready(struct sandbox_user *user)
@@ -181,8 +183,7 @@ static void start(struct job *job, struct sandbox *sandbox, const char *id, size
     job->user = (struct sandbox_user){.ready = on_ready,
                                       .lost = on_lost,
                                       .is_hook = job->is_hook,
-                                      .despite_budget = job->despite_budget,
-                                      .lets_sleep = job->lets_sleep};
+                                      .despite_budget = job->despite_budget};
     /* The runner holds a request whole, and must not be the one that runs out of memory. */
     if (job->request.size > MIN(RUNNER_MAX_REQUEST, sandbox->policy->resources.memory / 4))
         timer_start(&job->timer, 0, on_too_large);

@@ -87,6 +87,8 @@ static void set_paused(struct sandbox *sandbox, bool paused)
         stop_because(sandbox, &e);
         return;
     }
+    if (paused && sandbox_in_use(sandbox))
+        sandbox->facts.idle_since_ms = clock_wall_ms();
     if (!paused)
         end_pause(&sandbox->facts);
     else if (!sandbox->facts.paused_since_ms)
@@ -112,11 +114,12 @@ static void run_startup(struct sandbox *sandbox)
 static void conclude_retirement(struct sandbox *sandbox)
 {
     enum retirement how = sandbox->retirement;
+    bool in_use = sandbox_in_use(sandbox);
 
     sandbox->retirement = RETIRE_NOT;
     if (how == RETIRE_DELETE)
         sandbox_delete(sandbox, sandbox->retirement_reason);
-    else if (how == RETIRE_STOP || (how == RETIRE_IF_IDLE && !sandbox_in_use(sandbox)))
+    else if (how == RETIRE_STOP || (how == RETIRE_IF_IDLE && !in_use))
         sandbox_stop(sandbox, sandbox->retirement_reason);
     note_change(sandbox);
 }

@@ -25,9 +25,16 @@ void sandbox_leave(struct sandbox_user *user)
     }
 }
 
+/* The `finish` command of an idle stop ends a pause, which must not call that stop off. */
 bool sandbox_in_use(const struct sandbox *sandbox)
 {
-    return !TAILQ_EMPTY(&sandbox->users);
+    bool sleeps = sandbox->state == SANDBOX_PAUSED || sandbox->retirement == RETIRE_IF_IDLE;
+    const struct sandbox_user *user;
+
+    TAILQ_FOREACH (user, &sandbox->users, link)
+        if (!user->lets_sleep || !sleeps)
+            return true;
+    return false;
 }
 
 bool sandbox_is_expected_in_use(const struct sandbox *sandbox)

@@ -108,6 +108,8 @@ static cJSON *describe(const struct activity_event *event)
     add_text(json, "snapshot", event->snapshot);
     add_text(json, "call", event->call);
     add_text(json, "tool", event->tool);
+    add_text(json, "caller", event->caller);
+    add_text(json, "user", event->user);
     add_text(json, "outcome", event->outcome);
     add_text(json, "detail", event->detail);
     add_count(json, "duration_ms", event->duration_ms);

@@ -70,6 +70,11 @@ const struct key *tenants_find_key(const struct tenants *tenants, const char *te
     return settings_tenant(tenants->settings, key->tenant, NULL) ? key : NULL;
 }
 
+const char *key_id(const struct key *key)
+{
+    return key->id;
+}
+
 const char *key_tenant(const struct key *key)
 {
     return key->tenant;

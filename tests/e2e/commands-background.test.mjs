@@ -46,6 +46,22 @@ onOneDaemon('background commands', {}, {
     await untilState(api, sandbox, 'stopped');
   },
 
+  async 'a pause makes the sandbox idle, and its end makes it busy again'({ api }) {
+    const finish = { command: 'echo finished > last' };
+    for (const request of [STOPS_SOON, { policy: { ...STOPS_SOON, finish } }]) {
+      const sandbox = await api.create(request);
+      await startBackground(api, sandbox, 'sleep 600');
+      await api.call('POST', `${sandbox.route}/pause`);
+      await api.call('POST', `${sandbox.route}/start`);
+      assert.equal((await api.call('GET', sandbox.route)).idle_since, null);
+      const before = Date.now();
+      const { idle_since } = await api.call('POST', `${sandbox.route}/pause`);
+      assert(Date.parse(idle_since) >= before, `idle since ${idle_since}`);
+      await untilState(api, sandbox, 'stopped');
+      assert.equal(await shOk(api, sandbox, 'ls'), request.policy ? 'last\n' : '');
+    }
+  },
+
   async 'a command whose caller has left runs on, but keeps nothing awake'({ api }) {
     const sandbox = await api.create(STOPS_SOON);
     const json = { command: 'sleep 600' };
@@ -117,7 +133,7 @@ test('commands outlive the daemon, and the next one stays awake for those in the
   const gated = 'exec >&- 2>&-; until [ -e go ]; do sleep 0.1; done; exit 7';
   const awake = await api.create({ entry: 'echo x >> runs; exec sleep 600', ...STOPS_SOON });
   const route = await startBackground(api, awake, gated);
-  const paused = await api.create(STOPS_SOON);
+  const paused = await api.create();
   const frozen = await startBackground(api, paused, 'sleep 600');
   await api.call('POST', `${paused.route}/pause`);
   const idle = await api.create({ entry: 'sleep 600' });
@@ -132,8 +148,10 @@ test('commands outlive the daemon, and the next one stays awake for those in the
   await daemon.kill();
   await installation.serve();
   // That is how a sandbox in use shows, and the grace after a restart does not count as use.
-  await until(async () => (await idleSince(awake)) === null && (await idleSince(paused)) === null);
-  assert.equal(await stateOf(api, paused), 'paused');
+  await until(async () => (await idleSince(awake)) === null);
+  await untilState(api, paused, 'paused');
+  await api.call('POST', `${paused.route}/start`);
+  await until(async () => (await idleSince(paused)) === null);
   await untilState(api, idle, 'running');
   assert.equal(await idleSince(idle), since);
 
@@ -143,5 +161,6 @@ test('commands outlive the daemon, and the next one stays awake for those in the
   assert.equal((await api.call('GET', `${route}/output`)).exit_code, 7);
   assert.equal((await again).exit_code, 7);
   assert.equal((await api.call('POST', `${frozen}/kill`)).ended, 'killed');
-  await Promise.all([awake, paused].map((sandbox) => untilState(api, sandbox, 'stopped')));
+  await until(() => idleSince(paused));
+  await untilState(api, awake, 'stopped');
 });

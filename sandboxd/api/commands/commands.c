@@ -6,7 +6,7 @@
 #define JOB_PREFIX "command/"
 #define PLAIN_CHARACTERS WORD "%+,-./:=@"
 
-static char *job_name(const char *id)
+char *command_job_name(const char *id)
 {
     return id ? mem_printf(JOB_PREFIX "%s", id) : mem_strdup("");
 }
@@ -37,30 +37,30 @@ static void add_quoted(struct buf *out, const char *word)
     buf_add_text(out, plain ? "" : "'");
 }
 
-/* The command as one would type it. */
-static void add_label(struct buf *out, const struct strings *argv)
+char *command_label(const struct strings *argv)
 {
+    struct buf label = {0};
+
     if (runs_shell_text(argv)) {
         const char *text = argv->items[argv->count - 1];
 
-        buf_add(out, text, strnlen(text, RUNNER_MAX_LABEL));
-        return;
+        return mem_copy(text, strnlen(text, RUNNER_MAX_LABEL));
     }
-    for (size_t i = 0; i < argv->count && out->size < RUNNER_MAX_LABEL; i++) {
-        buf_add_text(out, i ? " " : "");
-        add_quoted(out, argv->items[i]);
+    for (size_t i = 0; i < argv->count && label.size < RUNNER_MAX_LABEL; i++) {
+        buf_add_text(&label, i ? " " : "");
+        add_quoted(&label, argv->items[i]);
     }
+    return label.data;
 }
 
 void command_start(struct job *job, struct sandbox *sandbox, const char *id,
                    const struct command_spec *spec)
 {
-    auto_free char *name = job_name(id);
-    auto_buf struct buf label = {0};
+    auto_free char *name = command_job_name(id);
+    auto_free char *label = command_label(&spec->argv);
     struct command_spec listed = *spec;
 
-    add_label(&label, &spec->argv);
-    listed.label = buf_text(&label);
+    listed.label = label;
     listed.flags |= EXEC_LISTED;
     job_run_command(job, sandbox, name, &listed);
 }
@@ -84,7 +84,7 @@ int command_check(const struct sandbox *sandbox, const char *id, struct err *e)
 void command_attach(struct job *job, struct sandbox *sandbox, const char *id,
                     const uint64_t offsets[2], enum runner_interest interest)
 {
-    auto_free char *name = job_name(id);
+    auto_free char *name = command_job_name(id);
 
     job_attach_at(job, sandbox, name, offsets, interest);
 }
@@ -92,7 +92,7 @@ void command_attach(struct job *job, struct sandbox *sandbox, const char *id,
 void command_ask(struct job *job, struct sandbox *sandbox, enum runner_frame type, const char *id,
                  struct span fields)
 {
-    auto_free char *name = job_name(id);
+    auto_free char *name = command_job_name(id);
 
     job_ask(job, sandbox, type, name, fields);
 }

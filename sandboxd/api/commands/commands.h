@@ -27,16 +27,38 @@ void command_ask(struct job *job, struct sandbox *sandbox, enum runner_frame typ
 struct err command_failure(const char *id, const struct job_outcome *outcome);
 /* The id in a job's name, or NULL if that is not a caller's command. */
 const char *command_id_of(const char *job);
+/* The caller frees these two. The second is the start of the command as one would type it. */
+char *command_job_name(const char *id);
+char *command_label(const struct strings *argv);
 
 /* description.c */
 /* Whether it is a refusal of the request, where a shell would have had no status to give. */
 bool command_was_refused(const struct job_outcome *outcome);
+/* Whether its timeout, the memory limit or a budget ended it; `why` then says which. */
+bool command_met_limit(const struct sandbox *sandbox, const struct job_outcome *outcome,
+                       struct err *why);
 /* Sets "ended", "exit_code", "signal" and "message". With no outcome, all are null. */
 void command_describe_ending(cJSON *json, const struct sandbox *sandbox,
                              const struct job_outcome *outcome);
 /* An array, the oldest first, from the answer to RUNNER_LIST. */
 cJSON *commands_describe(const struct sandbox *sandbox, struct span records);
 
+/* history.c */
+struct command_origin {
+    char *caller, *user, *label;
+};
+
+/* Call it as the request is sent, so that no runner can keep a command out of the audit log. */
+void history_note_start(struct sandbox *sandbox, const char *id,
+                        const struct command_origin *origin);
+/* It would learn of the ending by itself, but later. */
+void history_note_end(const struct sandbox *sandbox, const char *id,
+                      const struct job_outcome *outcome);
+/* For supervision.c: the entry command is asked for; the last daemon left it live; it changed. */
+void history_note_entry(struct sandbox *sandbox);
+void history_inherit(struct sandbox *sandbox);
+void history_note_state(struct sandbox *sandbox);
+
 /* supervision.c */
-/* Keeps the sandbox from being idle until it has no background command. */
+/* Keeps the sandbox from being idle, unless it is paused, until it has no background command. */
 void commands_keep_awake(struct sandbox *sandbox);

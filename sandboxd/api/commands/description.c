@@ -56,6 +56,14 @@ static struct ending ending_of(const struct sandbox *sandbox, const struct job_o
     return (struct ending){why->code == SANDBOX_BUDGET_SPENT ? "budget" : "sandbox_gone", killed};
 }
 
+bool command_met_limit(const struct sandbox *sandbox, const struct job_outcome *outcome,
+                       struct err *why)
+{
+    ending_of(sandbox, outcome, why);
+    return outcome->end == JOB_TIMED_OUT || outcome->end == JOB_OUT_OF_MEMORY ||
+           why->code == SANDBOX_BUDGET_SPENT;
+}
+
 static void set_optional(cJSON *json, const char *key, bool is_set, uint32_t count)
 {
     cJSON_AddItemToObject(json, key, is_set ? cJSON_CreateNumber(count) : cJSON_CreateNull());

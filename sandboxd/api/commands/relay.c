@@ -18,6 +18,7 @@ struct relay {
     struct exchange *exchange;
     struct sandbox *sandbox;
     char *id;
+    struct command_origin origin; /* of a new command */
     struct job job;
     enum form form;
     bool is_streaming, is_partial, truncated;
@@ -33,6 +34,9 @@ static void relay_free(void *owner)
     job_close(&relay->job);
     buf_free(&relay->held[0]);
     buf_free(&relay->held[1]);
+    free(relay->origin.caller);
+    free(relay->origin.user);
+    free(relay->origin.label);
     free(relay->id);
     free(relay);
 }
@@ -197,6 +201,8 @@ static void on_finished(struct job *job, const struct job_outcome *outcome)
 {
     struct relay *relay = CONTAINER_OF(job, struct relay, job);
 
+    if (job->sent && outcome->end != JOB_ANSWERED && outcome->end != JOB_REFUSED)
+        history_note_end(relay->sandbox, relay->id, outcome);
     if (!relay->is_streaming && (!job->sent || command_was_refused(outcome))) {
         struct err e = command_failure(relay->id, outcome);
 
@@ -244,11 +250,23 @@ static struct relay *relay_open(struct exchange *exchange, struct sandbox *sandb
     return relay;
 }
 
+static void on_sending(struct job *job)
+{
+    struct relay *relay = CONTAINER_OF(job, struct relay, job);
+
+    history_note_start(relay->sandbox, relay->id, &relay->origin);
+}
+
 void relay_new(struct exchange *exchange, struct sandbox *sandbox, const char *id,
                const struct command_spec *spec)
 {
     struct relay *relay = relay_open(exchange, sandbox, id, spec->flags & EXEC_BACKGROUND);
 
+    relay->origin =
+        (struct command_origin){.caller = mem_strdup(exchange->caller),
+                                .user = mem_strdup(spec->user ? spec->user : sandbox->policy->user),
+                                .label = command_label(&spec->argv)};
+    relay->job.sending = on_sending;
     command_start(&relay->job, sandbox, id, spec);
 }
 

@@ -108,6 +108,7 @@ static void start_entry(const struct entry *entry)
     command_start(
         &request->job, sandbox, ENTRY_COMMAND,
         &(struct command_spec){.argv = entry->command, .flags = EXEC_BACKGROUND | EXEC_LASTING});
+    history_note_entry(sandbox);
 }
 
 static void on_changed(struct registry_watch *watch, struct entry *entry)
@@ -115,6 +116,7 @@ static void on_changed(struct registry_watch *watch, struct entry *entry)
     struct sandbox *sandbox = entry->sandbox;
     struct vigil *vigil = map_get(&vigils, sandbox->id);
 
+    history_note_state(sandbox);
     if (!sandbox_is_live(sandbox)) {
         end_vigil(sandbox);
         end_entry_request(sandbox->id);
@@ -123,12 +125,8 @@ static void on_changed(struct registry_watch *watch, struct entry *entry)
         return;
     if (sandbox->state == SANDBOX_RUNNING)
         start_entry(entry);
-    if (!vigil || vigil->job.sent)
-        return;
-    /* A frozen runner cannot say, so what the last daemon knew holds until it thaws. */
-    if (sandbox->state == SANDBOX_PAUSED && sandbox_is_expected_in_use(sandbox))
-        stay_awake(&vigil->job);
-    ask_runner(vigil);
+    if (vigil && !vigil->job.sent)
+        ask_runner(vigil);
 }
 
 /* The last daemon's sandboxes are asked as soon as they have been found again. */
@@ -137,8 +135,11 @@ void commands_supervise(struct registry *registry)
     static struct registry_watch watch = {.changed = on_changed};
     const struct entry *entry;
 
-    TAILQ_FOREACH (entry, &registry->entries, link)
-        if (sandbox_is_live(entry->sandbox))
+    TAILQ_FOREACH (entry, &registry->entries, link) {
+        if (sandbox_is_live(entry->sandbox)) {
             open_vigil(entry->sandbox);
+            history_inherit(entry->sandbox);
+        }
+    }
     registry_watch(registry, &watch);
 }

@@ -1,0 +1,201 @@
+/*
+ * The events about commands. Most endings are seen by a caller's relay. For the others there is one
+ * question to each runner, however many commands it has, and it is never in a command's way.
+ */
+#include "commands.h"
+#include "registry.h"
+
+/* More than a sound runner runs. */
+#define MAX_RUNNING 512
+#define MAX_ANSWER (512 * KiB)
+/* Between questions, so that neither many commands nor a false runner keep the daemon busy. */
+#define REST_MS 50
+/* The question can overtake the request that starts a command. */
+#define ARRIVAL_MS 2000
+
+/* Of one run of a sandbox. */
+struct history {
+    struct sandbox *sandbox;
+    struct map running; /* by id, the loop's time at its start; no other ending is recorded */
+    struct job job;
+    struct timer rest;
+    bool has_entry;
+    bool is_inherited; /* the runner has yet to say what the last daemon started */
+};
+
+static struct map histories; /* by the sandbox's id */
+
+static void record(const struct sandbox *sandbox, struct activity_event event)
+{
+    const struct entry *entry = sandbox->owner;
+
+    event.sandbox = sandbox->id;
+    event.session = sandbox->session;
+    activity_record(entry->registry->activity, &event);
+}
+
+static void record_limit(const struct sandbox *sandbox, const char *id,
+                         const struct job_outcome *outcome)
+{
+    struct err why = {0};
+
+    if (command_met_limit(sandbox, outcome, &why))
+        record(sandbox,
+               (struct activity_event){
+                   .kind = "command.ended", .call = id, .outcome = "error", .detail = why.text});
+}
+
+void history_note_end(const struct sandbox *sandbox, const char *id,
+                      const struct job_outcome *outcome)
+{
+    struct history *history = map_get(&histories, sandbox->id);
+
+    /* Either it runs on, or the end of the run accounts for it. */
+    if (!history || outcome->end == JOB_LOST || !map_get(&history->running, id))
+        return;
+    free(map_remove(&history->running, id));
+    record_limit(sandbox, id, outcome);
+}
+
+static void ask(struct timer *timer);
+
+static void ask_soon(struct history *history)
+{
+    if (!timer_is_set(&history->rest))
+        timer_start(&history->rest, REST_MS, ask);
+}
+
+static void take_ending(struct history *history, struct wire_frame *endings)
+{
+    const char *id = command_id_of(wire_get_text(endings));
+    const uint64_t *began = id ? map_get(&history->running, id) : NULL;
+    struct job_outcome outcome = {0};
+    struct wire_frame last;
+
+    if (wire_next(wire_get_bytes(endings), MAX_ANSWER, &last) > 0 && began &&
+        job_read_outcome(&last, &outcome))
+        history_note_end(history->sandbox, id, &outcome);
+    else if (began && loop_now() - *began > ARRIVAL_MS)
+        free(map_remove(&history->running, id));
+}
+
+/* After a failure, the next command brings another try. */
+static void on_endings(struct job *job, const struct job_outcome *outcome)
+{
+    struct history *history = CONTAINER_OF(job, struct history, job);
+    struct wire_frame endings = {.rest = outcome->body};
+
+    if (outcome->end != JOB_ANSWERED || outcome->body.size > MAX_ANSWER)
+        return;
+    for (size_t i = 0; i < MAX_RUNNING && endings.rest.size && !endings.bad; i++)
+        take_ending(history, &endings);
+    ask_soon(history);
+}
+
+static void add_job_name(const char *id, void *began, void *names)
+{
+    strings_take(names, command_job_name(id));
+}
+
+static void ask(struct timer *timer)
+{
+    struct history *history = CONTAINER_OF(timer, struct history, rest);
+    auto_strings struct strings names = {0};
+    auto_buf struct buf fields = {0};
+
+    if (history->is_inherited)
+        return;
+    job_close(&history->job);
+    if (history->running.count == 0)
+        return;
+    map_each(&history->running, add_job_name, &names);
+    wire_put_strings(&fields, &names);
+    history->job.finished = on_endings;
+    command_ask(&history->job, history->sandbox, RUNNER_AWAIT_ENDINGS, NULL, buf_span(&fields));
+}
+
+static void follow(struct history *history, const char *id)
+{
+    if (history->running.count < MAX_RUNNING && !map_get(&history->running, id))
+        map_put(&history->running, id, mem_copy(&(uint64_t){loop_now()}, sizeof(uint64_t)));
+    ask_soon(history);
+}
+
+static struct history *history_of(struct sandbox *sandbox)
+{
+    struct history *history = map_get(&histories, sandbox->id);
+
+    if (!history) {
+        history = mem_new(struct history);
+        *history = (struct history){.sandbox = sandbox, .job.unnoticed = true};
+        map_put(&histories, sandbox->id, history);
+    }
+    return history;
+}
+
+void history_note_start(struct sandbox *sandbox, const char *id,
+                        const struct command_origin *origin)
+{
+    record(sandbox, (struct activity_event){.kind = "command.started",
+                                            .call = id,
+                                            .caller = origin->caller,
+                                            .user = origin->user,
+                                            .detail = origin->label});
+    follow(history_of(sandbox), id);
+}
+
+void history_note_entry(struct sandbox *sandbox)
+{
+    struct history *history = history_of(sandbox);
+
+    if (!history->has_entry)
+        follow(history, ENTRY_COMMAND);
+    history->has_entry = true;
+}
+
+static void on_listed(struct job *job, const struct job_outcome *outcome)
+{
+    struct history *history = CONTAINER_OF(job, struct history, job);
+    auto_json cJSON *commands = commands_describe(history->sandbox, outcome->body);
+    const cJSON *command;
+
+    cJSON_ArrayForEach (command, commands)
+        if (!json_get_text(command, "ended"))
+            follow(history, json_get_text(command, "id"));
+    history->is_inherited = false;
+    ask_soon(history);
+}
+
+void history_inherit(struct sandbox *sandbox)
+{
+    struct history *history = history_of(sandbox);
+
+    history->is_inherited = true;
+    history->has_entry = sandbox->facts.has_disk && sandbox->facts.run_started_ms;
+}
+
+static void record_loss(const char *id, void *began, void *context)
+{
+    const struct sandbox *sandbox = context;
+
+    record_limit(sandbox, id, &(struct job_outcome){.end = JOB_LOST, .error = *sandbox->reason});
+}
+
+void history_note_state(struct sandbox *sandbox)
+{
+    struct history *history = map_get(&histories, sandbox->id);
+
+    if (!history || sandbox->state == SANDBOX_STARTING)
+        return;
+    if (!sandbox_is_live(sandbox)) {
+        if (sandbox->reason)
+            map_each(&history->running, record_loss, sandbox);
+        map_clear(&history->running, free);
+        job_close(&history->job);
+        timer_stop(&history->rest);
+        free(map_remove(&histories, sandbox->id));
+    } else if (history->is_inherited && !history->job.sent) {
+        history->job.finished = on_listed;
+        command_ask(&history->job, sandbox, RUNNER_LIST, NULL, span_of(""));
+    }
+}
