@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <libgen.h>
+#include <limits.h>
 #include <pwd.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -14,9 +15,10 @@
 
 int programs_open(struct err *e)
 {
-    auto_free char *self = realpath("/proc/self/exe", NULL);
+    char self[PATH_MAX] = "";
 
-    if (!self)
+    /* Not realpath(), which fails once an upgrade has replaced the file. */
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
         return err_sys(e, "cannot find sandboxd's own file through /proc/self/exe");
 
     auto_free char *path = mem_printf("%s/libexec/sandboxd", dirname(dirname(self)));

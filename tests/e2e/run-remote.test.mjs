@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import test from 'node:test';
 import { startApi } from '../lib/api.mjs';
+import { build, command } from '../lib/installation.mjs';
 import { keyFor } from '../lib/tenants.mjs';
 
 const WAITING = ['run', '--label', 'job=7', '--', 'sh', '-c', 'echo ready; sleep 600'];
@@ -55,6 +56,21 @@ test('with SANDBOXD_URL', async (t) => {
     child.signal('SIGTERM');
     assert.equal((await child.wait()).status, 143);
     assert.deepEqual(await listed(), []);
+  });
+
+  await t.test('run still reaches the daemon after an upgrade has replaced its file', async () => {
+    const install = () => installation.writeFile('copy/bin/sandboxd', fs.readFileSync(command), { mode: 0o755 });
+    const copy = install();
+    fs.symlinkSync(`${build}/libexec`, `${installation.dir}/copy/libexec`);
+    const through = ['sh', '-c', 'shift; exec "$0" "$@"', copy];
+    const child = installation.spawn(['run', '-i', '--', 'cat'], { env, through });
+    child.write('ready\n');
+    await child.output(/ready/);
+    fs.rmSync(copy);
+    install();
+    child.signal('SIGINT');
+    const { status, stderr } = await child.wait();
+    assert.deepEqual([status, stderr, await listed()], [130, '', []]);
   });
 
   await t.test("the unprivileged helper is given none of the caller's secrets", async () => {
