@@ -59,7 +59,7 @@ static void conclude(struct migration *migration, const struct err *failure)
         e.code = e.code == ECHILD ? EBUSY : e.code;
         err_wrap(&e, "cannot migrate the sandbox, which keeps its files and its image");
     }
-    if (!e.code)
+    if (entry && !e.code)
         activity_record(entry->registry->activity,
                         &(struct activity_event){.kind = "sandbox.migrated",
                                                  .session = entry->sandbox->session,

@@ -118,8 +118,9 @@ test('a snapshot gives a key no more than its policy does now', async (t) => {
   const { api, acme } = await startTenants(t, { acme: { policies: ['strict'] } });
   const plain = await acme.create({ env: { MARK: 'kept' }, resources: { memory: '200MiB' } });
   const policy = (await api.call('GET', plain.route)).resolved_policy;
+  const root = api.with({ tenant: 'acme' });
   const byRoot = (changes) =>
-    api.with({ tenant: 'acme' }).create({ policy: { ...policy, ...changes }, policy_name: 'strict' });
+    root.create({ policy: { ...policy, ...changes }, policy_name: 'strict' });
   const mounts = [{ source: import.meta.dirname, target: '/granted' }];
   const granted = await byRoot({ sudo: true, mounts, syscalls: { deny: [] } });
   const look = 'echo $MARK; [ ! -e /granted/snapshots.test.mjs ] || echo mounted';
@@ -149,7 +150,8 @@ test("a tenant's migrations count with its exports", async (t) => {
   await acme.refuses(429, /8 exports/, 'POST', `${source.route}/migrate`, json);
   await rival.call('POST', `${(await rival.create()).route}/migrate`, json);
   stalled.pop().close();
-  await until(async () => (await acme.ask('POST', `${source.route}/migrate`, { json })).status === 200);
+  const migrate = () => acme.ask('POST', `${source.route}/migrate`, { json });
+  await until(async () => (await migrate()).status === 200);
   stalled.push(await open());
   assert.equal(stalled.at(-1).status, 200);
   for (const reply of stalled) reply.close();
@@ -176,7 +178,7 @@ test('the audit log tells what became of snapshots, keys and tenants', async (t)
       .slice(0, -1)
       .map((line) => JSON.parse(line))
       .filter(({ tenant }) => tenant === 'acme')
-      .map(({ event, sandbox, snapshot, detail }) => [event, sandbox, snapshot, detail].filter(Boolean));
+      .map((it) => [it.event, it.sandbox, it.snapshot, it.detail].filter(Boolean));
   await until(() => audit().at(-1)?.[0] === 'tenant.removed');
   assert.deepEqual(audit(), [
     ['key.created', key.id],
