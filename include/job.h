@@ -39,9 +39,9 @@ struct job {
     /* The job is closed by then, and may be freed or started again in here. */
     void (*finished)(struct job *job, const struct job_outcome *outcome);
 
-    bool is_hook;        /* it is not among those that wait for the hook */
-    bool despite_budget; /* as for a sandbox_user */
-    bool sent;           /* whether the runner may have heard of it */
+    bool is_hook;                      /* it is not among those that wait for the hook */
+    bool despite_budget, for_this_run; /* as for a sandbox_user */
+    bool sent;                         /* whether the runner may have heard of it */
     /* It is no user of its sandbox, which must be running or paused; it gets no input or orders. */
     bool unnoticed;
     uint32_t pid;        /* in the sandbox, once it has started */

@@ -64,6 +64,7 @@ struct sandbox_user {
     void (*lost)(struct sandbox_user *user, const struct err *why);
 
     bool despite_budget; /* it only moves files, which a spent budget does not forbid */
+    bool for_this_run;   /* it is lost at a stop, where others that wait get the next run */
     bool lets_sleep;     /* it wakes nothing, and is no use of a sandbox that is paused */
 
     struct sandbox *sandbox; /* NULL while outside */

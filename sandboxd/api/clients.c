@@ -1,9 +1,14 @@
 #include "clients.h"
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/socket.h>
 
 #include "loop.h"
 #include "mem.h"
+
+#define KEEPALIVE_SECONDS 60
+#define KEEPALIVE_INTERVAL_SECONDS 10
 
 struct client {
     struct clients *clients; /* NULL once it has been cut off or trusted */
@@ -38,11 +43,20 @@ static void enlist(struct clients *clients, struct client *client)
     clients->count++;
 }
 
+/* Or a client that has vanished would keep its request, and a sandbox awake, for good. */
+static void keep_alive(int socket)
+{
+    setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
+    setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
+    setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_INTERVAL_SECONDS}, sizeof(int));
+}
+
 struct client *clients_add(struct clients *clients, int socket)
 {
     struct client *client = mem_new(struct client);
 
     client->socket = socket;
+    keep_alive(socket);
     enlist(clients, client);
     return client;
 }

@@ -145,11 +145,14 @@ void reply_when_ready(struct exchange *exchange, struct entry *entry, bool is_ne
     struct transition *transition =
         begin(exchange, entry, is_new ? MHD_HTTP_CREATED : MHD_HTTP_OK, goals);
 
+    /* The start is under way. As users with no request, callers could pile up past every limit. */
+    if (goals & STATE(entry->sandbox->state)) {
+        answer_once_saved(transition);
+        return;
+    }
     transition->is_new = is_new;
     transition->user = (struct sandbox_user){.ready = on_ready, .lost = on_lost};
     sandbox_enter(entry->sandbox, &transition->user);
-    if (goals & STATE(entry->sandbox->state))
-        answer_once_saved(transition);
 }
 
 void start_sandbox(struct exchange *exchange)

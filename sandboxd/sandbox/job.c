@@ -183,7 +183,8 @@ static void start(struct job *job, struct sandbox *sandbox, const char *id, size
     job->user = (struct sandbox_user){.ready = on_ready,
                                       .lost = on_lost,
                                       .is_hook = job->is_hook,
-                                      .despite_budget = job->despite_budget};
+                                      .despite_budget = job->despite_budget,
+                                      .for_this_run = job->for_this_run};
     /* The runner holds a request whole, and must not be the one that runs out of memory. */
     if (job->request.size > MIN(RUNNER_MAX_REQUEST, sandbox->policy->resources.memory / 4))
         timer_start(&job->timer, 0, on_too_large);

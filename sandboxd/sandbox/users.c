@@ -97,7 +97,7 @@ static void turn_away(struct sandbox *sandbox, const struct err *reason,
 
 static bool awaits_next_run(const struct sandbox_user *user)
 {
-    return is_waiting(user) && !user->is_hook;
+    return is_waiting(user) && !user->is_hook && !user->for_this_run;
 }
 
 void users_turn_away(struct sandbox *sandbox, const struct err *reason, bool spare_waiting)

@@ -1,5 +1,6 @@
 // What the API does with requests that are too big, malformed or meant to be misread.
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import net from 'node:net';
 import path from 'node:path';
 import { Readable } from 'node:stream';
@@ -91,4 +92,14 @@ test('bad requests', async (t) => {
     assert.match(await raw(`${start}${lengths}\r\n0\r\n\r\n`), /^HTTP\/1.1 400/);
     assert.match(await raw(`${start}\r\n`), /^HTTP\/1.1 200/);
   });
+});
+
+test('every TCP connection is probed, so that a caller that vanishes holds nothing for good', async (t) => {
+  const { port } = await startApi(t, { settings: { listen: '127.0.0.1:0' } });
+  const socket = net.connect(port, '127.0.0.1').on('error', () => {});
+  t.after(() => socket.destroy());
+  const hex = port.toString(16).toUpperCase().padStart(4, '0');
+  // The daemon's end, established, with the keepalive timer running.
+  const probed = new RegExp(`: 0100007F:${hex} \\S+ 01 \\S+ 02:`);
+  await until(() => probed.test(fs.readFileSync('/proc/net/tcp', 'utf8')), { what: 'a keepalive timer' });
 });

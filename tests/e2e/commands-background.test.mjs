@@ -35,6 +35,17 @@ onOneDaemon('background commands', {}, {
     assert.equal(await stateOf(api, sandbox), 'stopped');
   },
 
+  async 'asking about them while the sandbox is on its way to a stop does not start it again'({ api }) {
+    const sandbox = await api.create({ policy: { finish: { command: `sleep ${scaled(2000) / 1000}` } } });
+    const route = await startBackground(api, sandbox, 'sleep 600');
+    await api.call('PATCH', sandbox.route, { timeout: '1ms', on_timeout: 'stop' });
+    await sleep(100);
+    await Promise.all([list(api, sandbox), api.ask('GET', route), api.ask('GET', `${route}/output`)]);
+    const { events } = await api.call('GET', `${sandbox.route}/logs`);
+    assert.equal(events.filter(({ event }) => event === 'sandbox.running').length, 1);
+    await untilState(api, sandbox, 'stopped');
+  },
+
   async 'the sandbox is idle only once the last of them has ended'({ api }) {
     const sandbox = await api.create(STOPS_SOON);
     const first = await startBackground(api, sandbox, 'sleep 600');

@@ -86,6 +86,7 @@ void command_attach(struct job *job, struct sandbox *sandbox, const char *id,
 {
     auto_free char *name = command_job_name(id);
 
+    job->for_this_run = true;
     job_attach_at(job, sandbox, name, offsets, interest);
 }
 
@@ -94,6 +95,7 @@ void command_ask(struct job *job, struct sandbox *sandbox, enum runner_frame typ
 {
     auto_free char *name = command_job_name(id);
 
+    job->for_this_run = true;
     job_ask(job, sandbox, type, name, fields);
 }
 

@@ -45,12 +45,16 @@ static void fail(struct order *order, const struct job_outcome *outcome)
     order_free(order);
 }
 
+static order_step reply_with_all;
+
 static void on_answered(struct job *job, const struct job_outcome *outcome)
 {
     struct order *order = CONTAINER_OF(job, struct order, job);
 
     if (outcome->end == JOB_ANSWERED)
         order->next(order, outcome->body);
+    else if (order->next == reply_with_all && !sandbox_is_live(order->sandbox))
+        reply_with_all(order, span_of(""));
     else
         fail(order, outcome);
 }

@@ -1,15 +1,12 @@
 #include "visit.h"
 
 #include <microhttpd.h>
-#include <netinet/tcp.h>
 #include <stdio.h>
 
 #define MAX_PER_SANDBOX 256
 #define MAX_PER_TENANT 1024
 /* Half of a listener's connections, so that the API stays within reach. */
 #define MAX_IN_ALL 2048
-#define KEEPALIVE_SECONDS 60
-#define KEEPALIVE_INTERVAL_SECONDS 10
 
 void visit_stop(void *owner)
 {
@@ -116,21 +113,12 @@ bool visit_is_admitted(struct exchange *exchange, const struct entry *entry)
     return false;
 }
 
-/* Or a client that has vanished would keep the sandbox awake for good. */
-static void keep_alive(int socket)
-{
-    setsockopt(socket, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int));
-    setsockopt(socket, IPPROTO_TCP, TCP_KEEPIDLE, &(int){KEEPALIVE_SECONDS}, sizeof(int));
-    setsockopt(socket, IPPROTO_TCP, TCP_KEEPINTVL, &(int){KEEPALIVE_INTERVAL_SECONDS}, sizeof(int));
-}
-
 void visit_start(struct visit *visit, const struct exchange_hooks *hooks, struct entry *entry,
                  uint16_t port)
 {
     snprintf(visit->sandbox, sizeof visit->sandbox, "%s", entry->sandbox->id);
     snprintf(visit->tenant, sizeof visit->tenant, "%s", entry->tenant);
     LIST_INSERT_HEAD(&visit->exchange->services->ports->visits, visit, link);
-    keep_alive(exchange_socket(visit->exchange));
     exchange_bind(visit->exchange, hooks, visit);
     visit->dial.failed = on_failed;
     dial_start(&visit->dial, entry, port);
