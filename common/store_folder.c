@@ -10,10 +10,10 @@
 #include "io.h"
 #include "text.h"
 
-struct digest digest_of(struct span bytes)
+struct checksum checksum_of(struct span bytes)
 {
     unsigned char sum[32];
-    struct digest digest;
+    struct checksum digest;
 
     if (mbedtls_md(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), (const unsigned char *)bytes.data,
                    bytes.size, sum) != 0)
@@ -23,7 +23,7 @@ struct digest digest_of(struct span bytes)
     return digest;
 }
 
-bool digest_parse(const char *text, struct digest *digest)
+bool checksum_parse(const char *text, struct checksum *digest)
 {
     const size_t length = sizeof digest->hex - 1;
 
@@ -84,7 +84,7 @@ static int read_file(int dir, const char *path, bool flush, struct buf *content)
 }
 
 /* A file whose content cannot be had gets a digest all the same, which changes when it does. */
-static int identify(int dir, const char *name, const struct stat *st, struct digest *digest)
+static int identify(int dir, const char *name, const struct stat *st, struct checksum *digest)
 {
     auto_buf struct buf content = {0};
     int flaw = read_file(dir, name, false, &content);
@@ -94,7 +94,7 @@ static int identify(int dir, const char *name, const struct stat *st, struct dig
         wire_put_u64(&content, (uint64_t)st->st_ctim.tv_sec);
         wire_put_u64(&content, (uint64_t)st->st_ctim.tv_nsec);
     }
-    *digest = digest_of(buf_span(&content));
+    *digest = checksum_of(buf_span(&content));
     return flaw;
 }
 
@@ -107,7 +107,7 @@ struct scan {
 static int report_file(struct scan *scan, int dir, const char *name, const char *path,
                        const struct stat *st)
 {
-    struct digest digest;
+    struct checksum digest;
     int flaw = identify(dir, name, st, &digest);
 
     if (++scan->files > STORE_MAX_FILES)
@@ -185,7 +185,7 @@ static int open_parent(int folder, const char *path, bool create)
 /* As in a scan, what is not a regular file counts as absent. */
 static bool is_still(int dir, const char *name, const char *expected, struct stat *st)
 {
-    struct digest digest = {0};
+    struct checksum digest = {0};
 
     if (fstatat(dir, name, st, AT_SYMLINK_NOFOLLOW) < 0)
         st->st_mode = 0;

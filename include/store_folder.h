@@ -34,19 +34,19 @@ enum store_frame {
 };
 
 /* SHA-256 in lower-case hex. It is empty for a file that does not exist. */
-struct digest {
+struct checksum {
     char hex[65];
 };
 
-struct digest digest_of(struct span bytes);
-bool digest_parse(const char *text, struct digest *digest);
+struct checksum checksum_of(struct span bytes);
+bool checksum_parse(const char *text, struct checksum *digest);
 
-static inline bool digest_is_set(const struct digest *digest)
+static inline bool checksum_is_set(const struct checksum *digest)
 {
     return digest->hex[0] != '\0';
 }
 
-static inline bool digest_equal(const struct digest *a, const struct digest *b)
+static inline bool checksum_equal(const struct checksum *a, const struct checksum *b)
 {
     return strcmp(a->hex, b->hex) == 0;
 }

@@ -73,6 +73,8 @@ export class Api {
       method,
       path: url,
       headers: {
+        // Node ends a big body with an empty write, which fails if the server has closed by then.
+        connection: 'keep-alive',
         ...(key && { authorization: `Bearer ${key}` }),
         ...(tenant && { 'sandboxd-tenant': tenant }),
         ...(json !== undefined && { 'content-type': 'application/json' }),

@@ -12,12 +12,12 @@ static void request_page(struct sync *sync);
 static void take_entry(struct sync *sync, const cJSON *entry)
 {
     const char *path = json_get_text(entry, "path"), *id = json_get_text(entry, "id");
-    struct digest digest;
+    struct checksum digest;
 
     if (!json_text_is(entry, "type", "memory"))
         return;
     if (!path || path[0] != '/' || !store_path_valid(path + 1) || !id || !*id ||
-        strlen(id) > MAX_ID || !digest_parse(json_get_text(entry, "content_sha256"), &digest)) {
+        strlen(id) > MAX_ID || !checksum_parse(json_get_text(entry, "content_sha256"), &digest)) {
         sync->skipped++;
         return;
     }
@@ -27,7 +27,7 @@ static void take_entry(struct sync *sync, const cJSON *entry)
 
     file->is.remote = digest;
     file_set_id(file, id);
-    if (digest_equal(&file->sent, &digest))
+    if (checksum_equal(&file->sent, &digest))
         store_agree(sync->store, file, digest);
     else if (has_new_id)
         store_save_file(sync->store, file, NULL);
@@ -41,8 +41,8 @@ static void clear_doubt(const char *path, void *value, void *store)
 {
     struct memory_file *file = value;
 
-    if (digest_is_set(&file->sent)) {
-        file->sent = (struct digest){0};
+    if (checksum_is_set(&file->sent)) {
+        file->sent = (struct checksum){0};
         store_save_file(store, file, NULL);
     }
 }
@@ -107,7 +107,7 @@ static void request_page(struct sync *sync)
 
 static void forget_remote(const char *path, void *value, void *context)
 {
-    ((struct memory_file *)value)->is.remote = (struct digest){0};
+    ((struct memory_file *)value)->is.remote = (struct checksum){0};
 }
 
 /* An empty folder needs every memory, and pages bring them in far fewer requests. */

@@ -18,7 +18,7 @@ static enum memory_action action_for(const struct sync *sync, const struct memor
     enum memory_action action = memory_decide(&file->is);
 
     if (action == MEMORY_UPLOAD && file->setback != SETBACK_PASSING && file->must_save)
-        action = digest_is_set(&file->is.remote) ? MEMORY_DOWNLOAD : MEMORY_REMOVE;
+        action = checksum_is_set(&file->is.remote) ? MEMORY_DOWNLOAD : MEMORY_REMOVE;
     switch (action) {
     case MEMORY_UPLOAD:
         return file->setback == SETBACK_PASSING &&
@@ -60,7 +60,7 @@ bool moves_queue_download(struct sync *sync, struct memory_file *file, const cJS
         return false;
     json_add_bytes_to(&content, text);
 
-    struct digest digest = digest_of(buf_span(&content));
+    struct checksum digest = checksum_of(buf_span(&content));
     if (content.size > STORE_MAX_CONTENT || !json_text_is(memory, "content_sha256", digest.hex))
         return false;
     file->is.remote = digest;
@@ -135,7 +135,7 @@ static void take_deletion(struct sync *sync, struct memory_file *file,
                           const struct api_reply *reply)
 {
     if (reply->verdict == API_OK || (reply->status == 404 && reply->verdict == API_REFUSED)) {
-        file->is.remote = (struct digest){0};
+        file->is.remote = (struct checksum){0};
         store_agree(sync->store, file, file->is.remote);
     } else if (reply->status == 409 || reply->status == 412) {
         sync->wants_another = true;
@@ -147,7 +147,7 @@ static void take_deletion(struct sync *sync, struct memory_file *file,
 static void take_upload(struct sync *sync, struct memory_file *file, const struct api_reply *reply)
 {
     const char *id = json_get_text(reply->json, "id");
-    bool is_update = digest_is_set(&file->is.remote);
+    bool is_update = checksum_is_set(&file->is.remote);
 
     if (reply->verdict == API_OK && id) {
         file_set_id(file, id);
@@ -160,7 +160,7 @@ static void take_upload(struct sync *sync, struct memory_file *file, const struc
         return;
     }
     if (!reply->may_have_applied || reply->status == 409) {
-        file->sent = (struct digest){0};
+        file->sent = (struct checksum){0};
         store_save_file(sync->store, file, NULL);
     }
 
@@ -195,7 +195,7 @@ static void on_moved(struct api_call *call, const struct api_reply *reply)
 static void send_move(struct sync *sync, struct move *move)
 {
     const struct memory_file *file = move->file;
-    auto_free char *id = digest_is_set(&file->is.remote) ? http_escape(file->id) : NULL;
+    auto_free char *id = checksum_is_set(&file->is.remote) ? http_escape(file->id) : NULL;
     auto_buf struct buf tail = {0};
     struct api_request request;
 
@@ -238,7 +238,7 @@ static void encode_upload(struct move *move, struct span content)
     auto_free char *path = mem_printf("/%s", file->path);
 
     cJSON_AddItemToObject(body, "content", json_from_bytes(content));
-    if (digest_is_set(&file->is.remote)) {
+    if (checksum_is_set(&file->is.remote)) {
         cJSON *precondition = cJSON_AddObjectToObject(body, "precondition");
 
         json_set_text(precondition, "type", "content_sha256");
@@ -276,7 +276,7 @@ static void on_uploads_read(struct sync *sync, struct span reply)
 
         if (frame.bad || !is_own || failure || content.size > STORE_MAX_CONTENT)
             continue;
-        file_set_local(file, digest_of(content));
+        file_set_local(file, checksum_of(content));
         if (!utf8_valid(content))
             file_set_back(file, SETBACK_REFUSED, "the file is not UTF-8 text");
         if (action_for(sync, file) != MEMORY_UPLOAD)

@@ -32,7 +32,7 @@ char *notes_after_write(struct store *store, const char *path, bool was_synced, 
         return mem_printf(NOT_CONFIRMED, file->why ? file->why : "it keeps changing");
     }
     *failed = false;
-    if (is_marker || (file && digest_is_set(&file->is.local)))
+    if (is_marker || (file && checksum_is_set(&file->is.local)))
         return NULL;
     return mem_strdup(
         "[This path is a link or a reserved name, and is not itself saved to memory.]");

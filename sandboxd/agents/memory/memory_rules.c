@@ -6,16 +6,16 @@
 
 enum memory_action memory_decide(const struct versions *versions)
 {
-    const struct digest *local = &versions->local, *base = &versions->base,
-                        *remote = &versions->remote;
+    const struct checksum *local = &versions->local, *base = &versions->base,
+                          *remote = &versions->remote;
 
-    if (digest_equal(local, remote))
-        return digest_equal(local, base) ? MEMORY_KEEP : MEMORY_AGREE;
-    if (!digest_is_set(remote))
-        return digest_equal(local, base) ? MEMORY_REMOVE : MEMORY_UPLOAD;
-    if (!digest_equal(remote, base))
+    if (checksum_equal(local, remote))
+        return checksum_equal(local, base) ? MEMORY_KEEP : MEMORY_AGREE;
+    if (!checksum_is_set(remote))
+        return checksum_equal(local, base) ? MEMORY_REMOVE : MEMORY_UPLOAD;
+    if (!checksum_equal(remote, base))
         return MEMORY_DOWNLOAD;
-    return digest_is_set(local) ? MEMORY_UPLOAD : MEMORY_DELETE;
+    return checksum_is_set(local) ? MEMORY_UPLOAD : MEMORY_DELETE;
 }
 
 size_t memory_delete_budget(size_t count)

@@ -5,7 +5,7 @@
 
 /* A file in the folder, when the two sides last agreed on it, and in the store. */
 struct versions {
-    struct digest local, base, remote;
+    struct checksum local, base, remote;
 };
 
 /* In the order in which a sync takes them: a path is freed before it is used again. */

@@ -11,8 +11,8 @@ static char *marker_text(const struct store *store)
 static void prepare_file(struct sync *sync, struct memory_file *file)
 {
     struct store *store = sync->store;
-    bool is_missing = !digest_is_set(&file->is.local) &&
-                      (digest_is_set(&file->is.base) || digest_is_set(&file->sent));
+    bool is_missing = !checksum_is_set(&file->is.local) &&
+                      (checksum_is_set(&file->is.base) || checksum_is_set(&file->sent));
 
     if (store->is_read_only) {
         file->is.base = file->is.local;
@@ -22,7 +22,7 @@ static void prepare_file(struct sync *sync, struct memory_file *file)
     } else if (is_missing && !file->missing_since) {
         file->missing_since = loop_now();
     }
-    if (digest_is_set(&file->sent) && (sync->kind != SYNC_SAVE || !file->why || file->must_save))
+    if (checksum_is_set(&file->sent) && (sync->kind != SYNC_SAVE || !file->why || file->must_save))
         sync->lists = true;
     if (file->setback == SETBACK_REJECTED && (sync->kind != SYNC_SAVE || file->must_save))
         file->setback = SETBACK_PASSING;
@@ -91,7 +91,7 @@ static void on_baselines_erased(struct db_wait *wait, const cJSON *rows, const s
 
     auto_free struct memory_file **files = store_files(sync->store);
     for (size_t i = 0; files[i]; i++)
-        files[i]->is.base = files[i]->sent = (struct digest){0};
+        files[i]->is.base = files[i]->sent = (struct checksum){0};
     make_folder(sync);
 }
 
@@ -108,7 +108,7 @@ static void start_afresh(struct sync *sync)
     store_erase_baselines(sync->store, &sync->saving);
 }
 
-static void note_file(struct store *store, const char *path, struct digest digest, int flaw)
+static void note_file(struct store *store, const char *path, struct checksum digest, int flaw)
 {
     struct memory_file *file = store_file(store, path);
 
@@ -137,8 +137,8 @@ static int read_files(struct sync *sync, struct span reply)
     sync->gid = wire_get_u32(&frame);
     while (folder_next(&reply, STORE_FILE, &frame)) {
         const char *path = wire_get_text(&frame);
-        struct digest digest;
-        bool has_digest = digest_parse(wire_get_text(&frame), &digest);
+        struct checksum digest;
+        bool has_digest = checksum_parse(wire_get_text(&frame), &digest);
         int flaw = (int)wire_get_u32(&frame);
 
         if (frame.bad || !has_digest || strlen(path) > 2 * STORE_MAX_PATH)
@@ -158,7 +158,7 @@ static void drop_unseen(const char *path, void *value, void *context)
     struct memory_file *file = value;
 
     if (!file->was_seen)
-        file_set_local(file, (struct digest){0});
+        file_set_local(file, (struct checksum){0});
     file->was_seen = false;
 }
 
@@ -166,9 +166,9 @@ static void on_scanned(struct sync *sync, struct span reply)
 {
     struct store *store = sync->store;
     auto_free char *text = marker_text(store);
-    struct digest proper = digest_of(span_of(text));
+    struct checksum proper = checksum_of(span_of(text));
     int count = read_files(sync, reply);
-    bool is_marked = digest_equal(&sync->marker, &proper);
+    bool is_marked = checksum_equal(&sync->marker, &proper);
     /* One file that goes is a deletion. All of several at once are not. */
     bool is_wiped = count == 0 && (!is_marked || store_count_baselines(store) > 1);
 

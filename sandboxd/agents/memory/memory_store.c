@@ -23,9 +23,9 @@ void file_set_back(struct memory_file *file, enum setback setback, const char *w
     file->was_replaced = false;
 }
 
-void file_set_local(struct memory_file *file, struct digest digest)
+void file_set_local(struct memory_file *file, struct checksum digest)
 {
-    if (digest_equal(&file->is.local, &digest))
+    if (checksum_equal(&file->is.local, &digest))
         return;
     file->is.local = digest;
     file->is_told = false;
@@ -35,7 +35,7 @@ void file_set_local(struct memory_file *file, struct digest digest)
 
 bool file_is_unsaved(const struct memory_file *file)
 {
-    return digest_is_set(&file->is.local) && !digest_equal(&file->is.local, &file->is.base);
+    return checksum_is_set(&file->is.local) && !checksum_equal(&file->is.local, &file->is.base);
 }
 
 static void free_file(void *value)
@@ -82,7 +82,7 @@ size_t store_count_baselines(const struct store *store)
     size_t count = 0;
 
     for (size_t i = 0; files[i]; i++)
-        count += digest_is_set(&files[i]->is.base);
+        count += checksum_is_set(&files[i]->is.base);
     return count;
 }
 
@@ -94,8 +94,8 @@ void store_tidy(struct store *store)
         struct memory_file *file = files[i];
 
         file->must_save = false;
-        if (!digest_is_set(&file->is.local) && !digest_is_set(&file->is.base) &&
-            !digest_is_set(&file->sent) && (!file->was_replaced || file->is_told))
+        if (!checksum_is_set(&file->is.local) && !checksum_is_set(&file->is.base) &&
+            !checksum_is_set(&file->sent) && (!file->was_replaced || file->is_told))
             free_file(map_remove(&store->files, file->path));
     }
 }
@@ -140,8 +140,8 @@ void store_take_baselines(struct store *store, const cJSON *rows)
     cJSON_ArrayForEach (row, rows) {
         struct memory_file *file = store_file(store, json_get_text(row, "path"));
 
-        digest_parse(json_get_text(row, "sha256"), &file->is.base);
-        digest_parse(json_get_text(row, "sent"), &file->sent);
+        checksum_parse(json_get_text(row, "sha256"), &file->is.base);
+        checksum_parse(json_get_text(row, "sent"), &file->sent);
         file_set_id(file, json_get_text(row, "memory"));
     }
     store->is_loaded = true;
@@ -161,7 +161,7 @@ void store_save_file(struct store *store, const struct memory_file *file, struct
 
     if (store->is_read_only)
         return;
-    if (digest_is_set(&file->is.base) || digest_is_set(&file->sent))
+    if (checksum_is_set(&file->is.base) || checksum_is_set(&file->sent))
         db_run(context->db, wait, DB_PROCESS_SAFE,
                "REPLACE INTO memory_baselines (sandbox, folder, path, sha256, sent, memory)"
                " VALUES (?, ?, ?, ?, ?, ?)",
@@ -173,12 +173,12 @@ void store_save_file(struct store *store, const struct memory_file *file, struct
                context->sandbox, store->path, file->path);
 }
 
-void store_agree(struct store *store, struct memory_file *file, struct digest digest)
+void store_agree(struct store *store, struct memory_file *file, struct checksum digest)
 {
     file->is.base = digest;
-    file->sent = (struct digest){0};
+    file->sent = (struct checksum){0};
     file->missing_since = 0;
-    if (digest_equal(&file->is.local, &digest))
+    if (checksum_equal(&file->is.local, &digest))
         file_set_back(file, SETBACK_PASSING, NULL);
     store_save_file(store, file, NULL);
 }

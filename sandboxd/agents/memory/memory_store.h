@@ -27,7 +27,7 @@ struct memory_file {
     char *path; /* relative to the folder */
     char *id;   /* of its memory, or NULL */
     struct versions is;
-    struct digest sent;     /* an upload that may have been stored, though no reply said so */
+    struct checksum sent;   /* an upload that may have been stored, though no reply said so */
     uint64_t missing_since; /* by loop_now(), or 0 */
 
     char *why; /* the folder's content is not saved, or was replaced; NULL until that is known */
@@ -89,10 +89,10 @@ void store_erase_baselines(struct store *store, struct db_wait *wait);
 /* Saves the file's id, its baseline and what was sent. `wait` may be NULL. */
 void store_save_file(struct store *store, const struct memory_file *file, struct db_wait *wait);
 /* `digest` becomes the file's baseline, and no upload is in doubt any longer. */
-void store_agree(struct store *store, struct memory_file *file, struct digest digest);
+void store_agree(struct store *store, struct memory_file *file, struct checksum digest);
 
 /* The file in the folder now has this content. */
-void file_set_local(struct memory_file *file, struct digest digest);
+void file_set_local(struct memory_file *file, struct checksum digest);
 void file_set_id(struct memory_file *file, const char *id);
 /* `why` is NULL when there is no longer a setback. */
 void file_set_back(struct memory_file *file, enum setback setback, const char *why);

@@ -28,7 +28,7 @@ struct sync {
     void (*take_reply)(struct sync *sync, struct span reply);
     void (*after_changes)(struct sync *sync);
     uint32_t uid, gid; /* of the policy's user */
-    struct digest marker;
+    struct checksum marker;
     uint64_t scanned_at;
     bool is_fresh; /* the folder had to be set up */
 

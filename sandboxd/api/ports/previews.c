@@ -70,7 +70,7 @@ static void load(struct previews *previews, const struct registry *registry, con
                             .expires_ms = json_get_count(row, "expires_ms", 1)};
 
     snprintf(facts.id, sizeof facts.id, "%s", json_get_text(row, "id"));
-    if (facts.entry && digest_parse(json_get_text(row, "hash"), &facts.hash))
+    if (facts.entry && checksum_parse(json_get_text(row, "hash"), &facts.hash))
         add(previews, &facts);
     else
         delete_row(previews->db, facts.id, NULL);
@@ -118,7 +118,7 @@ struct preview *preview_create(struct previews *previews, struct entry *entry, u
     id_generate(facts.id);
     id_generate(digits);
     id_generate(digits + ID_LENGTH);
-    facts.hash = digest_of(span_of(token));
+    facts.hash = checksum_of(span_of(token));
     facts.expires_ms = lifetime_ms ? facts.created_ms + lifetime_ms : 0;
     db_run(previews->db, saved, DB_POWER_SAFE, "INSERT INTO previews VALUES (?, ?, ?, ?, ?, ?)",
            "tttnnn", facts.id, entry->sandbox->id, facts.hash.hex, (uint64_t)port, facts.created_ms,
@@ -148,7 +148,7 @@ struct preview *preview_find(const struct previews *previews, struct span token)
         lower[i] = (char)tolower((unsigned char)token.data[i]);
 
     struct preview *preview =
-        map_get(&previews->by_hash, digest_of((struct span){lower, sizeof lower}).hex);
+        map_get(&previews->by_hash, checksum_of((struct span){lower, sizeof lower}).hex);
     /* The timer does not count the time that the host was suspended. */
     return preview && (!preview->expires_ms || preview->expires_ms > clock_wall_ms()) ? preview
                                                                                       : NULL;

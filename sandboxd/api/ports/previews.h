@@ -12,7 +12,7 @@ struct preview {
     struct previews *previews;
     struct entry *entry;
     char id[ID_LENGTH + 1];
-    struct digest hash;
+    struct checksum hash;
     uint16_t port;
     uint64_t created_ms, expires_ms; /* since 1970; the second is 0 for never */
     struct timer expiry;

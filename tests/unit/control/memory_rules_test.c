@@ -3,9 +3,9 @@
 #include "tests/unit/common/unit.h"
 
 /* Each letter stands for some content, and '-' for none. */
-static struct digest version(char letter)
+static struct checksum version(char letter)
 {
-    return letter == '-' ? (struct digest){0} : digest_of((struct span){&letter, 1});
+    return letter == '-' ? (struct checksum){0} : checksum_of((struct span){&letter, 1});
 }
 
 static void decides_every_case(void **state)

@@ -52,7 +52,7 @@ static int remove_directory(void **state)
 static int ask(enum store_frame type, const char *path, const char *expected)
 {
     auto_buf struct buf request = {0}, reply = {0};
-    struct digest digest = expected ? digest_of(span_of(expected)) : (struct digest){0};
+    struct checksum digest = expected ? checksum_of(span_of(expected)) : (struct checksum){0};
     size_t begun = wire_begin(&request, type);
     struct wire_frame frame;
 
