@@ -32,10 +32,9 @@ static int found_layer(int layers, const char *layer, const char *entry)
     return -1;
 }
 
-int layer_publish(int layers, const char *layer, int disk_dir, enum layer_user kind,
-                  const char *user, struct err *e)
+int layer_publish(int layers, const char *layer, int disk_dir, struct err *e)
 {
-    auto_free char *entry = entry_path(layer, kind, user);
+    auto_free char *entry = entry_path(layer, LAYER_USER_SANDBOX, layer);
     auto_fd disk = openat(disk_dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
     auto_fd dir = disk < 0 || fsync(disk) < 0 ? -1 : found_layer(layers, layer, entry);
     auto_fd users = dir < 0 ? -1 : io_ensure_dir(dir, USERS, 0700);
@@ -43,7 +42,7 @@ int layer_publish(int layers, const char *layer, int disk_dir, enum layer_user k
     if (users < 0 || renameat(disk_dir, LAYER_DISK, dir, LAYER_DISK) < 0 || fsync(users) < 0 ||
         fsync(dir) < 0 || fsync(layers) < 0) {
         err_sys(e, "store layer %s", layer);
-        layer_release(layers, layer, kind, user);
+        layer_release(layers, layer, LAYER_USER_SANDBOX, layer);
         return -1;
     }
     return 0;

@@ -20,7 +20,6 @@
 #define LAUNCHER_MAX_PATH 512 /* with the NUL */
 #define LAUNCHER_MAX_SYSCALLS 64
 #define LAUNCHER_MAX_SYSCALL_NAME 32 /* with the NUL */
-#define LAUNCHER_MAX_IMAGE 128       /* NAME or TENANT@NAME, with the NUL */
 
 #define LIMIT_MIN_MILLICORES 10
 #define LIMIT_MAX_MILLICORES (1024 * 1000)
@@ -64,9 +63,9 @@ enum launcher_verb {
     /*
      * Makes the disk and runs the layer tool on it. The request also brings the tool's three
      * standard streams. The reply comes once the tool has ended: if it succeeded, the disk is now
-     * the layer with the same id. That is used by the image named in the request or, with none, by
-     * a holder with the same id: a sandbox with no disk, which keeps the new layer and all beneath
-     * it until LAUNCHER_DELETE. Neither this verb nor the next can be repeated with one id.
+     * the layer with the same id. Its holder has that id too: a sandbox with no disk, which keeps
+     * the new layer and all beneath it until LAUNCHER_DELETE. Neither this verb nor the next can be
+     * repeated with one id.
      */
     LAUNCHER_MAKE_LAYER,
     /*
@@ -120,8 +119,7 @@ struct launcher_request {
     uint32_t layer_count;
     char layers[LAUNCHER_MAX_LAYERS][ID_LENGTH + 1];
 
-    /* For LAUNCHER_MAKE_LAYER. Only a private launcher takes an image. */
-    char image[LAUNCHER_MAX_IMAGE];
+    /* For LAUNCHER_MAKE_LAYER. */
     char tool[16]; /* the layer tool's one argument */
     /* For LAUNCHER_SNAPSHOT, the sandbox. For a layer, a holder to show at LAYER_SOURCE, if any. */
     char source[ID_LENGTH + 1];

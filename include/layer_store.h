@@ -18,9 +18,8 @@ enum layer_user {
 
 /* `layers` is the directory STATE_LAYERS. */
 
-/* Durably moves `disk_dir`/LAYER_DISK in as a new layer, with its first user. */
-int layer_publish(int layers, const char *layer, int disk_dir, enum layer_user kind,
-                  const char *user, struct err *e);
+/* Durably moves `disk_dir`/LAYER_DISK in as a new layer, whose first user is its holder. */
+int layer_publish(int layers, const char *layer, int disk_dir, struct err *e);
 /* Fails with ENOENT if the layer is gone. An image's claim is durable. */
 int layer_use(int layers, const char *layer, enum layer_user kind, const char *user, struct err *e);
 /* Deletes the layer if that was its last user. Safe to repeat. */

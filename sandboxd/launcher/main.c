@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdio.h>
+#include <sys/file.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -133,7 +134,8 @@ int main(int argc, char **argv)
         close(workers[1]);
         TEMP_FAILURE_RETRY(read(workers[0], &byte, 1));
         scratch_clear(launcher.home, launcher.layers);
-        close(launcher.home);
+        /* A child that failed to start may still have the descriptor. */
+        flock(launcher.home, LOCK_UN);
         scratch_sweep(scratch, launcher.layers);
     }
     return EXIT_SUCCESS;

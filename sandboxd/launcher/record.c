@@ -97,7 +97,7 @@ int record_publish(const struct record *record, int layers, struct err *e)
         return err_sys(e, "note the new layer");
     if (record_sync(record, e) < 0)
         return -1;
-    return layer_publish(layers, record->id, record->dir, LAYER_USER_SANDBOX, record->id, e);
+    return layer_publish(layers, record->id, record->dir, e);
 }
 
 int record_get_layers(const struct record *record, struct strings *ids, struct err *e)

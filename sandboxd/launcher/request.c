@@ -82,8 +82,8 @@ static const char *first_fault(const struct launcher_request *request, size_t si
         return "system call list";
     if (request->verb != LAUNCHER_WAKE && !disk_valid(request))
         return "disk size or layer";
-    if (!TERMINATED(request->image) || strchr(request->image, '/') || !TERMINATED(request->tool))
-        return "image name or tool";
+    if (!TERMINATED(request->tool))
+        return "tool";
     return NULL;
 }
 

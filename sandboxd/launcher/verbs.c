@@ -93,7 +93,6 @@ static int make_layer(const struct task *task, const struct record *record,
                       struct launcher_reply *reply, struct err *e)
 {
     const struct launcher_request *request = task->request;
-    bool for_image = makes_layer(task) && *request->image;
     int layers = task->launcher->layers;
 
     if (record_has_disk(record))
@@ -105,13 +104,9 @@ static int make_layer(const struct task *task, const struct record *record,
     /* Whoever gave this up may have asked for its deletion before there was anything to delete. */
     if (result == 0 && peer_is_gone(task->fds.items[0]))
         result = err_set(e, ECANCELED, "the layer is no longer wanted");
-    if (result == 0 && request->stays_disk)
-        result = record_sync(record, e);
-    else if (result == 0)
-        result = for_image ? layer_publish(layers, request->id, record->dir, LAYER_USER_IMAGE,
-                                           request->image, e)
-                           : record_publish(record, layers, e);
-    if (result < 0 || for_image)
+    if (result == 0)
+        result = request->stays_disk ? record_sync(record, e) : record_publish(record, layers, e);
+    if (result < 0)
         undo(task, record, true);
     return result;
 }
@@ -122,9 +117,6 @@ static int perform(const struct task *task, struct record *record, struct outcom
     enum launcher_verb verb = task->request->verb;
     bool creates = verb == LAUNCHER_CREATE || verb >= LAUNCHER_MAKE_LAYER;
 
-    /* Only root's own commands, which start a private launcher, may add to the images. */
-    if (*task->request->image && !task->launcher->private)
-        return err_set(e, EPERM, "the daemon's launcher makes no images");
     /* That would change a layer under those that use it, or take a holder's layers away. */
     if (creates && faccessat(task->launcher->layers, task->request->id, F_OK, 0) == 0)
         return err_set(e, EEXIST, "a layer has the id %s", task->request->id);

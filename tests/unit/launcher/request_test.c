@@ -9,12 +9,13 @@
 #include <sys/wait.h>
 
 #include "cgroup_home.h"
+#include "layer_store.h"
 #include "programs.h"
 #include "state.h"
 #include "tests/unit/common/unit.h"
 
-#define LAYER "0123456789abcdef0123"
-#define SANDBOX "fedcba9876543210fedc"
+/* Not constants, as a cgroup is named after each, and two runs may overlap. */
+static char layer_id[ID_LENGTH + 1], sandbox_id[ID_LENGTH + 1];
 #define PATIENCE_MS 60000
 #define NO_REPLY "the launcher ended before it replied"
 
@@ -51,16 +52,18 @@ static struct private_launcher start_launcher(int state, const char *argument)
 
 static struct launcher_request sound(uint32_t verb)
 {
-    return (struct launcher_request){.version = LAUNCHER_VERSION,
-                                     .verb = verb,
-                                     .id = SANDBOX,
-                                     .millicores = 1000,
-                                     .pids = LIMIT_MIN_PIDS,
-                                     .memory = 256 * MiB,
-                                     .disk = LIMIT_MIN_DISK,
-                                     .layer_count = verb != LAUNCHER_MAKE_LAYER,
-                                     .layers = {LAYER},
-                                     .tool = "unpack"};
+    struct launcher_request request = {.version = LAUNCHER_VERSION,
+                                       .verb = verb,
+                                       .millicores = 1000,
+                                       .pids = LIMIT_MIN_PIDS,
+                                       .memory = 256 * MiB,
+                                       .disk = LIMIT_MIN_DISK,
+                                       .layer_count = verb != LAUNCHER_MAKE_LAYER,
+                                       .tool = "unpack"};
+
+    strcpy(request.id, sandbox_id);
+    strcpy(request.layers[0], layer_id);
+    return request;
 }
 
 /* Sends any bytes, with a reply socket and `extra` more descriptors. */
@@ -126,9 +129,10 @@ static void make_layer(int state)
     auto_fd report = memfd_create("report", MFD_CLOEXEC);
     struct err e = {0};
 
-    strcpy(request.id, LAYER);
-    strcpy(request.image, "tiny");
+    strcpy(request.id, layer_id);
     private_launcher_call(&launcher, &request, (int[]){archive, report, report}, 3, &e);
+    auto_fd layers = openat(state, STATE_LAYERS, O_RDONLY | O_CLOEXEC);
+    layer_use(layers, layer_id, LAYER_USER_IMAGE, "tiny", &e);
     private_launcher_finish(&launcher);
     assert_string_equal(e.text, "");
 }
@@ -140,6 +144,8 @@ static int set_up(void **state)
     f = (struct fixture){.path = "/tmp/request-test-XXXXXX"};
     assert_non_null(mkdtemp(f.path));
     f.state = open(f.path, O_RDONLY | O_CLOEXEC);
+    id_generate(layer_id);
+    id_generate(sandbox_id);
     make_layer(f.state);
     f.launcher = start_launcher(f.state, NULL);
     f.descriptors = count_descriptors(&f);
@@ -237,11 +243,10 @@ static void a_bad_field_is_refused(void **state)
     REFUSED(r.id[0] = '\0', "bad id");
     REFUSED(r.id[ID_LENGTH] = 'a', "bad id");
     REFUSED(memcpy(r.id, "../", 3), "bad id");
-    REFUSED(strcpy(r.source, LAYER), "bad source");
+    REFUSED(strcpy(r.source, layer_id), "bad source");
     REFUSED(r.verb = LAUNCHER_SNAPSHOT, "bad source");
-    REFUSED((r.verb = LAUNCHER_SNAPSHOT, strcpy(r.source, SANDBOX)), "bad source");
-    REFUSED(strcpy(r.image, "../x"), "bad image name");
-    REFUSED(UNTERMINATE(r.tool), "or tool");
+    REFUSED((r.verb = LAUNCHER_SNAPSHOT, strcpy(r.source, sandbox_id)), "bad source");
+    REFUSED(UNTERMINATE(r.tool), "bad tool");
     REFUSED(r.millicores = LIMIT_MIN_MILLICORES - 1, "bad limit");
     REFUSED(r.millicores = LIMIT_MAX_MILLICORES + 1, "bad limit");
     REFUSED(r.memory = LIMIT_MIN_MEMORY - 1, "bad limit");
@@ -284,10 +289,8 @@ static void a_request_out_of_order_is_refused(void **state)
 {
     struct launcher_request layer = sound(LAUNCHER_MAKE_LAYER);
 
-    strcpy(layer.id, LAYER);
+    strcpy(layer.id, layer_id);
     assert_int_equal(answer(*state, &layer, sizeof layer, 3).code, EEXIST);
-    strcpy(layer.image, "tiny");
-    assert_int_equal(answer(*state, &layer, sizeof layer, 3).code, EPERM);
     assert_int_equal(ask(*state, LAUNCHER_WAKE).code, ENOENT);
     assert_int_equal(ask(*state, LAUNCHER_ATTACH).code, ESRCH);
     assert_string_equal(ask(*state, LAUNCHER_CREATE).text, "");
