@@ -164,6 +164,626 @@ paths:
           content: { application/x-ndjson: { schema: { $ref: '#/components/schemas/Event' } } }
         default: { $ref: '#/components/responses/Error' }
 
+  /v1/sandboxes/{sandbox}/commands:
+    parameters: [$ref: '#/components/parameters/sandbox']
+    post:
+      operationId: runCommand
+      summary: Run a command, waking the sandbox if need be
+      requestBody:
+        content: { application/json: { schema: { $ref: '#/components/schemas/CommandRequest' } } }
+      responses:
+        '200': { $ref: '#/components/responses/CommandOutput' }
+        default: { $ref: '#/components/responses/Error' }
+    get:
+      operationId: listCommands
+      summary: List the commands that run and the latest that have ended, the oldest first
+      responses:
+        '200':
+          description: None, if the sandbox is stopped
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [commands]
+                properties:
+                  commands: { type: array, items: { $ref: '#/components/schemas/Command' } }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/commands/{command}:
+    parameters: [$ref: '#/components/parameters/sandbox', $ref: '#/components/parameters/command']
+    get:
+      operationId: getCommand
+      summary: Describe a command
+      responses:
+        '200': { $ref: '#/components/responses/Command' }
+        default: { $ref: '#/components/responses/Error' }
+    delete:
+      operationId: deleteCommand
+      summary: Kill a command and forget it, which frees its id
+      responses:
+        '204': { description: It is gone }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/commands/{command}/output:
+    parameters: [$ref: '#/components/parameters/sandbox', $ref: '#/components/parameters/command']
+    get:
+      operationId: readCommandOutput
+      summary: Read a command's output from byte offsets on, and how it ends
+      parameters:
+        - { name: stdout, in: query, schema: { type: integer, minimum: 0, default: 0 } }
+        - { name: stderr, in: query, schema: { type: integer, minimum: 0, default: 0 } }
+        - name: follow
+          in: query
+          description: With false, only what there is now
+          schema: { type: boolean, default: true }
+      responses:
+        '200': { $ref: '#/components/responses/CommandOutput' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/commands/{command}/input:
+    parameters: [$ref: '#/components/parameters/sandbox', $ref: '#/components/parameters/command']
+    post:
+      operationId: sendCommandInput
+      summary: Send bytes to a command's standard input or terminal, as they arrive
+      parameters:
+        - name: offset
+          in: query
+          description: How many bytes earlier requests with an offset have sent. Makes a repeat safe.
+          schema: { type: integer, minimum: 0 }
+        - { name: close, in: query, description: End the input after these, schema: { type: boolean } }
+      requestBody:
+        content: { application/octet-stream: {} }
+      responses:
+        '204': { description: The command's pipe or terminal has it all }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/commands/{command}/signal:
+    parameters: [$ref: '#/components/parameters/sandbox', $ref: '#/components/parameters/command']
+    post:
+      operationId: signalCommand
+      summary: Signal a command's process group
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                signal: { type: [string, integer], default: TERM, description: A name or a number }
+      responses:
+        '204': { description: 'It was sent, or the command had ended' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/commands/{command}/resize:
+    parameters: [$ref: '#/components/parameters/sandbox', $ref: '#/components/parameters/command']
+    post:
+      operationId: resizeCommand
+      summary: Change the size of a command's terminal
+      requestBody:
+        content:
+          application/json:
+            schema: { $ref: '#/components/schemas/TerminalSize', required: [rows, columns] }
+      responses:
+        '204': { description: 'It was changed, or the command had ended' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/commands/{command}/kill:
+    parameters: [$ref: '#/components/parameters/sandbox', $ref: '#/components/parameters/command']
+    post:
+      operationId: killCommand
+      summary: End a command and every process that it started, and wait for that
+      responses:
+        '200': { $ref: '#/components/responses/Command' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/files:
+    parameters:
+      - $ref: '#/components/parameters/sandbox'
+      - $ref: '#/components/parameters/file_path'
+      - $ref: '#/components/parameters/file_user'
+    get:
+      operationId: downloadFile
+      summary: A regular file's bytes
+      parameters:
+        - { name: Range, in: header, description: One range of bytes, schema: { type: string } }
+      responses:
+        '200': { $ref: '#/components/responses/FileBytes' }
+        '206': { $ref: '#/components/responses/FileBytes' }
+        default: { $ref: '#/components/responses/Error' }
+    put:
+      operationId: uploadFile
+      summary: Make or replace a file, and its parents
+      parameters: [$ref: '#/components/parameters/file_mode']
+      requestBody:
+        content: { application/octet-stream: { schema: { type: string, format: binary } } }
+      responses:
+        '200': { $ref: '#/components/responses/FileEntry' }
+        '201': { $ref: '#/components/responses/FileEntry' }
+        default: { $ref: '#/components/responses/Error' }
+    delete:
+      operationId: removeFile
+      summary: Remove a file, a link or a directory
+      parameters: [$ref: '#/components/parameters/file_recursive']
+      responses:
+        '204': { description: It is gone }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/files/archive:
+    parameters:
+      - $ref: '#/components/parameters/sandbox'
+      - $ref: '#/components/parameters/file_path'
+      - $ref: '#/components/parameters/file_user'
+    get:
+      operationId: downloadArchive
+      summary: A tree, a file or a link as a tar stream
+      parameters:
+        - $ref: '#/components/parameters/file_follow'
+        - name: name
+          in: query
+          description: What it is called in the archive, if not its own name; "." for a directory's contents
+          schema: { type: string }
+      responses:
+        '200':
+          description: The archive
+          content: { application/x-tar: { schema: { type: string, format: binary } } }
+        default: { $ref: '#/components/responses/Error' }
+    put:
+      operationId: uploadArchive
+      summary: Unpack a tar stream, plain, gzip or zstd, into a directory, which is made if need be
+      parameters:
+        - { name: name, in: query, description: Refuse whatever is not this or beneath it, schema: { type: string } }
+        - { name: keep_owners, in: query, description: And setuid bits; for the user root, schema: { type: boolean } }
+        - name: untrusted
+          in: query
+          description: Follow no link, make no FIFO, and keep no more of a mode than 0755
+          schema: { type: boolean }
+      requestBody:
+        content: { application/x-tar: { schema: { type: string, format: binary } } }
+      responses:
+        '204': { description: All of it is there }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/files/stat:
+    parameters:
+      - $ref: '#/components/parameters/sandbox'
+      - $ref: '#/components/parameters/file_path'
+      - $ref: '#/components/parameters/file_user'
+    get:
+      operationId: statFile
+      summary: Describe what is at a path
+      parameters: [$ref: '#/components/parameters/file_follow']
+      responses:
+        '200': { $ref: '#/components/responses/FileEntry' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/files/list:
+    parameters:
+      - $ref: '#/components/parameters/sandbox'
+      - $ref: '#/components/parameters/file_path'
+      - $ref: '#/components/parameters/file_user'
+    get:
+      operationId: listFiles
+      summary: List a directory by name, with each subdirectory's entries after its own
+      parameters:
+        - { name: depth, in: query, schema: { type: integer, minimum: 1, maximum: 256, default: 1 } }
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 10000, default: 1000 } }
+        - { name: cursor, in: query, description: A page's `next_cursor`, schema: { type: string } }
+      responses:
+        '200':
+          description: One page
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [entries, next_cursor]
+                properties:
+                  entries: { type: array, items: { $ref: '#/components/schemas/FileEntry' } }
+                  next_cursor: { type: [string, 'null'], description: Null on the last page }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/files/watch:
+    parameters:
+      - $ref: '#/components/parameters/sandbox'
+      - $ref: '#/components/parameters/file_path'
+      - $ref: '#/components/parameters/file_user'
+    get:
+      operationId: watchFiles
+      summary: What changes in a directory, until it goes or the sandbox stops
+      parameters: [$ref: '#/components/parameters/file_recursive']
+      responses:
+        '200':
+          description: One event a line, the first of which is `ready`
+          content: { application/x-ndjson: { schema: { $ref: '#/components/schemas/FileEvent' } } }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/files/mkdir:
+    parameters:
+      - $ref: '#/components/parameters/sandbox'
+      - $ref: '#/components/parameters/file_path'
+      - $ref: '#/components/parameters/file_user'
+    post:
+      operationId: makeDirectory
+      summary: Make a directory and its parents; one that is there stays as it is
+      parameters: [$ref: '#/components/parameters/file_mode']
+      responses:
+        '200': { $ref: '#/components/responses/FileEntry' }
+        '201': { $ref: '#/components/responses/FileEntry' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/files/move:
+    parameters:
+      - $ref: '#/components/parameters/sandbox'
+      - $ref: '#/components/parameters/file_path'
+      - $ref: '#/components/parameters/file_user'
+    post:
+      operationId: moveFile
+      summary: Give it another path, whose parents are made
+      parameters:
+        - { name: to, in: query, required: true, schema: { type: string } }
+        - { name: replace, in: query, description: What has that path, schema: { type: boolean } }
+      responses:
+        '200': { $ref: '#/components/responses/FileEntry' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/ports/{port}/tunnel:
+    parameters:
+      - $ref: '#/components/parameters/sandbox'
+      - { name: port, in: path, required: true, schema: { $ref: '#/components/schemas/Port' } }
+    get:
+      operationId: openTunnel
+      summary: Become a TCP connection to a port on the sandbox's loopback, waking it if need be
+      parameters:
+        - name: Upgrade
+          in: header
+          required: true
+          description: docs/ports.md describes the two
+          schema: { enum: [tcp, tcp-framed] }
+      responses:
+        '101': { description: It is connected }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/previews:
+    parameters: [$ref: '#/components/parameters/sandbox']
+    post:
+      operationId: createPreview
+      summary: Make a URL that leads to an HTTP or WebSocket server in the sandbox, with no key
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [port]
+              properties:
+                port: { $ref: '#/components/schemas/Port' }
+                expires_in: { $ref: '#/components/schemas/Timeout' }
+      responses:
+        '201':
+          description: The preview. Its token and URLs are never shown again.
+          content:
+            application/json:
+              schema:
+                allOf: [$ref: '#/components/schemas/Preview']
+                unevaluatedProperties: false
+                required: [token, path_url, host_url]
+                properties:
+                  token: { type: string, pattern: '^pv-[0-9a-f]{40}$' }
+                  path_url: { type: string, description: 'ORIGIN/preview/TOKEN/' }
+                  host_url:
+                    type: [string, 'null']
+                    description: With the token in the host name; null if the daemon knows of none
+        default: { $ref: '#/components/responses/Error' }
+    get:
+      operationId: listPreviews
+      summary: List its previews, the oldest first
+      responses:
+        '200':
+          description: All of them
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [previews]
+                properties:
+                  previews:
+                    type: array
+                    items:
+                      allOf: [$ref: '#/components/schemas/Preview']
+                      unevaluatedProperties: false
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/previews/{preview}:
+    parameters:
+      - $ref: '#/components/parameters/sandbox'
+      - { name: preview, in: path, required: true, description: Its id, schema: { type: string } }
+    delete:
+      operationId: revokePreview
+      summary: Revoke a preview, and cut its open connections
+      responses:
+        '204': { description: It is gone }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/snapshots:
+    parameters: [$ref: '#/components/parameters/sandbox']
+    post:
+      operationId: takeSnapshot
+      summary: Take a snapshot of a running, paused or stopped sandbox, which stays in that state
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties: { name: { $ref: '#/components/schemas/Name' } }
+      responses:
+        '201': { $ref: '#/components/responses/Snapshot' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/fork:
+    parameters: [$ref: '#/components/parameters/sandbox']
+    post:
+      operationId: forkSandbox
+      summary: Make sandboxes with its files, its policy and its entry command; all, or none
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              description: But for `count`, these mean what they do for a new sandbox
+              additionalProperties: false
+              properties:
+                count: { type: integer, minimum: 1, maximum: 1000, default: 1 }
+                policy: { type: [string, object] }
+                policy_name: { type: string }
+                resources: { type: object }
+                budget: { type: object }
+                idle: { type: object }
+                env: { type: object }
+                user: { type: string }
+                startup: { type: [object, 'null'] }
+                network: { type: object }
+                labels: { $ref: '#/components/schemas/Labels' }
+                entry: { $ref: '#/components/schemas/CommandLine' }
+                timeout: { $ref: '#/components/schemas/Timeout' }
+                on_timeout: { $ref: '#/components/schemas/DeadlineAction' }
+      responses:
+        '201':
+          description: They are all ready
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [sandboxes]
+                properties:
+                  sandboxes: { type: array, items: { $ref: '#/components/schemas/Sandbox' } }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/migrate:
+    parameters: [$ref: '#/components/parameters/sandbox']
+    post:
+      operationId: migrateSandbox
+      summary: End its processes and move it to another image, with its /workspace and /home
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [image]
+              properties: { image: { $ref: '#/components/schemas/Name' } }
+      responses:
+        '200': { $ref: '#/components/responses/Sandbox' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/snapshots:
+    get:
+      operationId: listSnapshots
+      summary: List snapshots, the oldest first
+      parameters:
+        - $ref: '#/components/parameters/all_tenants'
+        - { name: cursor, in: query, description: A page's `next_cursor`, schema: { type: string } }
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
+      responses:
+        '200':
+          description: One page
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [snapshots, next_cursor]
+                properties:
+                  snapshots: { type: array, items: { $ref: '#/components/schemas/Snapshot' } }
+                  next_cursor: { type: [string, 'null'], description: Null on the last page }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/snapshots/{snapshot}:
+    parameters: [$ref: '#/components/parameters/snapshot']
+    get:
+      operationId: getSnapshot
+      summary: Show a snapshot
+      responses:
+        '200': { $ref: '#/components/responses/Snapshot' }
+        default: { $ref: '#/components/responses/Error' }
+    delete:
+      operationId: deleteSnapshot
+      summary: Delete it; sandboxes and snapshots that were made from it keep their files
+      responses:
+        '204': { description: 'It is gone, and so are the layers that nothing else uses' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/snapshots/{snapshot}/archive:
+    parameters: [$ref: '#/components/parameters/snapshot']
+    get:
+      operationId: exportSnapshot
+      summary: Its changes to its image, as the tar archive that docs/snapshots.md describes
+      responses:
+        '200':
+          description: The archive. After a failure on the way, the connection ends before the body does.
+          content: { application/x-tar: {} }
+        default: { $ref: '#/components/responses/Error' }
+    put:
+      operationId: importSnapshot
+      summary: Make a snapshot with this name from such an archive
+      parameters:
+        - name: image
+          in: query
+          description: This host's name for the archive's image, if that is another
+          schema: { $ref: '#/components/schemas/Name' }
+      requestBody:
+        required: true
+        content: { application/x-tar: {} }
+      responses:
+        '201': { $ref: '#/components/responses/Snapshot' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/images:
+    get:
+      operationId: listImages
+      summary: List the shared images and the tenant's own, by name
+      description: A tenant's own image hides a shared one of the same name.
+      responses:
+        '200':
+          description: All of them
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [images]
+                properties:
+                  images: { type: array, items: { $ref: '#/components/schemas/Image' } }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/keys:
+    post:
+      operationId: createKey
+      summary: Make a key for a tenant
+      x-root-only: true
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties: { tenant: { $ref: '#/components/schemas/Name' } }
+      responses:
+        '201':
+          description: The key, whose text is never shown again
+          content:
+            application/json:
+              schema:
+                allOf: [$ref: '#/components/schemas/Key']
+                required: [key]
+                properties: { key: { type: string, pattern: '^e2b_[0-9a-f]{40}$' } }
+                unevaluatedProperties: false
+        default: { $ref: '#/components/responses/Error' }
+    get:
+      operationId: listKeys
+      summary: The keys of all tenants, or of the one that root names, the oldest first
+      x-root-only: true
+      responses:
+        '200':
+          description: The keys
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [keys]
+                properties:
+                  keys:
+                    type: array
+                    items: { allOf: [$ref: '#/components/schemas/Key'], unevaluatedProperties: false }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/keys/{key}:
+    parameters: [{ name: key, in: path, required: true, description: Its id, schema: { type: string } }]
+    delete:
+      operationId: deleteKey
+      summary: Remove a key
+      x-root-only: true
+      responses:
+        '204': { description: It works no more }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/tenants:
+    get:
+      operationId: listTenants
+      summary: What tenants hold, and their limits; a key sees its own tenant alone
+      responses:
+        '200':
+          description: The tenants, by name
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [tenants]
+                properties:
+                  tenants: { type: array, items: { $ref: '#/components/schemas/Tenant' } }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/tenants/{tenant}:
+    parameters: [{ name: tenant, in: path, required: true, schema: { type: string } }]
+    delete:
+      operationId: deleteTenant
+      summary: Delete its keys, sandboxes and snapshots; `sandboxd tenant rm` adds its images
+      x-root-only: true
+      responses:
+        '204': { description: They are gone; its usage records stay }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/usage:
+    get:
+      operationId: getUsage
+      summary: What was used in a period; a key sees its own tenant's, and root all unless it names one
+      parameters:
+        - { name: since, in: query, description: 'RFC 3339, the start of it, or a duration ago', schema: { type: string } }
+        - { name: until, in: query, description: Likewise; the period ends just before it, schema: { type: string } }
+        - name: cursor
+          in: query
+          description: A page's `next_cursor`. Give that page's `since` and `until` with it.
+          schema: { type: string }
+        - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 10000, default: 10000 } }
+      responses:
+        '200':
+          description: One page of sandboxes, the oldest first
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [since, until, sandboxes, next_cursor]
+                properties:
+                  since: { $ref: '#/components/schemas/Time' }
+                  until: { $ref: '#/components/schemas/Time', description: 'As asked, or where the records end: now, or earlier just after a restart' }
+                  tenants:
+                    type: array
+                    description: Totals over all pages; on the first page alone
+                    items:
+                      allOf: [$ref: '#/components/schemas/Usage']
+                      required: [snapshot_mib_ms]
+                      properties: { snapshot_mib_ms: { type: integer } }
+                      unevaluatedProperties: false
+                  sandboxes:
+                    type: array
+                    items:
+                      allOf: [$ref: '#/components/schemas/Usage']
+                      required: [sandbox, name, created_at]
+                      properties:
+                        sandbox: { type: string }
+                        name: { type: [string, 'null'] }
+                        created_at: { $ref: '#/components/schemas/Time' }
+                      unevaluatedProperties: false
+                  next_cursor: { type: [string, 'null'], description: Null on the last page }
+        default: { $ref: '#/components/responses/Error' }
+
   /v1/sessions:
     get:
       operationId: listSessions
@@ -265,6 +885,32 @@ components:
       in: query
       description: For root; a key sees its own tenant's regardless
       schema: { type: boolean }
+    command:
+      name: command
+      in: path
+      required: true
+      description: A command's id
+      schema: { type: string }
+    file_path:
+      name: path
+      in: query
+      required: true
+      description: Any bytes but NUL; a relative one starts at the sandbox's working directory
+      schema: { type: string }
+    file_user:
+      name: user
+      in: query
+      description: A name, UID or UID:GID, in place of the sandbox's user
+      schema: { type: string }
+    file_mode: { name: mode, in: query, description: In octal, schema: { type: string, pattern: '^[0-7]+$' } }
+    file_follow: { name: follow, in: query, description: A link at the end of the path, schema: { type: boolean } }
+    file_recursive: { name: recursive, in: query, description: All that is beneath it too, schema: { type: boolean } }
+    snapshot:
+      name: snapshot
+      in: path
+      required: true
+      description: An id or a name
+      schema: { type: string }
 
   responses:
     Error:
@@ -282,6 +928,24 @@ components:
     Text:
       description: Text
       content: { text/plain: { schema: { type: string } } }
+    Command:
+      description: The command
+      content: { application/json: { schema: { $ref: '#/components/schemas/Command' } } }
+    CommandOutput:
+      description: Output and an ending, in the form that Accept names
+      content:
+        application/json: { schema: { $ref: '#/components/schemas/CommandResult' } }
+        application/x-ndjson: { schema: { $ref: '#/components/schemas/CommandEvent' } }
+        application/vnd.sandboxd.frames: {}
+    FileBytes:
+      description: The bytes
+      content: { application/octet-stream: { schema: { type: string, format: binary } } }
+    FileEntry:
+      description: What is at the path now; 201 if it is new
+      content: { application/json: { schema: { $ref: '#/components/schemas/FileEntry' } } }
+    Snapshot:
+      description: The snapshot
+      content: { application/json: { schema: { $ref: '#/components/schemas/Snapshot' } } }
 
   schemas:
     Error:
@@ -401,3 +1065,228 @@ components:
         memory_bytes: { type: integer }
         disk_bytes: { type: integer }
         last_error: { type: [string, 'null'], description: Of a request or of its sandbox }
+
+    TerminalSize:
+      type: object
+      additionalProperties: false
+      properties:
+        rows: { type: integer, minimum: 1, maximum: 65535 }
+        columns: { type: integer, minimum: 1, maximum: 65535 }
+
+    CommandRequest:
+      type: object
+      additionalProperties: false
+      required: [command]
+      properties:
+        command: { $ref: '#/components/schemas/CommandLine' }
+        id:
+          $ref: '#/components/schemas/Name'
+          description: If a command has it, the answer is about that one, and nothing starts
+        env: { type: object, description: On top of the policy's }
+        user: { type: string, description: 'A name, or UID[:GID]' }
+        workdir: { type: string }
+        timeout: { type: [string, number, 'null'], description: A duration; none by default }
+        input:
+          type: [string, boolean]
+          description: All of it, or true to send it later, which is the default on a terminal
+        terminal:
+          description: With true, 24 rows of 80 columns
+          oneOf: [{ type: boolean }, { $ref: '#/components/schemas/TerminalSize' }]
+        background: { type: boolean, description: Answer as soon as it has started }
+
+    CommandEnding:
+      type: object
+      description: All are null while it runs
+      required: [ended, exit_code, signal, message]
+      properties:
+        ended: { enum: [exit, signal, timeout, memory, budget, killed, sandbox_gone, null] }
+        exit_code: { type: [integer, 'null'], description: As a shell would give it }
+        signal: { type: [integer, 'null'] }
+        message: { type: [string, 'null'], description: What sandboxd has to add }
+
+    CommandOffsets:
+      type: object
+      description: Where a later request for output would go on
+      required: [stdout_offset, stderr_offset]
+      properties:
+        stdout_offset: { type: integer }
+        stderr_offset: { type: integer }
+
+    Command:
+      type: object
+      allOf: [$ref: '#/components/schemas/CommandEnding']
+      unevaluatedProperties: false
+      required:
+        [id, command, user, background, terminal, pid, started_at, ended_at, stdout_bytes, stderr_bytes]
+      properties:
+        id: { $ref: '#/components/schemas/Name' }
+        command: { type: string, description: 'As one would type it, up to 1 KiB' }
+        user: { type: string }
+        background: { type: boolean }
+        terminal: { type: boolean }
+        pid: { type: [integer, 'null'], description: In the sandbox }
+        started_at: { $ref: '#/components/schemas/Time' }
+        ended_at: { $ref: '#/components/schemas/OptionalTime' }
+        stdout_bytes: { type: integer }
+        stderr_bytes: { type: integer }
+
+    CommandResult:
+      type: object
+      allOf: [$ref: '#/components/schemas/CommandEnding', $ref: '#/components/schemas/CommandOffsets']
+      unevaluatedProperties: false
+      required: [id, pid, stdout, stderr, truncated]
+      properties:
+        id: { $ref: '#/components/schemas/Name' }
+        pid: { type: [integer, 'null'] }
+        stdout: { type: string, description: At most the first 4 MiB }
+        stderr: { type: string, description: At most the first 4 MiB }
+        truncated: { type: boolean, description: Some of the output is missing }
+
+    CommandEvent:
+      type: object
+      required: [type]
+      unevaluatedProperties: false
+      oneOf:
+        - required: [id, pid]
+          properties:
+            type: { const: start }
+            id: { $ref: '#/components/schemas/Name' }
+            pid: { type: [integer, 'null'] }
+        - required: [offset, size, text]
+          properties:
+            type: { enum: [stdout, stderr] }
+            offset: { type: integer }
+            size: { type: integer, description: The bytes that `text` stands for }
+            text: { type: string }
+        - required: [stream, offset, size]
+          properties:
+            type: { const: gap }
+            stream: { enum: [stdout, stderr] }
+            offset: { type: integer }
+            size: { type: integer }
+        - properties: { type: { const: heartbeat } }
+        - allOf:
+            [$ref: '#/components/schemas/CommandEnding', $ref: '#/components/schemas/CommandOffsets']
+          properties: { type: { const: end } }
+
+    EscapedPath:
+      type: [string, 'null']
+      description: Null unless the path is not UTF-8; then its true bytes, percent-encoded for a query
+    FileEntry:
+      type: object
+      additionalProperties: false
+      required: [name, path, escaped_path, type, size, mode, uid, gid, owner, group, modified_at, target]
+      properties:
+        name: { type: string }
+        path: { type: string, description: Absolute }
+        escaped_path: { $ref: '#/components/schemas/EscapedPath' }
+        type: { enum: [file, directory, symlink, fifo, socket, device] }
+        size: { type: integer, minimum: 0 }
+        mode: { type: string, pattern: '^[0-7]{4}$' }
+        uid: { type: integer }
+        gid: { type: integer }
+        owner: { type: [string, 'null'] }
+        group: { type: [string, 'null'] }
+        modified_at: { $ref: '#/components/schemas/Time' }
+        target: { type: [string, 'null'], description: Of a link }
+    FileEvent:
+      type: object
+      additionalProperties: false
+      required: [event]
+      properties:
+        event: { enum: [ready, create, write, remove, rename, chmod, overflow, heartbeat, error] }
+        path: { type: string }
+        escaped_path: { $ref: '#/components/schemas/EscapedPath' }
+        directory: { type: boolean }
+        error: { $ref: '#/components/schemas/Error' }
+
+    Port: { type: integer, minimum: 1, maximum: 65535 }
+    Preview:
+      type: object
+      required: [id, sandbox, port, created_at, expires_at]
+      properties:
+        id: { type: string }
+        sandbox: { type: string }
+        port: { $ref: '#/components/schemas/Port' }
+        created_at: { $ref: '#/components/schemas/Time' }
+        expires_at: { $ref: '#/components/schemas/OptionalTime' }
+
+    Snapshot:
+      type: object
+      additionalProperties: false
+      required: [id, name, tenant, sandbox, policy, image, image_digest, layers, disk_bytes, created_at]
+      properties:
+        id: { type: string }
+        name: { type: [string, 'null'] }
+        tenant: { type: string }
+        sandbox: { type: [string, 'null'], description: What it was taken of; null if it was imported }
+        policy: { type: [string, 'null'], description: What that ran under }
+        image: { type: string }
+        image_digest: { type: [string, 'null'] }
+        layers: { type: integer, description: On top of the image's }
+        disk_bytes: { type: integer, description: 'Of the host''s disk, for all those layers' }
+        created_at: { $ref: '#/components/schemas/Time' }
+
+    Image:
+      type: object
+      additionalProperties: false
+      required: [name, id, tenant, digest, size, layers, env, directory, created_at]
+      properties:
+        name: { type: string }
+        id: { type: string, description: New whenever the image is replaced }
+        tenant: { type: [string, 'null'], description: Null for a shared image }
+        digest: { type: [string, 'null'], description: Of its files; the same on every host }
+        size: { type: integer, description: 'Bytes on disk, with layers that others share' }
+        layers: { type: integer }
+        env: { type: array, items: { type: string }, description: Each is NAME=value }
+        directory: { type: [string, 'null'], description: Where commands start; null for /workspace }
+        created_at: { type: string, format: date-time }
+
+    Usage:
+      type: object
+      description: docs/tenants.md says how each is measured
+      required: [tenant, cpu_ms, running_ms, memory_mib_ms, disk_mib_ms, egress_bytes]
+      properties:
+        tenant: { type: string }
+        cpu_ms: { type: integer, minimum: 0 }
+        running_ms: { type: integer, minimum: 0 }
+        memory_mib_ms: { type: integer, minimum: 0 }
+        disk_mib_ms: { type: integer, minimum: 0 }
+        egress_bytes: { type: integer, minimum: 0 }
+
+    Tenant:
+      type: object
+      additionalProperties: false
+      required: [name, limits, keys, snapshots, sandboxes, live_sandboxes, cpu, memory_bytes,
+                 disk_bytes, month_cpu_ms]
+      properties:
+        name: { type: string }
+        keys: { type: integer }
+        snapshots: { type: integer }
+        sandboxes: { type: integer }
+        live_sandboxes: { type: integer, description: This and the rest count against `limits` }
+        cpu: { type: number }
+        memory_bytes: { type: integer }
+        disk_bytes: { type: integer }
+        month_cpu_ms: { type: integer }
+        limits:
+          type: [object, 'null']
+          description: Null if the settings list it no more. A null ceiling is none.
+          additionalProperties: false
+          properties:
+            policies: { type: array, items: { type: string } }
+            max_sandboxes: { type: [integer, 'null'] }
+            cpu: { type: [number, 'null'] }
+            memory_bytes: { type: [integer, 'null'] }
+            disk_bytes: { type: [integer, 'null'] }
+            month_cpu_ms: { type: [integer, 'null'] }
+            requests_per_second: { type: integer }
+            max_requests: { type: integer }
+
+    Key:
+      type: object
+      required: [id, tenant, created_at]
+      properties:
+        id: { type: string, description: The first 12 hex digits of the key's SHA-256 }
+        tenant: { type: string }
+        created_at: { $ref: '#/components/schemas/Time' }

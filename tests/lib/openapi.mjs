@@ -6,16 +6,8 @@ import Ajv from 'ajv/dist/2020.js';
 import YAML from 'yaml';
 import { repository } from './installation.mjs';
 
-const docs = path.join(repository, 'docs');
-const read = (name) => YAML.parse(fs.readFileSync(path.join(docs, name), 'utf8'));
-
-export const description = read('openapi.yaml');
-for (const part of fs.readdirSync(docs).filter((name) => /^openapi-.*\.yaml$/.test(name))) {
-  const { paths, components } = read(part);
-  Object.assign(description.paths, paths);
-  for (const [kind, items] of Object.entries(components ?? {}))
-    Object.assign((description.components[kind] ??= {}), items);
-}
+const file = path.join(repository, 'docs/openapi.yaml');
+export const description = YAML.parse(fs.readFileSync(file, 'utf8'));
 
 const METHODS = ['get', 'put', 'post', 'delete', 'patch'];
 
