@@ -1,6 +1,5 @@
 #include "filter.h"
 
-#include <linux/filter.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
@@ -46,7 +45,7 @@ static void add_rule(struct builder *b, uint32_t action, int call, unsigned coun
     add_rule(b, SCMP_ACT_ERRNO(code), SCMP_SYS(call), \
              COUNT(((struct scmp_arg_cmp[]){__VA_ARGS__})), (struct scmp_arg_cmp[]){__VA_ARGS__})
 
-static int finish(struct builder *b, struct buf *program, struct err *e)
+static int finish(struct builder *b, struct bpf *program, struct err *e)
 {
     auto_fd file = memfd_create("filter", MFD_CLOEXEC);
 
@@ -54,12 +53,14 @@ static int finish(struct builder *b, struct buf *program, struct err *e)
         b->status = file < 0 ? -errno : seccomp_export_bpf(b->context, file);
     seccomp_release(b->context);
     errno = -b->status;
-    if (b->status < 0 || lseek(file, 0, SEEK_SET) < 0 ||
-        io_read_all(file, BPF_MAXINSNS * sizeof(struct sock_filter), program) < 0) {
+
+    ssize_t size = b->status < 0 ? -1 : pread(file, program->code, sizeof program->code, 0);
+    if (size < 0 || size == sizeof program->code) {
         (void)err_sys(e, "compile the system call filter");
         /* libseccomp asks the kernel which actions it has. */
         return e->code == EINVAL ? err_remedy(e, NEEDS_SECCOMP) : -1;
     }
+    program->count = (size_t)size / sizeof *program->code;
     return 0;
 }
 
@@ -93,7 +94,7 @@ static void allow_personalities(struct builder *b)
              &SCMP_A0(SCMP_CMP_MASKED_EQ, ~harmless, 0));
 }
 
-static int compile_calls(const struct launcher_syscalls *changes, struct buf *program,
+static int compile_calls(const struct launcher_syscalls *changes, struct bpf *program,
                          struct err *e)
 {
     struct builder b = begin(SCMP_ACT_ERRNO(ENOSYS));
@@ -148,7 +149,7 @@ static void limit_sockets(struct builder *b)
     refuse_if(b, EAFNOSUPPORT, socketpair, SCMP_A0(SCMP_CMP_NE, AF_UNIX));
 }
 
-static int compile_arguments(struct buf *program, struct err *e)
+static int compile_arguments(struct bpf *program, struct err *e)
 {
     static const uint32_t namespaces[] = {CLONE_NEWUSER, CLONE_NEWNS,  CLONE_NEWPID,   CLONE_NEWNET,
                                           CLONE_NEWIPC,  CLONE_NEWUTS, CLONE_NEWCGROUP};
@@ -172,17 +173,14 @@ int filter_compile(const struct launcher_syscalls *changes, struct filter *filte
     for (size_t i = 0; i < changes->deny_count; i++)
         if (syscall_check_deny(changes->deny[i], e) < 0)
             return -1;
-    if (compile_calls(changes, &filter->calls, e) == 0 &&
-        compile_arguments(&filter->arguments, e) == 0)
-        return 0;
-    filter_free(filter);
-    return -1;
+    if (compile_calls(changes, &filter->calls, e) < 0)
+        return -1;
+    return compile_arguments(&filter->arguments, e);
 }
 
-static long load(const struct buf *program)
+static long load(const struct bpf *program)
 {
-    struct sock_fprog description = {(unsigned short)(program->size / sizeof(struct sock_filter)),
-                                     (void *)program->data};
+    struct sock_fprog description = {(unsigned short)program->count, (void *)program->code};
 
     return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &description);
 }
@@ -195,10 +193,4 @@ int filter_load(const struct filter *filter, struct err *e)
         return err_remedy(e, NEEDS_SECCOMP);
     }
     return 0;
-}
-
-void filter_free(struct filter *filter)
-{
-    buf_free(&filter->calls);
-    buf_free(&filter->arguments);
 }

@@ -1,7 +1,8 @@
 /* The system call filter: compiled once for each set of changes, and loaded as bytes. */
 #pragma once
 
-#include "buf.h"
+#include <linux/filter.h>
+
 #include "launcher_protocol.h"
 
 /*
@@ -9,12 +10,16 @@
  * arguments: one lists the calls, the other refuses arguments.
  */
 struct filter {
-    struct buf calls;
-    struct buf arguments;
+    struct bpf {
+        size_t count;
+        struct sock_filter code[1024];
+    } calls, arguments;
 };
 
 /* `changes` has sound counts and terminated names; what the names ask for is checked here. */
 int filter_compile(const struct launcher_syscalls *changes, struct filter *filter, struct err *e);
 /* Needs CAP_SYS_ADMIN in the caller's user namespace, or no_new_privs. */
 int filter_load(const struct filter *filter, struct err *e);
-void filter_free(struct filter *filter);
+/* filter_cache.c. The same, unless it has been compiled before. */
+int filter_get(int templates, const struct launcher_syscalls *changes, struct filter *filter,
+               struct err *e);

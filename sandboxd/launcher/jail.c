@@ -116,16 +116,9 @@ static int install_descriptors(struct jail *jail, struct err *e)
     return 0;
 }
 
-static int compile_filter(struct jail *jail, struct err *e)
-{
-    return jail->task->filter
-               ? 0
-               : filter_compile(&jail->task->request->syscalls, &jail->own_filter, e);
-}
-
 static int load_filter(struct jail *jail, struct err *e)
 {
-    return filter_load(jail->task->filter ? jail->task->filter : &jail->own_filter, e);
+    return filter_load(&jail->filter, e);
 }
 
 static int drop_capabilities(struct jail *jail, struct err *e)
@@ -171,7 +164,6 @@ static const struct step {
     {"await the id maps", await_worker},
     {"become the sandbox's root", become_sandbox_root},
     {"mount the kernel's filesystems", jail_make_kernel_mounts}, /* while the host's are in view */
-    {"compile the system call filter", compile_filter}, /* in time that would be spent waiting */
     {"await the mounts", await_worker},
     {"enter the root", jail_pivot},
     {"attach the mounts", jail_attach_mounts}, /* the image's paths can no longer lead outside */

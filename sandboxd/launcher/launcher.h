@@ -1,5 +1,5 @@
 /*
- * The launcher keeps no state but its filters. It forks a worker for each request, and all that is
+ * The launcher keeps no state. It forks a worker for each request, and all that is
  * known of a sandbox lies in that sandbox's directory, under a lock. So no request waits for
  * another, and a launcher that is killed loses nothing.
  */
@@ -7,7 +7,6 @@
 
 #include <stdbool.h>
 
-#include "filter.h"
 #include "io.h"
 #include "launcher_protocol.h"
 
@@ -24,12 +23,10 @@ struct launcher {
 struct task {
     const struct launcher *launcher;
     const struct launcher_request *request;
-    const struct filter *filter; /* NULL in a private launcher, which has no use for a cache */
-    struct io_fds fds;           /* the reply socket, then what the verb takes */
+    struct io_fds fds; /* the reply socket, then what the verb takes */
 };
 
 /* request.c */
-bool request_starts_sandbox(const struct launcher_request *request);
 int request_check(const struct launcher_request *request, size_t size, size_t fd_count,
                   struct err *e);
 

@@ -10,42 +10,8 @@
 #include "programs.h"
 #include "state.h"
 
-#define CACHED_FILTERS 8
-
-struct filter_cache {
-    struct {
-        struct launcher_syscalls changes;
-        struct filter filter;
-    } entries[CACHED_FILTERS];
-    size_t added;
-};
-
-static const struct filter *filter_for(struct filter_cache *cache,
-                                       const struct launcher_syscalls *changes, struct err *e)
+static int start_worker(struct task *task, struct err *e)
 {
-    struct filter compiled = {0};
-
-    for (size_t i = 0; i < CACHED_FILTERS && i < cache->added; i++)
-        if (memcmp(&cache->entries[i].changes, changes, sizeof *changes) == 0)
-            return &cache->entries[i].filter;
-    if (filter_compile(changes, &compiled, e) < 0)
-        return NULL;
-
-    size_t slot = cache->added++ % CACHED_FILTERS;
-    filter_free(&cache->entries[slot].filter);
-    cache->entries[slot].changes = *changes;
-    cache->entries[slot].filter = compiled;
-    return &cache->entries[slot].filter;
-}
-
-static int start_worker(struct task *task, struct filter_cache *cache, struct err *e)
-{
-    if (request_starts_sandbox(task->request) && !task->launcher->private) {
-        task->filter = filter_for(cache, &task->request->syscalls, e);
-        if (!task->filter)
-            return -1;
-    }
-
     pid_t launcher = getpid(), pid = fork();
     if (pid != 0)
         return pid < 0 ? err_sys(e, "the launcher cannot fork") : 0;
@@ -61,7 +27,6 @@ static int start_worker(struct task *task, struct filter_cache *cache, struct er
 static void serve(const struct launcher *launcher, const struct err *broken)
 {
     static struct launcher_request request;
-    static struct filter_cache cache;
     struct io_fds premounted = {0};
 
     for (;;) {
@@ -75,7 +40,7 @@ static void serve(const struct launcher *launcher, const struct err *broken)
             continue;
         }
         if (e.code || request_check(&request, (size_t)size, task.fds.count, &e) < 0 ||
-            start_worker(&task, &cache, &e) < 0)
+            start_worker(&task, &e) < 0)
             task_refuse(task.fds.items[0], &e);
         else if (launcher->private && request.verb == LAUNCHER_CREATE && !premounted.count)
             rootfs_premount(launcher->layers, &request, &premounted);

@@ -3,7 +3,7 @@
 
 #define TERMINATED(field) (memchr(field, '\0', sizeof(field)) != NULL)
 
-bool request_starts_sandbox(const struct launcher_request *request)
+static bool request_starts_sandbox(const struct launcher_request *request)
 {
     return request->verb == LAUNCHER_CREATE || request->verb == LAUNCHER_WAKE ||
            request->verb == LAUNCHER_MAKE_LAYER;

@@ -44,6 +44,13 @@ static int make_cgroup(struct launch *launch, struct err *e)
     return cgroup_open_entries(cgroup, &launch->jail.cgroup_entries, e);
 }
 
+static int get_filter(struct launch *launch, struct err *e)
+{
+    const struct task *task = launch->task;
+
+    return filter_get(task->launcher->templates, &task->request->syscalls, &launch->jail.filter, e);
+}
+
 static int attach_disk(struct launch *launch, struct err *e)
 {
     if (disk_attach(launch->record->dir, &launch->disk, e) < 0)
@@ -227,6 +234,7 @@ static const struct step {
     const char *name;
     int (*run)(struct launch *, struct err *);
 } steps[] = {
+    {"get the system call filter", get_filter},
     {"make the cgroup", make_cgroup},
     {"attach the disk", attach_disk}, /* decides the id range */
     {"open the program", open_program},

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "disk.h"
+#include "filter.h"
 #include "record.h"
 
 /* The mounts that the worker hands over, in this order. The policy's own come last. */
@@ -65,7 +66,7 @@ struct jail {
     struct io_fds program_fds;
     struct io_fds mounts;
     struct kernel_mounts kernel;
-    struct filter own_filter;
+    struct filter filter;
 };
 
 /* jail.c. Returns only if a step failed. */

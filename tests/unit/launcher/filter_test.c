@@ -24,8 +24,6 @@
 #define ALLOW SECCOMP_RET_ALLOW
 #define FAIL(code) (SECCOMP_RET_ERRNO | (code))
 
-#define auto_filter __attribute__((cleanup(filter_free))) struct filter
-
 /*
  * The golden table is a second opinion, and shares nothing with the one under test: of the calls
  * that libseccomp can name, these give EPERM, the next ENOSYS, and the rest are allowed. Those past
@@ -58,12 +56,12 @@ static uint32_t golden(int call)
     return ALLOW;
 }
 
-static uint32_t interpret(const struct buf *program, const struct seccomp_data *call)
+static uint32_t interpret(const struct bpf *program, const struct seccomp_data *call)
 {
-    const struct sock_filter *code = (const void *)program->data;
+    const struct sock_filter *code = program->code;
     uint32_t a = 0;
 
-    for (size_t at = 0; at < program->size / sizeof *code; at++) {
+    for (size_t at = 0; at < program->count; at++) {
         struct sock_filter step = code[at];
 
         if (step.code == (BPF_RET | BPF_K))
@@ -109,7 +107,7 @@ static const struct launcher_syscalls unchanged;
 
 static void every_number_gets_its_golden_answer(void **state)
 {
-    auto_filter filter = compile(&unchanged);
+    struct filter filter = compile(&unchanged);
 
     for (int call = 0; call < 1024; call++) {
         bool takes_family = call == SYS_socket || call == SYS_socketpair;
@@ -124,7 +122,7 @@ static void no_call_of_another_abi_passes(void **state)
 {
     static const uint32_t abis[] = {AUDIT_ARCH_I386, AUDIT_ARCH_X86_64, AUDIT_ARCH_ARM,
                                     AUDIT_ARCH_AARCH64};
-    auto_filter filter = compile(&unchanged);
+    struct filter filter = compile(&unchanged);
 
     for (int call = 0; call < 1024; call++) {
         assert_int_not_equal(evaluate(&filter, call | X32_BIT, 0, 0, 0), ALLOW);
@@ -166,7 +164,7 @@ static void assert_socket(const struct filter *filter, unsigned family, unsigned
 
 static void every_kind_of_socket_gets_its_golden_answer(void **state)
 {
-    auto_filter filter = compile(&unchanged);
+    struct filter filter = compile(&unchanged);
 
     for (unsigned family = 0; family < 64; family++) {
         assert_int_equal(evaluate(&filter, SYS_socketpair, family, SOCK_STREAM, 0),
@@ -181,8 +179,8 @@ static void a_policy_changes_only_what_it_names(void **state)
 {
     const struct launcher_syscalls changes = {
         2, 4, {"io_uring_setup", "bpf"}, {"ptrace", "personality", "clone3", "bpf"}};
-    auto_filter base = compile(&unchanged);
-    auto_filter filter = compile(&changes);
+    struct filter base = compile(&unchanged);
+    struct filter filter = compile(&changes);
 
     for (int call = 0; call < 1024; call++) {
         uint32_t expected = evaluate(&base, call, 0, 0, 0);
@@ -238,7 +236,7 @@ static int attempt(const struct filter *filter, long call, unsigned long a, unsi
 
 static void the_kernel_refuses_terminal_injection(void **state)
 {
-    auto_filter filter = compile(&unchanged);
+    struct filter filter = compile(&unchanged);
     auto_fd terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
     struct winsize size = {0};
     unsigned long fd = (unsigned long)terminal, pointer = (unsigned long)&size;
@@ -255,7 +253,8 @@ static void the_kernel_refuses_namespaces(void **state)
     static const unsigned long flags[] = {CLONE_NEWUSER, CLONE_NEWNS,  CLONE_NEWPID,   CLONE_NEWNET,
                                           CLONE_NEWIPC,  CLONE_NEWUTS, CLONE_NEWCGROUP};
     /* Denying seccomp() also shows that it does not get in the way of loading. */
-    auto_filter filter = compile(&(struct launcher_syscalls){.deny_count = 1, .deny = {"seccomp"}});
+    struct filter filter =
+        compile(&(struct launcher_syscalls){.deny_count = 1, .deny = {"seccomp"}});
 
     assert_int_equal(attempt(&filter, SYS_clone, SIGCHLD, 0, 0), 0);
     assert_int_equal(attempt(&filter, SYS_clone3, 0, 0, 0), ENOSYS);
@@ -289,7 +288,7 @@ static void the_kernel_refuses_other_sockets_and_personalities(void **state)
         {SYS_personality, READ_IMPLIES_EXEC, 0, 0, ENOSYS},
         {SYS_personality, MMAP_PAGE_ZERO | HIGH_BIT, 0, 0, ENOSYS},
     };
-    auto_filter filter = compile(&unchanged);
+    struct filter filter = compile(&unchanged);
 
     for (size_t i = 0; i < COUNT(cases); i++) {
         int got = attempt(&filter, cases[i].call, cases[i].a, cases[i].b, cases[i].c);
