@@ -80,17 +80,17 @@ test('system calls and libraries', async (t) => {
 
 test('a stored filter serves only the policy that it was compiled for, and only whole', async (t) => {
   const installation = Installation.for(t);
-  const script = 'uname >/dev/null 2>&1 && echo uname; chroot / true 2>/dev/null && echo chroot';
+  const script = 'ionice >/dev/null 2>&1 && echo ioprio_get; chroot / true 2>/dev/null && echo chroot';
   const working = async (denied) => {
     const policy = { user: 'root', syscalls: { deny: [denied] } };
     return (await installation.run(script, { policy })).stdout;
   };
   const file = `${installation.state}/templates/0-1.bpf`;
-  assert.equal(await working('uname'), 'chroot\n');
+  assert.equal(await working('ioprio_get'), 'chroot\n');
   const { ctimeMs } = fs.statSync(file);
-  assert.equal(await working('uname'), 'chroot\n');
+  assert.equal(await working('ioprio_get'), 'chroot\n');
   assert.equal(fs.statSync(file).ctimeMs, ctimeMs);
-  assert.equal(await working('chroot'), 'uname\n');
+  assert.equal(await working('chroot'), 'ioprio_get\n');
   fs.truncateSync(file, 10_000);
-  assert.equal(await working('chroot'), 'uname\n');
+  assert.equal(await working('chroot'), 'ioprio_get\n');
 });
