@@ -31,7 +31,7 @@ static_objects = $(patsubst %.c,$(BUILD)/static/%.o,$(call sources,$1))
 
 LIBEXEC := $(BUILD)/libexec/sandboxd
 COMMAND := $(BUILD)/bin/sandboxd
-HELPERS := $(addprefix $(LIBEXEC)/sandboxd-,launcher runner layer control fetch)
+HELPERS := $(addprefix $(LIBEXEC)/sandboxd-,launcher runner layer control gateway fetch)
 
 .PHONY: all install uninstall clean
 .DELETE_ON_ERROR:
@@ -61,6 +61,9 @@ control_DIRS := sandboxd/control sandboxd/agents sandboxd/agents/skills sandboxd
 	sandboxd/snapshot sandboxd/tenant
 control_USES := sandbox policy common
 control_LIBS := -lcurl -lsqlite3 -lmicrohttpd -lgnutls -lmbedcrypto $(sandbox_LIBS)
+gateway_DIRS := sandboxd/gateway sandboxd/gateway/intercept
+gateway_USES := sandbox policy common
+gateway_LIBS := -lcurl -lmbedtls -lmbedx509 -lmbedcrypto $(sandbox_LIBS)
 fetch_DIRS := sandboxd/fetch
 fetch_USES := common
 fetch_LIBS := -lcurl -lmbedcrypto $(common_LIBS)
@@ -94,7 +97,7 @@ $(COMMAND): $(call archives,cli,obj)
 	@mkdir -p $(@D)
 	$(LINK) $(CHECKS) -pie $^ $(cli_LIBS) -o $@
 
-$(addprefix $(LIBEXEC)/sandboxd-,launcher control fetch): $(LIBEXEC)/sandboxd-%: \
+$(addprefix $(LIBEXEC)/sandboxd-,launcher control gateway fetch): $(LIBEXEC)/sandboxd-%: \
 		$$(call archives,$$*,obj)
 	@mkdir -p $(@D)
 	$(LINK) $(CHECKS) -pie $^ $($*_LIBS) -o $@

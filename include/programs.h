@@ -11,6 +11,7 @@
 #define PROGRAM_RUNNER "sandboxd-runner"
 #define PROGRAM_LAYER "sandboxd-layer"
 #define PROGRAM_CONTROL "sandboxd-control"
+#define PROGRAM_GATEWAY "sandboxd-gateway"
 #define PROGRAM_FETCH "sandboxd-fetch"
 
 /* The one program of the host's that the launcher runs. */

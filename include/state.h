@@ -11,6 +11,8 @@
 #define STATE_SCRATCH "scratch"     /* OWNER/ID/, for those that die with their launcher */
 #define STATE_TEMPLATES "templates" /* empty disks, by size */
 #define STATE_CONTROL "control"     /* the control plane's own files */
+#define STATE_GATEWAY "gateway"     /* the gateway's */
+#define STATE_SECRETS "secrets"     /* see secret_store.h */
 #define STATE_SOCKET "api.sock"
 
 const char *state_path(void);
