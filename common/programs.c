@@ -12,6 +12,7 @@
 #include <sys/wait.h>
 
 #define SERVICE_USER "sandboxd"
+#define GATEWAY_USER "sandboxd-gateway"
 
 int programs_open(struct err *e)
 {
@@ -29,13 +30,23 @@ int programs_open(struct err *e)
     return err_remedy(e, "run sandboxd from where `make` or `make install` put it");
 }
 
-struct service_user service_user_find(void)
+static struct service_user find_user(const char *name, uid_t reserved)
 {
-    const struct passwd *entry = getpwnam(SERVICE_USER);
+    const struct passwd *entry = getpwnam(name);
 
     if (entry && entry->pw_uid != 0 && entry->pw_gid != 0)
         return (struct service_user){entry->pw_uid, entry->pw_gid};
-    return (struct service_user){IDS_OF_SERVICES, IDS_OF_SERVICES};
+    return (struct service_user){reserved, reserved};
+}
+
+struct service_user service_user_find(void)
+{
+    return find_user(SERVICE_USER, IDS_OF_SERVICES);
+}
+
+struct service_user gateway_user_find(void)
+{
+    return find_user(GATEWAY_USER, IDS_OF_SERVICES + 1);
 }
 
 int service_user_become(struct service_user user, struct err *e)

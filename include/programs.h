@@ -27,6 +27,8 @@ struct service_user {
 };
 
 struct service_user service_user_find(void);
+/* The gateway has one of its own: it reads secrets, and none of the control plane's files. */
+struct service_user gateway_user_find(void);
 /* For good: no groups, no capabilities, and no way to gain any. */
 int service_user_become(struct service_user user, struct err *e);
 
