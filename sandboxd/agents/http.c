@@ -4,12 +4,6 @@
 
 #define CONNECT_TIMEOUT_MS 15000L
 
-struct socket {
-    struct http_client *client;
-    curl_socket_t fd;
-    struct watch watch;
-};
-
 static void queue_news(struct transfer *transfer)
 {
     if (!transfer->queued)
@@ -37,8 +31,10 @@ static void report_end(struct transfer *transfer)
 }
 
 /* One callback for each turn in the queue, since any may close its transfer. */
-static void deliver_news(struct http_client *client)
+static void deliver_news(struct curl_loop *loop)
 {
+    struct http_client *client = CONTAINER_OF(loop, struct http_client, loop);
+
     for (struct transfer *transfer; (transfer = TAILQ_FIRST(&client->with_news));) {
         TAILQ_REMOVE(&client->with_news, transfer, link);
         transfer->queued = false;
@@ -55,80 +51,21 @@ static void deliver_news(struct http_client *client)
     }
 }
 
-static void act(struct http_client *client, curl_socket_t fd, int events)
+static void on_finished(struct curl_loop *loop, CURL *easy, CURLcode result)
 {
-    int count;
+    struct transfer *transfer;
 
-    curl_multi_socket_action(client->multi, fd, events, &count);
-    for (CURLMsg *message; (message = curl_multi_info_read(client->multi, &count));) {
-        struct transfer *transfer;
-
-        curl_easy_getinfo(message->easy_handle, CURLINFO_PRIVATE, &transfer);
-        transfer->over = true;
-        transfer->result = message->data.result;
-        queue_news(transfer);
-    }
-    deliver_news(client);
-}
-
-static void on_socket_ready(struct watch *watch, int events)
-{
-    struct socket *socket = CONTAINER_OF(watch, struct socket, watch);
-
-    act(socket->client, socket->fd,
-        (events & UV_READABLE ? CURL_CSELECT_IN : 0) |
-            (events & UV_WRITABLE ? CURL_CSELECT_OUT : 0));
-}
-
-static int on_socket_change(CURL *easy, curl_socket_t fd, int what, void *owner, void *known)
-{
-    struct http_client *client = owner;
-    struct socket *socket = known;
-
-    if (what == CURL_POLL_REMOVE) {
-        if (socket)
-            watch_stop(&socket->watch);
-        free(socket);
-        return 0;
-    }
-    if (!socket) {
-        socket = mem_new(struct socket);
-        *socket = (struct socket){.client = client, .fd = fd};
-        curl_multi_assign(client->multi, fd, socket);
-    }
-    watch_start(&socket->watch, fd,
-                (what & CURL_POLL_IN ? UV_READABLE : 0) | (what & CURL_POLL_OUT ? UV_WRITABLE : 0),
-                on_socket_ready);
-    return 0;
-}
-
-static void on_timeout(struct timer *timer)
-{
-    act(CONTAINER_OF(timer, struct http_client, timer), CURL_SOCKET_TIMEOUT, 0);
-}
-
-static int on_timer_change(CURLM *multi, long delay_ms, void *owner)
-{
-    struct http_client *client = owner;
-
-    if (delay_ms < 0)
-        timer_stop(&client->timer);
-    else
-        /* The loop's clock can be a millisecond behind libcurl's, which would then do nothing. */
-        timer_start(&client->timer, delay_ms ? (uint64_t)delay_ms + 1 : 0, on_timeout);
-    return 0;
+    curl_easy_getinfo(easy, CURLINFO_PRIVATE, &transfer);
+    transfer->over = true;
+    transfer->result = result;
+    queue_news(transfer);
 }
 
 void http_client_init(struct http_client *client)
 {
-    if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK)
-        abort();
-    *client = (struct http_client){.multi = curl_multi_init()};
+    *client = (struct http_client){.loop = {.finished = on_finished, .settled = deliver_news}};
     TAILQ_INIT(&client->with_news);
-    curl_multi_setopt(client->multi, CURLMOPT_SOCKETFUNCTION, on_socket_change);
-    curl_multi_setopt(client->multi, CURLMOPT_SOCKETDATA, client);
-    curl_multi_setopt(client->multi, CURLMOPT_TIMERFUNCTION, on_timer_change);
-    curl_multi_setopt(client->multi, CURLMOPT_TIMERDATA, client);
+    curl_loop_init(&client->loop);
 }
 
 static size_t on_header(char *line, size_t one, size_t size, void *owner)
@@ -217,7 +154,7 @@ void http_start(struct http_client *client, struct transfer *transfer,
     if (!transfer->easy || !transfer->headers)
         abort();
     set_options(transfer, request);
-    curl_multi_add_handle(client->multi, transfer->easy);
+    curl_multi_add_handle(client->loop.multi, transfer->easy);
 }
 
 const char *http_header(const struct transfer *transfer, const char *name)
@@ -233,7 +170,7 @@ void http_close(struct transfer *transfer)
 {
     if (!transfer->easy)
         return;
-    curl_multi_remove_handle(transfer->client->multi, transfer->easy);
+    curl_multi_remove_handle(transfer->client->loop.multi, transfer->easy);
     curl_easy_cleanup(transfer->easy);
     if (transfer->queued)
         TAILQ_REMOVE(&transfer->client->with_news, transfer, link);

@@ -1,17 +1,15 @@
 /* libcurl on the event loop. No callback runs from inside libcurl, so each may cancel anything. */
 #pragma once
 
-#include <curl/curl.h>
 #include <sys/queue.h>
 
 #include "buf.h"
+#include "curl_loop.h"
 #include "err.h"
-#include "loop.h"
 #include "mem.h"
 
 struct http_client {
-    CURLM *multi;
-    struct timer timer;
+    struct curl_loop loop;
     TAILQ_HEAD(, transfer) with_news;
 };
 
