@@ -55,6 +55,7 @@ struct policy {
         struct strings deny;
     } syscalls;
     struct policy_command startup, finish;
+    struct policy_command worker; /* serves a session; its timeout is for silence */
     struct policy_tool *tools;
     size_t tool_count;
 };

@@ -139,6 +139,7 @@ void commands_free(struct policy *policy)
 {
     free(policy->startup.command);
     free(policy->finish.command);
+    free(policy->worker.command);
     for (size_t i = 0; i < policy->tool_count; i++) {
         free(policy->tools[i].name);
         free(policy->tools[i].run.command);

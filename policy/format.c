@@ -286,6 +286,7 @@ const struct field policy_fields[] = {
     {"network", &field_object, .members = network_fields},
     {"startup", &field_hook, AT(startup), .members = hook_fields},
     {"finish", &field_hook, AT(finish), .members = hook_fields},
+    {"worker", &field_hook, AT(worker), .members = hook_fields},
     {"tools", .type = &field_tools},
     {"warm", .type = NULL},
     {0},

@@ -35,6 +35,7 @@ static const char everything[] =
     " 'mounts': [{'source': '/srv//a/.', 'target': '/devel/'},\n"
     "            {'source': '/', 'target': '/devel/b', 'writable': true}],\n"
     " 'startup': {'command': 'up', 'timeout': '10m'}, 'finish': {'command': 'down'},\n"
+    " 'worker': {'command': 'serve', 'timeout': 45},\n"
     " 'tools': {'a': {'command': 'A'}, 'b-2': {'command': 'B', 'timeout': 5},\n"
     "           'bash': {'command': 'C'}},\n"
     " 'syscalls': {'allow': ['bpf'], 'deny': ['ptrace']}, 'network': {'mode': 'deny'}}";
@@ -121,6 +122,8 @@ static void commands_merge_and_clear(void **state)
     assert_string_equal(merged->startup.command, "UP");
     assert_int_equal(merged->startup.timeout_ms, 600000);
     assert_null(merged->finish.command);
+    assert_string_equal(merged->worker.command, "serve");
+    assert_int_equal(merged->worker.timeout_ms, 45000);
     assert_int_equal(merged->tool_count, 2);
     assert_string_equal(merged->tools[0].name, "b-2");
     assert_string_equal(merged->tools[0].run.command, "B");
