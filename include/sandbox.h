@@ -168,6 +168,24 @@ void sandbox_keep_stopped(struct sandbox *sandbox, bool kept);
 void sandbox_replace_disk(struct sandbox *sandbox, const char *record, struct image *image);
 void sandbox_reconsider(struct sandbox *sandbox);
 
+/* Embed it, and start it as {0} but for the callback. */
+struct sandbox_change {
+    /*
+     * `failure` is NULL once the new policy is the sandbox's and in force: save it then. After a
+     * failure, the sandbox has its old one again. The change may be freed in here.
+     */
+    void (*done)(struct sandbox_change *change, const struct err *failure);
+
+    struct amendment *amendment; /* the module's own; NULL unless it is under way */
+};
+
+/*
+ * Takes the policy over, for a sandbox in any state, which it does not wake. Limits, budgets, idle
+ * times and the network change at once, and the rest with the next command or run. The caller sees
+ * to it that the image and the disk's size stay. Changes are made in the order of the calls.
+ */
+void sandbox_apply(struct sandbox *sandbox, struct policy *policy, struct sandbox_change *change);
+
 /* Whether a stop or a deletion has been asked for; the second, a deletion alone. */
 bool sandbox_is_ending(const struct sandbox *sandbox);
 bool sandbox_is_doomed(const struct sandbox *sandbox);
