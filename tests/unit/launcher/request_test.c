@@ -61,8 +61,8 @@ static struct launcher_request sound(uint32_t verb)
                                        .layer_count = verb != LAUNCHER_MAKE_LAYER,
                                        .tool = "unpack"};
 
-    strcpy(request.id, sandbox_id);
-    strcpy(request.layers[0], layer_id);
+    memcpy(request.id, sandbox_id, ID_LENGTH);
+    memcpy(request.layers[0], layer_id, ID_LENGTH);
     return request;
 }
 
@@ -129,7 +129,7 @@ static void make_layer(int state)
     auto_fd report = memfd_create("report", MFD_CLOEXEC);
     struct err e = {0};
 
-    strcpy(request.id, layer_id);
+    memcpy(request.id, layer_id, ID_LENGTH);
     private_launcher_call(&launcher, &request, (int[]){archive, report, report}, 3, &e);
     auto_fd layers = openat(state, STATE_LAYERS, O_RDONLY | O_CLOEXEC);
     layer_use(layers, layer_id, LAYER_USER_IMAGE, "tiny", &e);
@@ -243,9 +243,9 @@ static void a_bad_field_is_refused(void **state)
     REFUSED(r.id[0] = '\0', "bad id");
     REFUSED(r.id[ID_LENGTH] = 'a', "bad id");
     REFUSED(memcpy(r.id, "../", 3), "bad id");
-    REFUSED(strcpy(r.source, layer_id), "bad source");
+    REFUSED(memcpy(r.source, layer_id, ID_LENGTH), "bad source");
     REFUSED(r.verb = LAUNCHER_SNAPSHOT, "bad source");
-    REFUSED((r.verb = LAUNCHER_SNAPSHOT, strcpy(r.source, sandbox_id)), "bad source");
+    REFUSED((r.verb = LAUNCHER_SNAPSHOT, memcpy(r.source, sandbox_id, ID_LENGTH)), "bad source");
     REFUSED(UNTERMINATE(r.tool), "bad tool");
     REFUSED(r.millicores = LIMIT_MIN_MILLICORES - 1, "bad limit");
     REFUSED(r.millicores = LIMIT_MAX_MILLICORES + 1, "bad limit");
@@ -289,7 +289,7 @@ static void a_request_out_of_order_is_refused(void **state)
 {
     struct launcher_request layer = sound(LAUNCHER_MAKE_LAYER);
 
-    strcpy(layer.id, layer_id);
+    memcpy(layer.id, layer_id, ID_LENGTH);
     assert_int_equal(answer(*state, &layer, sizeof layer, 3).code, EEXIST);
     assert_int_equal(ask(*state, LAUNCHER_WAKE).code, ENOENT);
     assert_int_equal(ask(*state, LAUNCHER_ATTACH).code, ESRCH);
