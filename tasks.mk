@@ -14,7 +14,7 @@ TEST_IMAGE := $(TEST_IMAGES)/images/debian.json
 TEST_GUEST := $(BUILD)/test-guest
 E2E_TESTS := $(sort $(wildcard tests/e2e/*.test.mjs))
 GUEST_TESTS := $(addprefix tests/e2e/,$(addsuffix .test.mjs,limits isolation isolation-calls \
-	isolation-mounts)) $(wildcard tests/vm/*.test.mjs)
+	isolation-mounts policy-apply)) $(wildcard tests/vm/*.test.mjs)
 NODE_MODULES := tests/node_modules/.package-lock.json
 TEST_ENV := SANDBOXD_BUILD=$(abspath $(BUILD)) SANDBOXD_TEST_IMAGES=$(abspath $(TEST_IMAGES)) \
 	SANDBOXD_TEST_GUEST=$(abspath $(TEST_GUEST))
@@ -62,6 +62,7 @@ bench:
 	@$(TEST_ENV) node tests/bench/start.mjs $(IMAGE_TAR)
 	@$(TEST_ENV) node tests/bench/history.mjs
 	@$(TEST_ENV) node tests/bench/fork.mjs
+	@$(TEST_ENV) node tests/bench/network.mjs
 
 lint:
 	@$(INSTALL_PACKAGES) build lint

@@ -75,6 +75,17 @@ void strings_set_variable(struct strings *list, const char *assignment)
     strings_add(list, assignment);
 }
 
+static int by_text(const void *a, const void *b)
+{
+    return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+void strings_sort(struct strings *list)
+{
+    if (list->items)
+        qsort(list->items, list->count, sizeof *list->items, by_text);
+}
+
 void strings_free(struct strings *list)
 {
     for (size_t i = 0; i < list->count; i++)

@@ -8,8 +8,11 @@
 #include <pwd.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+
+#include "state.h"
 
 #define SERVICE_USER "sandboxd"
 #define GATEWAY_USER "sandboxd-gateway"
@@ -47,6 +50,27 @@ struct service_user service_user_find(void)
 struct service_user gateway_user_find(void)
 {
     return find_user(GATEWAY_USER, IDS_OF_SERVICES + 1);
+}
+
+int service_home_open(int state, const char *name, struct service_user user, mode_t mode,
+                      struct err *e)
+{
+    auto_fd home = io_ensure_dir(state, name, 0700);
+    auto_strings struct strings files = {0};
+    struct stat status;
+
+    if (home < 0 || fstat(home, &status) < 0)
+        return err_sys(e, "cannot open %s/%s", state_path(), name);
+    if (status.st_uid == user.uid && status.st_gid == user.gid)
+        return fd_take(&home);
+    /* The user changes when a checkout's state passes to an installed sandboxd. */
+    io_list_dir(home, ".", &files);
+    strings_add(&files, ".");
+    fchmod(home, mode);
+    for (size_t i = 0; i < files.count; i++)
+        if (fchownat(home, files.items[i], user.uid, user.gid, AT_SYMLINK_NOFOLLOW) < 0)
+            return err_sys(e, "cannot hand %s/%s to user %u", state_path(), name, user.uid);
+    return fd_take(&home);
 }
 
 int service_user_become(struct service_user user, struct err *e)

@@ -78,6 +78,44 @@ paths:
         '204': { description: It is gone }
         default: { $ref: '#/components/responses/Error' }
 
+  /v1/sandboxes/{sandbox}/policy:
+    parameters: [$ref: '#/components/parameters/sandbox']
+    patch:
+      operationId: changePolicy
+      summary: Change its CPU, memory, pids, budget, idle times or network, without waking it
+      description: By the reply the change is in force, and connections that it forbids are closed.
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              properties:
+                policy:
+                  type: [string, object]
+                  description: As at creation. Without it, the other keys amend the sandbox's own.
+                policy_name: { type: string, description: What to call a whole policy in listings }
+                resources: { type: object, description: 'As in a policy file, less `disk`' }
+                budget: { type: object, description: As in a policy file; a key may only tighten it }
+                idle: { type: object, description: As in a policy file }
+                network: { type: object, description: As in a policy file; a key may only narrow it }
+      responses:
+        '200':
+          description: It has changed
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [sandbox, unchanged]
+                properties:
+                  sandbox: { $ref: '#/components/schemas/Sandbox' }
+                  unchanged:
+                    type: array
+                    description: The keys in which `policy` differs and that only a new sandbox can have
+                    items: { type: string }
+        default: { $ref: '#/components/responses/Error' }
+
   /v1/sandboxes/{sandbox}/start:
     parameters: [$ref: '#/components/parameters/sandbox']
     post:
@@ -660,6 +698,54 @@ paths:
                   images: { type: array, items: { $ref: '#/components/schemas/Image' } }
         default: { $ref: '#/components/responses/Error' }
 
+  /v1/secrets:
+    get:
+      operationId: listSecrets
+      summary: The tenant's secrets, by name and without their values
+      responses:
+        '200':
+          description: The secrets
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [secrets]
+                properties:
+                  secrets:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [name, updated_at]
+                      properties:
+                        name: { $ref: '#/components/schemas/Name' }
+                        updated_at: { $ref: '#/components/schemas/Time' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/secrets/{secret}:
+    parameters: [{ name: secret, in: path, required: true, description: Its name, schema: { type: string } }]
+    put:
+      operationId: setSecret
+      summary: Store a secret, or replace it
+      requestBody:
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [value]
+              properties: { value: { type: string, description: 'One line, of at most 16 KiB' } }
+      responses:
+        '204': { description: The next request has it }
+        default: { $ref: '#/components/responses/Error' }
+    delete:
+      operationId: deleteSecret
+      summary: Remove a secret
+      responses:
+        '204': { description: Requests that need it are refused from now on }
+        default: { $ref: '#/components/responses/Error' }
+
   /v1/keys:
     post:
       operationId: createKey
@@ -982,7 +1068,7 @@ components:
         env: { type: object, description: As in a policy file }
         user: { type: string, description: As in a policy file }
         startup: { type: [object, 'null'], description: As in a policy file }
-        network: { type: object, description: As in a policy file }
+        network: { type: object, description: As in a policy file; a key may only narrow it }
         labels: { $ref: '#/components/schemas/Labels' }
         entry:
           $ref: '#/components/schemas/CommandLine'

@@ -12,6 +12,7 @@ struct services {
     struct snapshots *snapshots;
     struct tenants *tenants;
     struct ports *ports;
+    int secrets;               /* for secret_store.h */
     struct settings *settings; /* a reload replaces them, so keep no pointer into them */
 };
 

@@ -5,15 +5,22 @@
 
 enum {
     CONTROL_FD_SETTINGS = 3, /* a file with settings_to_json() */
-    /* A socket that ends when the supervisor does. Each message brings a new file of settings. */
+    /* A socket that ends when the supervisor does. Each message is an enum control_news. */
     CONTROL_FD_SUPERVISOR,
     CONTROL_FD_LAUNCHER,
-    CONTROL_FD_API,    /* the local socket, listening */
-    CONTROL_FD_IMAGES, /* the directory STATE_IMAGES */
-    CONTROL_FD_HOME,   /* the directory STATE_CONTROL, locked for as long as this daemon lasts */
+    CONTROL_FD_API,     /* the local socket, listening */
+    CONTROL_FD_IMAGES,  /* the directory STATE_IMAGES */
+    CONTROL_FD_HOME,    /* the directory STATE_CONTROL, locked for as long as this daemon lasts */
+    CONTROL_FD_SECRETS, /* the directory STATE_SECRETS */
     /* Listening on TCP, or /dev/null if the settings have no such address. */
     CONTROL_FD_LISTEN,
     CONTROL_FD_WEBHOOK_LISTEN,
+};
+
+/* One byte, and one descriptor. */
+enum control_news {
+    CONTROL_NEW_SETTINGS,
+    CONTROL_NEW_GATEWAY, /* its socket; the first comes at the start */
 };
 
 #define CONTROL_MAX_SETTINGS (16 * MiB)

@@ -1,9 +1,7 @@
 /*
- * How the gateway is started, and how its owner (the control plane, or `sandboxd run`) talks to it.
- *
- * A gateway outlives a control plane, and goes on serving the sandboxes that it has. Each owner has
- * a SOCK_SEQPACKET connection of its own, which carries one frame of wire.h in each message. The
- * gateway reads what sandboxes send, so the owner trusts none of its words beyond their bounds.
+ * How the gateway is started, and how its owner (the control plane, or `sandboxd run`) talks to it:
+ * in the frames of wire.h, one in each message. It ends when its owner does. It reads what
+ * sandboxes send, so the owner trusts none of its words beyond their bounds.
  */
 #pragma once
 
@@ -16,32 +14,31 @@
 #define GATEWAY_TCP_PORT 15001 /* on 127.0.0.1; TCP to any address but loopback lands here */
 
 enum {
-    /* A SOCK_SEQPACKET socket to whoever started it. When that ends, so does the gateway. */
-    GATEWAY_FD_STARTER = 3,
-    GATEWAY_FD_HOME,    /* the directory STATE_GATEWAY: its key and its audit log */
-    GATEWAY_FD_SECRETS, /* the directory STATE_SECRETS, which it can only read */
+    GATEWAY_FD_OWNER = 3, /* a SOCK_SEQPACKET socket */
+    GATEWAY_FD_HOME,      /* the directory STATE_GATEWAY: its key and its audit log */
+    GATEWAY_FD_SECRETS,   /* the directory STATE_SECRETS, which it can only read */
 };
 
 enum gateway_frame {
-    /* From the starter, each with one descriptor. The settings come first. */
-    GATEWAY_SETTINGS = 1, /* a file with gateway_settings_to_json() */
-    GATEWAY_OWNER,        /* a connection, which replaces the last owner's */
-
+    /* Brings a file with gateway_settings_to_json(). It is the first frame, and has no answer. */
+    GATEWAY_SETTINGS = 1,
     /*
-     * From the owner: text sandbox, u64 run, text tenant, text network_to_json(). It brings the
-     * two listeners, TCP first; without them, it changes the rules of a run that the gateway has.
-     * A new run replaces the sandbox's last one.
+     * Text sandbox, text tenant, text network_to_json(), text grant or "". It brings the two
+     * listeners, TCP first; without them, it changes the rules of a sandbox that the gateway has.
+     *
+     * A grant lets the sandbox use a part of one HTTP API, outside its policy, by sending plain
+     * requests to GATEWAY_TCP_PORT itself. It is an object: `url` is the API's, `network` has the
+     * rules for requests, and `replies` maps patterns of paths, where * is one segment, to the JSON
+     * that the gateway itself answers a POST with.
      */
-    GATEWAY_SERVE = 32,
-    GATEWAY_DROP, /* text sandbox: closes all of its sockets; answered with GATEWAY_DROPPED */
-    GATEWAY_KEEP, /* strings sandboxes: drops every other, which an earlier owner left */
+    GATEWAY_SERVE,
+    GATEWAY_DROP, /* text sandbox: closes all of its sockets */
 
-    /* To the owner. The first three answer GATEWAY_SERVE, in order. */
-    GATEWAY_SERVING = 64, /* text sandbox, text: the certificate of its CA, as PEM */
-    GATEWAY_UNKNOWN,      /* text sandbox: it needs the listeners */
-    GATEWAY_FAILED,       /* text sandbox, text why */
-    GATEWAY_DROPPED,      /* text sandbox */
-    /* These two are paced, and only the second is never lost to an owner that is slow or absent. */
-    GATEWAY_REFUSED, /* text sandbox, text destination, text why, u64 refusals left out before it */
+    /* Each of the last two gets this answer, in order. After a failure, the sandbox is dropped. */
+    GATEWAY_DONE = 64, /* text sandbox, text: the failure or "", text: its CA as PEM, if served */
+    /* These are paced, and left out for an owner that is slow. */
+    GATEWAY_REFUSED, /* text sandbox, text: what and why */
+    GATEWAY_FAILED,  /* the same, for what was allowed and did not work */
+    GATEWAY_REPLIED, /* text sandbox: it got one of its grant's replies */
     GATEWAY_EGRESS,  /* text sandbox, u64 bytes sent out since the last such frame */
 };

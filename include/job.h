@@ -75,6 +75,9 @@ void command_from_shell_text(struct strings *argv, const char *prelude, const ch
 /* A policy's shell text, with the session's id and metadata in its environment. */
 void command_spec_from_policy(struct command_spec *spec, const struct sandbox *sandbox,
                               const struct policy_command *command);
+/* The same, with standard error going to standard output. */
+void command_spec_with_one_output(struct command_spec *spec, const struct sandbox *sandbox,
+                                  const struct policy_command *command);
 void command_spec_free(struct command_spec *spec);
 
 /* If the runner knows the id, these take that job up and start nothing. */

@@ -61,6 +61,13 @@ enum launcher_verb {
     LAUNCHER_STOP,
     LAUNCHER_DELETE,
     /*
+     * Leads a running sandbox's traffic to two new listeners, TCP and DNS, which the reply brings.
+     * It fails with EADDRINUSE while an earlier pair is open.
+     */
+    LAUNCHER_NETWORK,
+    /* Changes the CPU, memory and pids limits of a running sandbox. */
+    LAUNCHER_LIMIT,
+    /*
      * Makes the disk and runs the layer tool on it. The request also brings the tool's three
      * standard streams. The reply comes once the tool has ended: if it succeeded, the disk is now
      * the layer with the same id. Its holder has that id too: a sandbox with no disk, which keeps
@@ -105,11 +112,12 @@ struct launcher_request {
     uint32_t verb;
     char id[ID_LENGTH + 1];
 
-    /* For the verbs that start something. */
+    /* For the verbs that start something; the first three, for LAUNCHER_LIMIT too. */
     uint32_t millicores;
     uint32_t pids;
     uint64_t memory;
     uint32_t sudo;
+    uint32_t needs_layer_tool; /* a private launcher's sandboxes get it only on request */
     uint32_t mount_count;
     struct launcher_mount mounts[LAUNCHER_MAX_MOUNTS + LAUNCHER_MAX_SHARES];
     struct launcher_syscalls syscalls;

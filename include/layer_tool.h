@@ -32,6 +32,9 @@
  * VERSION stays as it is. `sandboxd-layer keep-skills NAME...` removes the other folders that it
  * made there. Both give the reason for a failure on standard error.
  *
+ * `sandboxd-layer trust` runs as a sandbox's root, and makes the certificate on standard input
+ * SANDBOX_CA_FILE and a part of SANDBOX_CA_BUNDLE.
+ *
  * `sandboxd-layer files ...` does the file operations of the API and of `cp`; see files_protocol.h.
  */
 #pragma once
@@ -52,3 +55,5 @@
 #define SANDBOX_WORKSPACE "/workspace"
 #define SANDBOX_SKILLS SANDBOX_WORKSPACE "/skills"
 #define SANDBOX_USER "user"
+#define SANDBOX_CA_FILE "/usr/local/share/ca-certificates/sandboxd.crt"
+#define SANDBOX_CA_BUNDLE "/etc/ssl/certs/ca-certificates.crt"

@@ -1,78 +1,82 @@
 /* The `network` part of a policy, and what it decides. Nothing here touches a socket. */
 #pragma once
 
+#include "fields.h"
 #include "host.h"
-#include "json.h"
-#include "mem.h"
 
+#define NETWORK_MAX_SIZE (128 * KiB) /* as JSON */
+
+/* One item of `allow` or `deny`, or the `host` of a rule. */
+struct destination {
+    char *text; /* as it was written */
+    enum {
+        DESTINATION_ANY,
+        DESTINATION_NAME,
+        DESTINATION_SUBDOMAINS,
+        DESTINATION_RANGE,
+    } kind;
+    struct host host;
+    unsigned bits;                  /* of a range, as for address_in_range() */
+    uint16_t first_port, last_port; /* 0 if it names none */
+    bool is_public_only;            /* it vouches for no private address, nor for the host's own */
+};
+
+struct destinations {
+    struct destination *items;
+    size_t count;
+};
+
+/* With no ports of its own, it stands for all. */
+bool destination_matches(const struct destination *destination, const struct host *host,
+                         uint16_t port);
+
+/* From the narrowest to the widest. */
 enum network_mode {
     NETWORK_DENY,
     NETWORK_ALLOW_LIST,
     NETWORK_PUBLIC,
 };
 
-/* One item of `allow` or `deny`. */
-struct destination;
-/* One item of `inject`. */
-struct request_rule;
-
 /* Start it as {0}, which denies everything. */
 struct network {
     enum network_mode mode;
-    struct destination *allow, *deny;
-    size_t allow_count, deny_count;
-    struct request_rule *rules;
+    struct destinations allow, deny;
+    struct request_rule *rules; /* see request_rules.h */
     size_t rule_count;
 };
+
+extern const struct field_type field_network;
+extern const struct field network_fields[];
 
 cJSON *network_to_json(const struct network *network);
 /* Lays the keys of `json` over it, as a policy that extends it would. */
 int network_amend(struct network *network, const cJSON *json, struct err *e);
+/* In what network_to_json() gave: blots out the values that rules give as plain text. */
+void network_json_hide_values(cJSON *json);
+/* Gives `chosen` the denials and refusals of `bound`, and fails with EPERM if it allows more. */
+int network_narrow(struct network *chosen, const struct network *bound, struct err *e);
 void network_free(struct network *network);
 
 struct verdict {
     bool allowed;
-    char rule[320]; /* what decided it, for people: `allow "*.example.org"`, `not in "allow"` */
+    char rule[400]; /* what decided it, for people: `allow "*.example.org"`, `not in "allow"` */
 };
+
+__attribute__((format(printf, 2, 3))) struct verdict verdict_of(bool allowed, const char *fmt, ...);
 
 /* Whether DNS answers for it: some port of it may be allowed. */
 struct verdict network_judge_name(const struct network *network, const struct host *host);
-/* Before anything is resolved or dialled. An address must pass the next function too. */
+/* Before anything is resolved or dialled. Its addresses must pass the next function too. */
 struct verdict network_judge_connection(const struct network *network, const struct host *host,
                                         uint16_t port);
-/*
- * The address that an allowed host has come to, just before connect(). `is_own` says that this
- * machine has it, and `is_fixed` that the operator gave it for that name.
- */
-struct verdict network_judge_address(const struct network *network, const struct address *address,
-                                     uint16_t port, bool is_own, bool is_fixed);
-/* Adds the names in `allow` that have no wildcard. */
-void network_exact_names(const struct network *network, struct strings *names);
 
-/* Whether it has a rule for requests, so that its TLS has to be opened. */
-bool network_intercepts(const struct network *network, const struct host *host, uint16_t port);
-
-struct request_view {
-    const struct host *host;
-    uint16_t port;
-    const char *method;
-    const char *target;            /* the path and the query, as they will be sent */
-    const struct strings *headers; /* a name, its value, the next name, and so on */
+enum address_origin {
+    ADDRESS_FOREIGN,
+    ADDRESS_OWN,   /* this machine has it */
+    ADDRESS_FIXED, /* the operator gave it for that name */
 };
 
-/* Appends the value of one of the tenant's secrets. */
-typedef int secret_reader(const char *name, struct buf *value, void *context, struct err *e);
-
-/* Start it as {0}. */
-struct injection {
-    struct verdict verdict;
-    struct strings headers; /* names and values, to replace the request's own of those names */
-    struct strings dropped; /* the names of further headers to leave out */
-    struct strings secrets; /* texts that must not come back in the reply */
-};
-
-/* Refuses a path that a server might read as another, and a rule whose secret cannot be read. */
-void network_judge_request(const struct network *network, const struct request_view *request,
-                           secret_reader *read_secret, void *context, struct injection *injection);
-/* Wipes it too. */
-void injection_free(struct injection *injection);
+/* An address that an allowed host has come to, before connect(). */
+struct verdict network_judge_address(const struct network *network, const struct host *host,
+                                     uint16_t port, const struct address *address,
+                                     enum address_origin origin);

@@ -6,6 +6,7 @@
 
 #include "json.h"
 #include "mem.h"
+#include "network.h"
 
 struct policy_mount {
     char *source;
@@ -54,6 +55,7 @@ struct policy {
         struct strings allow;
         struct strings deny;
     } syscalls;
+    struct network network;
     struct policy_command startup, finish;
     struct policy_command worker; /* serves a session; its timeout is for silence */
     struct policy_tool *tools;

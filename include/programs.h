@@ -29,6 +29,9 @@ struct service_user {
 struct service_user service_user_find(void);
 /* The gateway has one of its own: it reads secrets, and none of the control plane's files. */
 struct service_user gateway_user_find(void);
+/* Opens a directory of the state that belongs to `user`, making it or handing it over. */
+int service_home_open(int state, const char *name, struct service_user user, mode_t mode,
+                      struct err *e);
 /* For good: no groups, no capabilities, and no way to gain any. */
 int service_user_become(struct service_user user, struct err *e);
 

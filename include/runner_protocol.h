@@ -29,7 +29,7 @@
 enum {
     RUNNER_FD_LISTENER = 3, /* a listening Unix stream socket */
     RUNNER_FD_OOM,          /* a cgroup file with a line "oom_kill N"; read it with pread() */
-    RUNNER_FD_LAYER_TOOL,   /* a sealed copy of it; /dev/null in a throwaway sandbox */
+    RUNNER_FD_LAYER_TOOL,   /* a sealed copy of it; /dev/null in most throwaway sandboxes */
 };
 
 /*

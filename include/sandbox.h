@@ -6,6 +6,7 @@
 
 #include <sys/queue.h>
 
+#include "gateway.h"
 #include "image.h"
 #include "launch.h"
 #include "policy.h"
@@ -40,6 +41,7 @@ enum retirement {
 /* What all the sandboxes of one process share. The callbacks may be NULL. */
 struct sandbox_host {
     struct launch_queue launches;
+    struct gateway_link gateway;
     /* Asked before a stopped or paused sandbox wakes. Its users get the failure. */
     int (*admit)(struct sandbox *sandbox, struct err *e);
     /*
@@ -52,7 +54,12 @@ struct sandbox_host {
     void (*hook_ended)(struct sandbox *sandbox, const struct hook_report *report);
     /* A request failed that has to be repeated until it works. */
     void (*launcher_failed)(struct sandbox *sandbox, const struct err *failure);
+    /* `kind` is one of the two below. `text` may be the sandbox's own choice. */
+    void (*network_trouble)(struct sandbox *sandbox, const char *kind, const char *text);
 };
+
+#define NETWORK_REFUSED "network.refused"
+#define NETWORK_FAILED "network.failed"
 
 /*
  * Wakes a sandbox and keeps it from being idle, between sandbox_enter() and sandbox_leave(). A
@@ -91,6 +98,7 @@ struct sandbox_facts {
     uint64_t disk_bytes;      /* when it last stopped */
     uint64_t cpu_ms;          /* of the runs that have ended */
     uint64_t running_ms;      /* likewise */
+    uint64_t egress_bytes;    /* of all runs, up to a second ago */
     uint64_t run_started_ms;  /* 0 while it is not running; tells one run from another */
     uint64_t idle_since_ms;   /* when its last user left */
     uint64_t paused_since_ms; /* 0 unless it is paused */
@@ -108,8 +116,10 @@ struct sandbox {
     enum sandbox_state state;
     struct sandbox_facts facts;
     struct err *reason;       /* why it last stopped or failed, or is being deleted; may be NULL */
+    const char *tenant;       /* whose secrets it uses; the owner's to set */
     char *session, *metadata; /* for the policy's commands; the owner's to set, or NULL */
     struct strings shares;
+    uint64_t grant_replied_at; /* by loop_now(): when it last got one of its grant's replies */
     void *owner;
 
     /* The rest is the module's own. */
@@ -130,6 +140,10 @@ struct sandbox {
     bool unified;
     uint64_t last_cpu_ms; /* of a run that is ending, until the launcher has the final count */
     struct watch process;
+    char *grant;
+    struct uplink *uplink;
+    bool awaits_network; /* before it is set up, or counts as running */
+    LIST_HEAD(, sandbox_change) changes;
 };
 
 /* A stopped sandbox with no disk yet. It takes the policy and the image over. */
@@ -168,23 +182,30 @@ void sandbox_keep_stopped(struct sandbox *sandbox, bool kept);
 void sandbox_replace_disk(struct sandbox *sandbox, const char *record, struct image *image);
 void sandbox_reconsider(struct sandbox *sandbox);
 
-/* Embed it, and start it as {0} but for the callback. */
-struct sandbox_change {
-    /*
-     * `failure` is NULL once the new policy is the sandbox's and in force: save it then. After a
-     * failure, the sandbox has its old one again. The change may be freed in here.
-     */
-    void (*done)(struct sandbox_change *change, const struct err *failure);
+/* As gateway_protocol.h describes it, or NULL. Users that come afterwards find it in force. */
+void sandbox_set_grant(struct sandbox *sandbox, const char *grant);
 
-    struct amendment *amendment; /* the module's own; NULL unless it is under way */
+/* Embed it, and set the callback. */
+struct sandbox_change {
+    /* With no `failure`, the change is in force. It may be freed in here. */
+    void (*done)(struct sandbox_change *change, const struct err *failure);
+    struct sandbox *sandbox;
+    bool is_adopted; /* even after a failure, if only the network has yet to follow */
+
+    /* The rest is the module's own. */
+    struct policy *other;
+    bool is_resizing;
+    struct launch launch;
+    struct err failure;
+    LIST_ENTRY(sandbox_change) link;
 };
 
 /*
- * Takes the policy over, for a sandbox in any state, which it does not wake. Limits, budgets, idle
- * times and the network change at once, and the rest with the next command or run. The caller sees
- * to it that the image and the disk's size stay. Changes are made in the order of the calls.
+ * Gives a sandbox in any state the CPU, memory, pids, budget, idle times and network of `policy`,
+ * and does not wake it. While other limits are still being set, it fails with EBUSY.
  */
-void sandbox_apply(struct sandbox *sandbox, struct policy *policy, struct sandbox_change *change);
+int sandbox_apply(struct sandbox *sandbox, const struct policy *policy,
+                  struct sandbox_change *change, struct err *e);
 
 /* Whether a stop or a deletion has been asked for; the second, a deletion alone. */
 bool sandbox_is_ending(const struct sandbox *sandbox);

@@ -1,6 +1,7 @@
 /* The daemon's settings: sandboxd.json, the environment and the flags of `serve`, together. */
 #pragma once
 
+#include "gateway_settings.h"
 #include "policy.h"
 
 #define SETTINGS_DEFAULT_MAX_IDLE_MS 60000
@@ -58,6 +59,7 @@ struct settings {
     uint64_t poll_interval_ms; /* the rest after an empty poll; 0 keeps one open at all times */
     struct listen_address listen, webhook_listen;
     struct tls_identity tls;
+    struct gateway_settings gateway;
     char preview_url[256]; /* an origin, whose host may start with "*."; or empty */
     struct policy_route *routes;
     size_t route_count;

@@ -12,3 +12,5 @@ struct spool;
 struct spool *spool_start(const char *name, void (*write)(struct span lines));
 /* Never waits, and may be called on any thread. */
 void spool_add(struct spool *spool, struct span line);
+/* Waits until all is written, or until the writer has been stuck for a second. */
+void spool_flush(struct spool *spool);

@@ -55,9 +55,12 @@ int tenants_begin_request(struct tenants *tenants, const struct key *key,
 /* Does nothing to one that has not begun. */
 void tenants_end_request(struct tenant_request *request);
 
-/* These two fail with TENANT_FULL or HOST_FULL, and name the limit. */
+/* These fail with TENANT_FULL or HOST_FULL, and name the limit. */
 /* Before a stopped or paused sandbox wakes, and so before a new one gets its disk. */
 int tenants_admit(struct tenants *tenants, const struct entry *entry, struct err *e);
+/* Before a key gives a sandbox the CPU and the memory of `policy`. */
+int tenants_admit_change(const struct tenants *tenants, const struct entry *entry,
+                         const struct policy *policy, struct err *e);
 /* Before that much is added to a tenant's snapshots. NULL asks about the host's disk alone. */
 int tenants_admit_bytes(struct tenants *tenants, const char *tenant, uint64_t bytes, struct err *e);
 /* The same, by the tenant's ceiling alone. */

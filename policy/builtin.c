@@ -14,15 +14,13 @@
 
 EMBED(default);
 EMBED(large);
+EMBED(online);
 EMBED(small);
 EMBED(strict);
 
 const struct builtin_policy builtin_policies[] = {
-    {"default", builtin_default},
-    {"large", builtin_large},
-    {"small", builtin_small},
-    {"strict", builtin_strict},
-    {0},
+    {"default", builtin_default}, {"large", builtin_large},   {"online", builtin_online},
+    {"small", builtin_small},     {"strict", builtin_strict}, {0},
 };
 
 const struct builtin_policy *builtin_find(const char *name)

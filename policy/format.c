@@ -205,24 +205,6 @@ static cJSON *write_syscalls(const struct field *field, const void *slot)
     return field_object.write(field, slot);
 }
 
-static int read_mode(struct reader *r, const struct field *field, const cJSON *value, void *slot)
-{
-    const char *mode = cJSON_GetStringValue(value);
-
-    if (!mode)
-        return reader_expected(r, "\"deny\"");
-    if (strcmp(mode, "deny") == 0)
-        return 0;
-    if (strcmp(mode, "allow-list") == 0 || strcmp(mode, "public") == 0)
-        return err_set(r->e, ENOTSUP, NOT_SUPPORTED " \"%s\"; write \"deny\"", mode);
-    return err_set(r->e, EINVAL, "unknown mode \"%.40s\"; write \"deny\"", mode);
-}
-
-static cJSON *write_mode(const struct field *field, const void *slot)
-{
-    return cJSON_CreateString("deny");
-}
-
 static const struct field_type extends = {read_extends, write_extends};
 static const struct field_type image = {read_image, field_write_text};
 static const struct field_type snapshot = {read_snapshot, write_snapshot};
@@ -231,7 +213,6 @@ const struct field_type field_env = {read_env, write_env};
 static const struct field_type allowed = {read_allowed, write_calls};
 static const struct field_type denied = {read_denied, write_calls};
 static const struct field_type syscalls = {read_syscalls, write_syscalls};
-static const struct field_type mode = {read_mode, write_mode};
 
 #define AT(member) .offset = offsetof(struct policy, member)
 
@@ -262,14 +243,6 @@ static const struct field syscall_fields[] = {
     {0},
 };
 
-static const struct field network_fields[] = {
-    {"mode", .type = &mode},
-    {"allow", .type = NULL},
-    {"deny", .type = NULL},
-    {"inject", .type = NULL},
-    {0},
-};
-
 const struct field policy_fields[] = {
     {"$schema", .type = &field_comment},
     {"extends", .type = &extends},
@@ -283,7 +256,7 @@ const struct field policy_fields[] = {
     {"idle", &field_object, .members = idle_fields},
     {"mounts", .type = &field_mounts},
     {"syscalls", &syscalls, .members = syscall_fields},
-    {"network", &field_object, .members = network_fields},
+    {"network", &field_network, AT(network), .members = network_fields},
     {"startup", &field_hook, AT(startup), .members = hook_fields},
     {"finish", &field_hook, AT(finish), .members = hook_fields},
     {"worker", &field_hook, AT(worker), .members = hook_fields},
@@ -326,5 +299,6 @@ void policy_free(struct policy *policy)
     commands_free(policy);
     strings_free(&policy->syscalls.allow);
     strings_free(&policy->syscalls.deny);
+    network_free(&policy->network);
     free(policy);
 }

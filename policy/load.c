@@ -56,11 +56,6 @@ char *policy_file(const char *config_dir, const char *name)
     return NULL;
 }
 
-static int by_text(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 int policy_names(const char *config_dir, struct strings *names, struct err *e)
 {
     auto_free char *path = mem_printf("%s/policies", config_dir);
@@ -78,8 +73,7 @@ int policy_names(const char *config_dir, struct strings *names, struct err *e)
         if (!policy_is_file(name) && !builtin_find(name))
             strings_add(names, name);
     }
-    if (names->items)
-        qsort(names->items, names->count, sizeof *names->items, by_text);
+    strings_sort(names);
     return 0;
 }
 
@@ -87,9 +81,6 @@ static int unknown_name(const char *config_dir, const char *name, struct err *e)
 {
     auto_strings struct strings names = {0};
 
-    if (strcmp(name, "online") == 0)
-        return err_set(e, ENOTSUP,
-                       NOT_SUPPORTED " the policy \"online\"; sandboxes have no network");
     if (policy_names(config_dir, &names, e) < 0)
         return -1;
 

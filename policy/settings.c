@@ -68,7 +68,7 @@ static const struct field settings_fields[] = {
     {"tls", &field_tls, AT(tls)},
     {"tenants", .type = &field_tenants},
     {"disk_reserve", &field_size, AT(disk_reserve), MIN_DISK_RESERVE, MAX_DISK_RESERVE},
-    {"gateway", .type = NULL},
+    {"gateway", &field_gateway, AT(gateway)},
     {"store", .type = NULL},
     {"fleet", .type = NULL},
     {0},
@@ -76,7 +76,7 @@ static const struct field settings_fields[] = {
 
 static int load_file(struct loading *loading, struct err *e)
 {
-    auto_free char *path = mem_printf("%s/sandboxd.json", loading->config_dir);
+    auto_free char *path = mem_printf("%s/" SETTINGS_FILE, loading->config_dir);
     struct reader r = {.file = path, .context = loading, .e = e};
 
     if (!config_exists(path))
@@ -198,6 +198,7 @@ void settings_free(struct settings *settings)
     free(settings->environments);
     free(settings->routes);
     free(settings->policies);
+    gateway_settings_free(&settings->gateway);
     free(settings->tls.certificate);
     free(settings->tls.key);
     free(settings->base_url);

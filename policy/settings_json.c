@@ -34,6 +34,7 @@ cJSON *settings_to_json(const struct settings *settings)
     cJSON_AddNumberToObject(json, "poll_interval_ms", (double)settings->poll_interval_ms);
     json_set_count(json, "disk_reserve", settings->disk_reserve);
     cJSON_AddItemToObject(json, "tenants", tenants_to_json(settings));
+    cJSON_AddItemToObject(json, "gateway", gateway_settings_to_json(&settings->gateway));
     write_address(json, "listen", &settings->listen);
     write_address(json, "webhook_listen", &settings->webhook_listen);
     json_set_text(json, "preview_url", settings->preview_url);
@@ -171,6 +172,7 @@ static int read_settings(struct settings *settings, const cJSON *json, struct er
     if (json_get_text(json, "preview_url"))
         snprintf(settings->preview_url, sizeof settings->preview_url, "%s",
                  json_get_text(json, "preview_url"));
+    gateway_settings_from_json(json_get(json, "gateway"), &settings->gateway);
     settings->tls.certificate = json_copy_text(json, "tls_certificate");
     settings->tls.key = json_copy_text(json, "tls_key");
     if (read_address(json, "listen", &settings->listen, e) < 0 ||

@@ -57,27 +57,15 @@ static int read_origin(struct reader *r, const struct field *field, const cJSON 
     return 0;
 }
 
-static int read_pem(struct reader *r, const cJSON *value, const char *what, const char *label,
-                    char **text)
-{
-    *text = setting_from_file(r, value, what);
-    if (!*text)
-        return -1;
-    if (!strstr(*text, label))
-        return err_set(r->e, EINVAL, "%s holds no %s in PEM form; name the file with \"...%s\"",
-                       value->valuestring, what, label);
-    return 0;
-}
-
 static int read_certificate(struct reader *r, const struct field *field, const cJSON *value,
                             void *slot)
 {
-    return read_pem(r, value, "certificate", "CERTIFICATE-----", slot);
+    return setting_read_pem(r, value, "certificate", "CERTIFICATE-----", slot);
 }
 
 static int read_key(struct reader *r, const struct field *field, const cJSON *value, void *slot)
 {
-    return read_pem(r, value, "private key", "PRIVATE KEY-----", slot);
+    return setting_read_pem(r, value, "private key", "PRIVATE KEY-----", slot);
 }
 
 static const struct field_type certificate = {.read = read_certificate};

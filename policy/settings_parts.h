@@ -5,6 +5,7 @@
 #include "settings.h"
 
 #define MAX_SANDBOXES 10000
+#define SETTINGS_FILE "sandboxd.json"
 
 /* The reader's context. */
 struct loading {
@@ -43,6 +44,9 @@ extern const struct field_type field_tls;     /* struct tls_identity */
 char *setting_from_variable(const char *name);
 /* The text in the file that `value` names, less the space around it. `what` is "key" or such. */
 char *setting_from_file(struct reader *r, const cJSON *value, const char *what);
+/* The same, into `*text`, for a file that has to hold "...LABEL". */
+int setting_read_pem(struct reader *r, const cJSON *value, const char *what, const char *label,
+                     char **text);
 /* For whatever goes into an HTTP request. */
 int setting_check_visible(const char *text, struct err *e);
 bool setting_looks_secret(const char *text);

@@ -6,7 +6,6 @@
 #include "settings_parts.h"
 
 #define MAX_HEADER_VALUE (4 * KiB)
-#define MAX_FILE (64 * KiB)
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
 static char *trimmed(struct span text)
@@ -44,7 +43,7 @@ static int read_named_file(struct reader *r, const cJSON *value, const char *wha
                        "this is the %s itself; put it in a file, and write that file's path", what);
 
     auto_free char *path = config_beside(r->file, value->valuestring);
-    if (io_read_file(AT_FDCWD, path, MAX_FILE, text) < 0)
+    if (io_read_file(AT_FDCWD, path, CONFIG_MAX_FILE, text) < 0)
         return err_sys(r->e, "cannot read %s", path);
     if (strlen(buf_text(text)) != text->size)
         return err_set(r->e, EINVAL, "%s is UTF-16 or not text; save the %s as UTF-8 text", path,
@@ -59,6 +58,18 @@ char *setting_from_file(struct reader *r, const cJSON *value, const char *what)
     auto_buf struct buf text = {0};
 
     return read_named_file(r, value, what, &text) < 0 ? NULL : trimmed(buf_span(&text));
+}
+
+int setting_read_pem(struct reader *r, const cJSON *value, const char *what, const char *label,
+                     char **text)
+{
+    *text = setting_from_file(r, value, what);
+    if (!*text)
+        return -1;
+    if (!strstr(*text, label))
+        return err_set(r->e, EINVAL, "%s holds no %s in PEM form; name the file with \"...%s\"",
+                       value->valuestring, what, label);
+    return 0;
 }
 
 int setting_check_visible(const char *text, struct err *e)

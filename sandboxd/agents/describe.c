@@ -35,8 +35,10 @@ static struct standing standing_of(const struct session *session)
             return (struct standing){"waiting", "a confirmation", call->id, call->name,
                                      session->active_at};
         if (call->name && call_is_awaited(call) && !session_owns_call(session, call))
-            return (struct standing){"waiting", "another client's tool", call->id, call->name,
-                                     session->active_at};
+            return (struct standing){"waiting",
+                                     session->workspace.worker ? "the policy's worker"
+                                                               : "another client's tool",
+                                     call->id, call->name, session->active_at};
     }
     if (session_turn_is_over(session))
         return (struct standing){"idle", "the next turn", .since = session->active_at};

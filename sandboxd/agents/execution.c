@@ -235,10 +235,14 @@ static int read_input(struct execution *execution, const struct call *call, stru
 /* `call` is NULL for one that is resumed. */
 static void begin(struct execution *execution, const struct call *call)
 {
+    const char *worker_failure = own_worker_failure(execution->session->workspace.worker);
     struct err e = {0};
 
     if (call && call->interrupt == INTERRUPT_DONE)
         fail(execution, "was stopped before it started", "the session was interrupted");
+    else if (call && worker_failure)
+        fail(execution, "got no result, as the host's worker for this session keeps failing",
+             worker_failure);
     else if (workspace_enter(&execution->session->workspace, &execution->user, &e) < 0)
         on_sandbox_lost(&execution->user, &e);
     else if (call && read_input(execution, call, &e) < 0)

@@ -77,8 +77,12 @@ const struct policy_command *session_custom_tool(const struct session *session,
 
 bool session_owns_call(const void *session, const struct call *call)
 {
+    const struct own_worker *worker = ((const struct session *)session)->workspace.worker;
     enum tool_kind kind;
 
+    /* For one that has been given up, the agent is told why. */
+    if (worker && !own_worker_failure(worker))
+        return false;
     return tool_kind_named(call->name, &kind) || session_custom_tool(session, call);
 }
 

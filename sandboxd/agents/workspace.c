@@ -126,8 +126,12 @@ void workspace_describe(struct workspace *workspace, const cJSON *description)
         cJSON_IsObject(metadata) ? cJSON_Duplicate(metadata, true) : cJSON_CreateObject();
     if (!is_first)
         return;
-    workspace->memory = memory_open(workspace->session, description);
-    workspace->skills = skills_open(workspace->session, description);
+    if (workspace_policy(workspace)->worker.command) {
+        workspace->worker = own_worker_open(workspace->session, description);
+    } else {
+        workspace->memory = memory_open(workspace->session, description);
+        workspace->skills = skills_open(workspace->session, description);
+    }
     hold(workspace);
 }
 
@@ -142,6 +146,8 @@ void workspace_tend(struct workspace *workspace, bool waiting)
 {
     struct sandbox *running = running_sandbox(workspace);
 
+    if (workspace->worker)
+        own_worker_tend(workspace->worker);
     if (waiting) {
         if (workspace->hold.sandbox && workspace->memory && running)
             memory_on_idle(workspace->memory, running);
@@ -158,6 +164,8 @@ void workspace_tend(struct workspace *workspace, bool waiting)
 
 bool workspace_flush(struct workspace *workspace, bool clean)
 {
+    if (workspace->worker)
+        return own_worker_stop(workspace->worker);
     return !workspace->memory || memory_flush(workspace->memory, running_sandbox(workspace), clean);
 }
 
@@ -165,6 +173,7 @@ void workspace_close(struct workspace *workspace, enum retirement how, const cha
 {
     struct entry *entry = workspace_entry(workspace);
 
+    own_worker_close(workspace->worker);
     memory_close(workspace->memory);
     skills_close(workspace->skills);
     sandbox_leave(&workspace->hold);

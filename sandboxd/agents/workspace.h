@@ -2,6 +2,7 @@
 #pragma once
 
 #include "memory.h"
+#include "own_worker.h"
 #include "registry.h"
 #include "skills.h"
 
@@ -10,7 +11,8 @@ struct workspace {
     cJSON *metadata; /* NULL until the session has been read */
     struct memory *memory;
     struct skills *skills;
-    struct sandbox_user hold; /* while the agent is at work, between its calls too */
+    struct own_worker *worker; /* it takes the place of both, and of the built-in tools */
+    struct sandbox_user hold;  /* while the agent is at work, between its calls too */
     bool hold_failed, stocking_failed;
 };
 

@@ -4,9 +4,6 @@
 #include "sandboxes.h"
 #include "units.h"
 
-/* Process ids are shared by the whole host, and no tenant's ceiling covers them. */
-#define MAX_CHOSEN_PIDS 16384
-
 struct creation {
     char *name, *policy_name, *snapshot;
     const cJSON *policy, *image, *choice;
@@ -56,20 +53,14 @@ static void creation_free(struct creation *creation)
 
 #define auto_creation __attribute__((cleanup(creation_free)))
 
-static int as_bad_request(struct err *e)
-{
-    e->code = EINVAL;
-    return -1;
-}
-
 static int read_creation(const cJSON *request, struct creation *creation, struct err *e)
 {
     struct reader r = {.e = e};
 
     *creation = (struct creation){.wait = true};
     if (fields_read(&r, fields, request, creation) < 0) {
-        reader_blame(&r);
-        return as_bad_request(e);
+        e->code = EINVAL;
+        return reader_blame(&r);
     }
     if (creation->image && creation->snapshot)
         return err_set(e, EINVAL, "a snapshot keeps its image; give one of the two");
@@ -81,23 +72,6 @@ static int read_creation(const cJSON *request, struct creation *creation, struct
     if (creation->policy && !cJSON_IsString(creation->policy) && !cJSON_IsObject(creation->policy))
         return err_set(e, EINVAL, "policy: write the name of one");
     return 0;
-}
-
-static struct policy *given_policy(const struct exchange *exchange, const struct creation *creation,
-                                   const char **name, struct err *e)
-{
-    if (!exchange->is_root) {
-        err_set(e, EPERM, "only root may bring a policy of its own; name one of the tenant's");
-        return NULL;
-    }
-
-    struct policy *policy = policy_from_json(creation->policy, e);
-    *name = creation->policy_name ? creation->policy_name : "custom";
-    if (!policy) {
-        err_wrap(e, "policy");
-        as_bad_request(e);
-    }
-    return policy;
 }
 
 /* A name is no proof: root may have given the source more, or the policy may have changed since. */
@@ -126,7 +100,7 @@ static struct policy *base_policy(const struct exchange *exchange, const struct 
     const struct policy *inherited = NULL;
 
     if (cJSON_IsObject(creation->policy))
-        return given_policy(exchange, creation, name, e);
+        return choices_own_policy(exchange, creation->policy, creation->policy_name, name, e);
     *name = cJSON_GetStringValue(creation->policy);
     if (!*name && creation->snapshot)
         inherited =
@@ -142,33 +116,14 @@ static struct policy *base_policy(const struct exchange *exchange, const struct 
     return inherited ? with_choices_of(inherited, named, e) : policy_copy(named);
 }
 
-static bool loosens(uint64_t chosen, uint64_t allowed)
-{
-    return allowed && (!chosen || chosen > allowed);
-}
-
-static int check_choices(const struct policy *chosen, const struct policy *base, struct err *e)
-{
-    if (loosens(chosen->budget.cpu_time_ms, base->budget.cpu_time_ms) ||
-        loosens(chosen->budget.lifetime_ms, base->budget.lifetime_ms))
-        return err_set(e, EPERM, "a caller may tighten the policy's budget, but not loosen it");
-    if (chosen->resources.pids > base->resources.pids && chosen->resources.pids > MAX_CHOSEN_PIDS)
-        return err_set(e, EPERM, "a caller may choose %d pids at most; more takes a policy",
-                       MAX_CHOSEN_PIDS);
-    return 0;
-}
-
 static int apply_choices(const cJSON *request, const struct creation *creation,
                          struct policy *policy, struct err *e)
 {
-    auto_json cJSON *amendment = cJSON_CreateObject();
-
-    for (size_t i = 0; i < COUNT(choices); i++)
-        if (json_get(request, choices[i]))
-            cJSON_AddItemReferenceToObject(amendment, choices[i], json_get(request, choices[i]));
-    if (creation->image || creation->snapshot)
-        json_set_text(amendment, "snapshot", creation->snapshot);
-    return amendment->child && policy_amend(policy, amendment, e) < 0 ? as_bad_request(e) : 0;
+    if (creation->image || creation->snapshot) {
+        free(policy->snapshot);
+        policy->snapshot = creation->snapshot ? mem_strdup(creation->snapshot) : NULL;
+    }
+    return choices_amend(policy, request, choices, COUNT(choices), e);
 }
 
 static struct entry *make(const struct exchange *exchange, const cJSON *request,
@@ -185,7 +140,7 @@ static struct entry *make(const struct exchange *exchange, const cJSON *request,
 
     spec.policy = policy;
     if (policy && apply_choices(request, creation, policy, e) == 0 &&
-        (!bound || check_choices(policy, bound, e) == 0))
+        (!bound || choices_check(policy, bound, NULL, e) == 0))
         entry = registry_create(exchange->services->registry, &spec, e);
     policy_free(policy);
     if (entry)

@@ -103,7 +103,8 @@ const cJSON *exchange_parse_body(struct exchange *exchange)
     struct span text = exchange->body.size ? buf_span(&exchange->body) : span_of("{}");
     struct err e = {0};
 
-    exchange->state->document = json_parse(text, JSON_STRICT, &e);
+    if (!exchange->state->document)
+        exchange->state->document = json_parse(text, JSON_STRICT, &e);
     if (!exchange->state->document)
         refuse(exchange, "the body must be JSON", &e);
     return exchange->state->document;

@@ -177,8 +177,9 @@ static void show_sandbox(struct exchange *exchange)
     if (!entry)
         return;
 
-    cJSON *json = describe_sandbox(entry);
-    cJSON_AddItemToObject(json, "resolved_policy", policy_to_json(entry->sandbox->policy));
+    cJSON *json = describe_sandbox(entry), *policy = policy_to_json(entry->sandbox->policy);
+    network_json_hide_values(json_get(policy, "network"));
+    cJSON_AddItemToObject(json, "resolved_policy", policy);
     cJSON_AddItemToObject(json, "entry", json_from_texts(&entry->command));
     exchange_reply(exchange, MHD_HTTP_OK, json);
 }
@@ -232,6 +233,7 @@ const struct route sandbox_routes[] = {
     {"GET", "/v1/sandboxes/*", show_sandbox, .audience = FOR_TENANTS},
     {"PATCH", "/v1/sandboxes/*", change_sandbox, .audience = FOR_TENANTS},
     {"DELETE", "/v1/sandboxes/*", delete_sandbox, .audience = FOR_TENANTS},
+    {"PATCH", "/v1/sandboxes/*/policy", change_policy, .audience = FOR_TENANTS},
     {"POST", "/v1/sandboxes/*/start", start_sandbox, .audience = FOR_TENANTS},
     {"POST", "/v1/sandboxes/*/pause", pause_sandbox, .audience = FOR_TENANTS},
     {"POST", "/v1/sandboxes/*/stop", stop_sandbox, .audience = FOR_TENANTS},

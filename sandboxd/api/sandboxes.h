@@ -23,6 +23,20 @@ extern const struct field_type field_command;
 extern const struct field_type field_deadline_action; /* enum deadline_action */
 const char *deadline_action_name(enum deadline_action action);
 
+/* choices.c */
+/* One that root brings along. `*name` is set to `label`, which may be NULL. */
+struct policy *choices_own_policy(const struct exchange *exchange, const cJSON *resolved,
+                                  const char *label, const char **name, struct err *e);
+/* Lays those keys of the request over it. */
+int choices_amend(struct policy *policy, const cJSON *request, const char *const *keys,
+                  size_t count, struct err *e);
+/* Holds a key's choices to `bound`: all of them, or with `only` those that this request makes. */
+int choices_check(struct policy *chosen, const struct policy *bound, const cJSON *only,
+                  struct err *e);
+
+/* policy_change.c */
+void change_policy(struct exchange *exchange);
+
 /* creation.c */
 void create_sandbox(struct exchange *exchange);
 /*

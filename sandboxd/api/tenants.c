@@ -2,7 +2,8 @@
 #include <inttypes.h>
 #include <microhttpd.h>
 
-#include "routes.h"
+#include "secret_store.h"
+#include "secrets.h"
 #include "units.h"
 
 #define REMOVAL_POLL_MS 20
@@ -135,6 +136,13 @@ static void on_tenant_removed(struct inquiry *inquiry, const cJSON *rows)
     exchange_reply(exchange, MHD_HTTP_NO_CONTENT, NULL);
 }
 
+/* The keys go again, to learn that they have gone from the database too. */
+static void conclude_removal(struct exchange *exchange)
+{
+    tenants_remove_keys(exchange->services->tenants, exchange->subject, NULL,
+                        &inquire(exchange, on_tenant_removed)->wait);
+}
+
 /* Each round also catches what was on its way during the last. */
 static void continue_removal(struct timer *timer)
 {
@@ -147,14 +155,12 @@ static void continue_removal(struct timer *timer)
         timer_start(timer, REMOVAL_POLL_MS, continue_removal);
         return;
     }
-    /* The keys go again, to learn that they have gone from the database too. */
     if (left)
         exchange_fail(exchange, MHD_HTTP_GATEWAY_TIMEOUT, "timeout",
                       "%zu sandboxes and snapshots have yet to go; the daemon's log says why",
                       left);
     else
-        tenants_remove_keys(tenants, exchange->subject, NULL,
-                            &inquire(exchange, on_tenant_removed)->wait);
+        remove_all_secrets(exchange, exchange->subject, conclude_removal);
     timer_stop(timer);
     free(removal);
 }
@@ -163,9 +169,10 @@ static void remove_tenant(struct exchange *exchange)
 {
     const struct services *services = exchange->services;
     auto_json cJSON *known = tenants_describe(services->tenants, exchange->subject);
+    auto_json cJSON *secrets = secrets_list(services->secrets, exchange->subject, &(struct err){0});
     const struct entry *entry;
 
-    if (!known->child) {
+    if (!known->child && !cJSON_GetArraySize(secrets)) {
         exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "not_found",
                       "there is no tenant \"%.70s\"; `sandboxd tenant ls` lists them",
                       exchange->subject);

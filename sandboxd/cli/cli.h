@@ -37,6 +37,7 @@ int command_preview(int argc, char **argv);
 int command_ps(int argc, char **argv);
 int command_rm(int argc, char **argv);
 int command_run(int argc, char **argv);
+int command_secret(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_sessions(int argc, char **argv);
 int command_snapshot(int argc, char **argv);

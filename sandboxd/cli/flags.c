@@ -82,13 +82,13 @@ cJSON *assignments_to_json(const struct strings *assignments)
 }
 
 /* Root sends what the policy's files say now, so a new file needs no reload. */
-static int add_policy(cJSON *request, const char *reference, struct err *e)
+int policy_add_to_request(cJSON *request, const char *reference, struct err *e)
 {
     if (client_is_guest()) {
         if (policy_is_file(reference))
             return err_set(e, EPERM,
-                           "with a key, --policy takes the name of one of the tenant's "
-                           "policies; only root, on the daemon's host, may give a file");
+                           "with a key, give the name of one of the tenant's policies; "
+                           "only root, on the daemon's host, may give a file");
         json_set_text(request, "policy", reference);
         return 0;
     }
@@ -111,7 +111,7 @@ cJSON *sandbox_flags_request(const struct sandbox_flags *flags, struct err *e)
         if (flags->overrides[i])
             json_set_text(i == 0 ? request : resources, override_names[i], flags->overrides[i]);
     cJSON_AddItemToObject(request, "labels", assignments_to_json(&flags->labels));
-    if (!flags->policy || add_policy(request, flags->policy, e) == 0)
+    if (!flags->policy || policy_add_to_request(request, flags->policy, e) == 0)
         return request;
     cJSON_Delete(request);
     return NULL;

@@ -68,6 +68,8 @@ void flags_add_variable(struct strings *env, const char *word, const struct usag
 
 /* From this host's files. */
 struct policy *sandbox_flags_policy(const struct sandbox_flags *flags, struct err *e);
+/* Names the policy in the body of a request, or brings it along. */
+int policy_add_to_request(cJSON *request, const char *reference, struct err *e);
 /* The body of POST /v1/sandboxes. */
 cJSON *sandbox_flags_request(const struct sandbox_flags *flags, struct err *e);
 /* An object from a list of "NAME=value". */

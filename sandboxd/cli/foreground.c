@@ -5,6 +5,7 @@
 #include "cli.h"
 #include "console.h"
 #include "errand.h"
+#include "settings.h"
 #include "terminal.h"
 #include "units.h"
 
@@ -25,6 +26,9 @@ struct foreground {
     int status;
     struct err explanation;
 };
+
+/* There is no log to find it in, so the first is kept to explain a failure. */
+static char *network_trouble;
 
 static void leave(struct foreground *foreground, int status)
 {
@@ -155,6 +159,31 @@ static void catch_signals(struct foreground *foreground)
     }
 }
 
+static void on_network_trouble(struct sandbox *sandbox, const char *kind, const char *text)
+{
+    struct buf line = {0};
+
+    if (network_trouble)
+        return;
+    buf_printf(&line, "%s: ", kind);
+    text_add_printable(&line, span_of(text));
+    network_trouble = line.data;
+}
+
+struct sandbox *foreground_sandbox(struct sandbox_host *host, int launcher, struct policy *policy,
+                                   struct image *image, struct err *e)
+{
+    if ((policy->network.mode != NETWORK_DENY && private_gateway_start(&host->gateway, e) < 0) ||
+        service_user_become(service_user_find(), e) < 0)
+        return NULL;
+    launch_queue_init(&host->launches, launcher);
+    host->network_trouble = on_network_trouble;
+
+    struct sandbox *sandbox = sandbox_new(host, policy, image);
+    sandbox->tenant = cli_tenant() ?: DEFAULT_TENANT;
+    return sandbox;
+}
+
 int foreground_run(struct sandbox *sandbox, struct command_spec *command)
 {
     /* Signal handlers and threads refer to it until the process ends. */
@@ -178,6 +207,8 @@ int foreground_run(struct sandbox *sandbox, struct command_spec *command)
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
 
     terminal_restore();
+    if (network_trouble && foreground.status != 0)
+        cli_say("%s", network_trouble);
     if (foreground.explanation.code)
         cli_say("%s", foreground.explanation.text);
     return foreground.status;

@@ -9,3 +9,10 @@
  * may still be waiting on standard input then, so leave with _exit().
  */
 int foreground_run(struct sandbox *sandbox, struct command_spec *command);
+
+/*
+ * Needs root, and gives it up: the runner's words are read from here on. Takes the policy and the
+ * image over if it succeeds. End with private_gateway_finish() on the host's gateway.
+ */
+struct sandbox *foreground_sandbox(struct sandbox_host *host, int launcher, struct policy *policy,
+                                   struct image *image, struct err *e);

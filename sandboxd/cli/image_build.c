@@ -28,7 +28,7 @@ static const struct usage usage = {
         "  -e, --env NAME[=VALUE]   set a variable, for the script and in the new image\n"
         "  -w, --workdir DIR        where the new image's commands start\n"
         "  --timeout DURATION       give up after, say, 90s or 1h30m\n"
-        "  --policy NAME|FILE       the script's limits and mounts (default: default)\n"
+        "  --policy NAME|FILE       the script's limits, mounts and network\n"
         "  --cpu N, --memory SIZE, --pids N, --disk SIZE   these override the policy\n"
         "\n"
         "Examples:\n"
@@ -115,23 +115,23 @@ static int read_policy(struct scripted_build *job, struct err *e)
     return 0;
 }
 
-/* This reads the runner's words, so it gives up root first. */
 static int supervise(struct scripted_build *job, const struct image *base, int launcher,
                      const char *id, pid_t parent)
 {
     struct sandbox_host host = {0};
     struct image image = *base;
     struct err e = {0};
+    struct sandbox *sandbox = foreground_sandbox(&host, launcher, job->policy, &image, &e);
 
-    if (service_user_become(service_user_find(), &e) < 0)
+    if (!sandbox)
         return cli_fail(&e);
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         return EXIT_OWN_FAILURE;
-    launch_queue_init(&host.launches, launcher);
-
-    struct sandbox *sandbox = sandbox_new(&host, job->policy, &image);
     memcpy(sandbox->record, id, sizeof sandbox->record);
-    return foreground_run(sandbox, &job->command);
+
+    int status = foreground_run(sandbox, &job->command);
+    private_gateway_finish(&host.gateway);
+    return status;
 }
 
 static int run_script(struct build *build, const struct image *base, int launcher, const char *id,

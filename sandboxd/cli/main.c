@@ -40,7 +40,7 @@ static const struct usage usage = {
         "  migrate    move a sandbox's workspace to another image\n"
         "\n"
         "Watching:\n"
-        "  logs       a sandbox's tool calls, hook output and stops\n"
+        "  logs       a sandbox's tool calls, hook output, network refusals and stops\n"
         "  events     what happens to all of them, as it happens\n"
         "  stats      what they use now\n"
         "  sessions   what each Managed Agents session is waiting for\n"
@@ -49,7 +49,8 @@ static const struct usage usage = {
         "The host:\n"
         "  serve      run the daemon: the API, and Managed Agents sessions\n"
         "  drain      take no new work, and wait for the sessions to end\n"
-        "  policy     check, show and list policies\n"
+        "  policy     check, show and list policies, or apply one to a sandbox\n"
+        "  secret     store credentials for the gateway to put into requests\n"
         "  key        make, list and remove keys for the API\n"
         "  tenant     list tenants, or remove one\n"
         "  doctor     check that this host is fit, and say how to mend it\n"
@@ -77,17 +78,40 @@ static int command_version(int argc, char **argv)
 }
 
 static const struct command commands[] = {
-    {"attach", command_attach},     {"cp", command_cp},           {"create", command_create},
-    {"doctor", command_doctor},     {"drain", command_drain},     {"events", command_events},
-    {"exec", command_exec},         {"fork", command_fork},       {"forward", command_forward},
-    {"image", command_image},       {"inspect", command_inspect}, {"key", command_key},
-    {"kill", command_kill},         {"logs", command_logs},       {"ls", command_ls},
-    {"migrate", command_migrate},   {"pause", command_pause},     {"policy", command_policy},
-    {"preview", command_preview},   {"ps", command_ps},           {"rm", command_rm},
-    {"run", command_run},           {"serve", command_serve},     {"sessions", command_sessions},
-    {"snapshot", command_snapshot}, {"start", command_start},     {"stats", command_stats},
-    {"stop", command_stop},         {"tenant", command_tenant},   {"update", command_update},
-    {"usage", command_usage},       {"version", command_version}, {"--version", command_version},
+    {"attach", command_attach},
+    {"cp", command_cp},
+    {"create", command_create},
+    {"doctor", command_doctor},
+    {"drain", command_drain},
+    {"events", command_events},
+    {"exec", command_exec},
+    {"fork", command_fork},
+    {"forward", command_forward},
+    {"image", command_image},
+    {"inspect", command_inspect},
+    {"key", command_key},
+    {"kill", command_kill},
+    {"logs", command_logs},
+    {"ls", command_ls},
+    {"migrate", command_migrate},
+    {"pause", command_pause},
+    {"policy", command_policy},
+    {"preview", command_preview},
+    {"ps", command_ps},
+    {"rm", command_rm},
+    {"run", command_run},
+    {"secret", command_secret},
+    {"serve", command_serve},
+    {"sessions", command_sessions},
+    {"snapshot", command_snapshot},
+    {"start", command_start},
+    {"stats", command_stats},
+    {"stop", command_stop},
+    {"tenant", command_tenant},
+    {"update", command_update},
+    {"usage", command_usage},
+    {"version", command_version},
+    {"--version", command_version},
 };
 
 int main(int argc, char **argv)

@@ -1,4 +1,4 @@
-/* sandboxd policy check | show | ls */
+/* sandboxd policy check | show | ls | apply */
 #include "policy.h"
 
 #include <stdio.h>
@@ -7,6 +7,7 @@
 
 #include "cli.h"
 #include "client.h"
+#include "flags.h"
 #include "state.h"
 #include "units.h"
 
@@ -14,16 +15,19 @@ static const char help[] =
     "Usage: sandboxd policy check FILE\n"
     "       sandboxd policy show NAME|FILE\n"
     "       sandboxd policy ls [--json]\n"
+    "       sandboxd policy apply SANDBOX NAME|FILE\n"
     "\n"
     "A policy says what a sandbox may use.\n"
     "\n"
     "  check   say what is wrong with a file, and warn of mounts that would not work\n"
     "  show    print a policy as JSON, with everything that it inherits\n"
     "  ls      list the built-in policies and those in $SANDBOXD_CONFIG/policies\n"
+    "  apply   give a sandbox a policy's CPU, memory, pids, budget, idle times and network\n"
     "\n"
     "Examples:\n"
     "  sandboxd policy show small > ci.json\n"
-    "  sandboxd policy check ci.json\n";
+    "  sandboxd policy check ci.json\n"
+    "  sandboxd policy apply dev online\n";
 
 static const char *only_operand(int argc, char **argv, const char *command)
 {
@@ -70,6 +74,9 @@ static int check(int argc, char **argv)
         return cli_fail(&e);
     for (size_t i = 0; i < policy->mount_count; i++)
         warn_of_mount(&policy->mounts[i], i);
+    if (policy->network.mode == NETWORK_DENY &&
+        (policy->network.allow.count || policy->network.rule_count))
+        cli_say("warning: network.mode is \"deny\", so nothing is allowed; write \"allow-list\"");
     policy_free(policy);
     puts("ok");
     return EXIT_SUCCESS;
@@ -164,9 +171,34 @@ static int list(int argc, char **argv)
     return status;
 }
 
+static int apply(int argc, char **argv)
+{
+    static const struct usage usage = {.command = "policy apply", .help = help};
+    auto_json cJSON *request = cJSON_CreateObject();
+    auto_buf struct buf keys = {0};
+    struct err e = {0};
+
+    cli_next_flag(argc, argv, &usage);
+    cli_expect_operands(argc, argv, 2, 2, &usage);
+    if (policy_add_to_request(request, argv[optind + 1], &e) < 0)
+        return cli_fail(&e);
+
+    auto_json cJSON *reply = client_ask(
+        &(struct client_request){"PATCH", "/v1/sandboxes/*/policy", argv[optind], .body = request},
+        &e);
+    const cJSON *unchanged = json_get(reply, "unchanged"), *key;
+    cJSON_ArrayForEach (key, unchanged)
+        buf_printf(&keys, "%s%s", keys.size ? ", " : "", cJSON_GetStringValue(key) ?: "");
+    if (keys.size)
+        cli_say("warning: the sandbox keeps its own %s; only a new one gets the policy's",
+                keys.data);
+    return reply ? EXIT_SUCCESS : cli_fail(&e);
+}
+
 int command_policy(int argc, char **argv)
 {
-    static const struct command commands[] = {{"check", check}, {"show", show}, {"ls", list}};
+    static const struct command commands[] = {
+        {"check", check}, {"show", show}, {"ls", list}, {"apply", apply}};
     static const struct usage usage = {.command = "policy", .help = help};
 
     return cli_dispatch(argc, argv, commands, COUNT(commands), &usage);

@@ -40,10 +40,11 @@ static void read_flags(int argc, char **argv, struct run *run)
         strings_add(&run->command.argv, argv[i]);
 }
 
-/* All that needs root. What follows reads the runner's words, so it runs without. */
+/* All that needs root. */
 static struct sandbox *prepare(const struct run *run, struct sandbox_host *host,
                                struct private_launcher *launcher, struct err *e)
 {
+    struct sandbox *sandbox = NULL;
     struct image image = {0};
 
     if (cli_need_root("run", e) < 0 || cgroup_home_claim(e) < 0)
@@ -63,17 +64,15 @@ static struct sandbox *prepare(const struct run *run, struct sandbox_host *host,
     auto_fd state = state_open(false, e);
     if (state < 0 && e->code == ENOENT)
         image_missing(policy->image, e);
-    if (state < 0 ||
-        image_find(state, cli_tenant() ? cli_tenant() : DEFAULT_TENANT, policy->image, &image, e) <
-            0 ||
-        private_launcher_start(state, launcher, e) < 0 ||
-        service_user_become(service_user_find(), e) < 0) {
+    if (state >= 0 &&
+        image_find(state, cli_tenant() ?: DEFAULT_TENANT, policy->image, &image, e) == 0 &&
+        private_launcher_start(state, launcher, e) == 0)
+        sandbox = foreground_sandbox(host, launcher->socket, policy, &image, e);
+    if (!sandbox) {
         image_free(&image);
         policy_free(policy);
-        return NULL;
     }
-    launch_queue_init(&host->launches, launcher->socket);
-    return sandbox_new(host, policy, &image);
+    return sandbox;
 }
 
 static void on_hook_ended(struct sandbox *sandbox, const struct hook_report *report)
@@ -113,6 +112,7 @@ int command_run(int argc, char **argv)
     } else {
         cli_fail(&e);
     }
+    private_gateway_finish(&host.gateway);
     if (launcher.pid > 0)
         private_launcher_finish(&launcher);
     _exit(status);

@@ -7,15 +7,16 @@
 #include <sys/param.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 
 #include "client.h"
 #include "control_protocol.h"
+#include "gateway.h"
 #include "listeners.h"
 #include "log.h"
 #include "preflight.h"
 #include "programs.h"
+#include "secret_store.h"
 #include "state.h"
 
 /* A daemon that was just killed needs a moment to let go. */
@@ -43,16 +44,15 @@ struct supervisor {
     int to_control; /* new for each control plane, which so sees no older settings than its first */
     struct service_user user;
     struct strings variables;
-    struct child launcher, control;
+    struct child launcher, control, gateway;
 };
 
 static int lock_home(int state, struct service_user user, struct err *e)
 {
-    auto_fd home = io_ensure_dir(state, STATE_CONTROL, 0700);
-    auto_strings struct strings files = {0};
+    auto_fd home = service_home_open(state, STATE_CONTROL, user, 0700, e);
 
     if (home < 0)
-        return err_sys(e, "cannot open %s/" STATE_CONTROL, state_path());
+        return -1;
     for (uint64_t deadline = clock_monotonic_ms() + LOCK_WAIT_MS;
          flock(home, LOCK_EX | LOCK_NB) < 0;) {
         if (clock_monotonic_ms() > deadline)
@@ -63,17 +63,6 @@ static int lock_home(int state, struct service_user user, struct err *e)
                 state_path());
         usleep(10000);
     }
-
-    /* The user changes when a checkout's state passes to an installed sandboxd. */
-    struct stat status;
-    if (fstat(home, &status) == 0 && status.st_uid == user.uid)
-        return fd_take(&home);
-    io_list_dir(home, ".", &files);
-    strings_add(&files, ".");
-    for (size_t i = 0; i < files.count; i++)
-        if (fchownat(home, files.items[i], user.uid, user.gid, AT_SYMLINK_NOFOLLOW) < 0)
-            return err_sys(e, "cannot hand %s/" STATE_CONTROL " to user %u", state_path(),
-                           user.uid);
     return fd_take(&home);
 }
 
@@ -121,7 +110,8 @@ static int prepare(struct supervisor *supervisor, bool log_json, struct err *e)
         return err_sys(e, "cannot connect the daemon's programs");
     int programs = programs_open(e);
     int home = programs < 0 ? -1 : lock_home(state, supervisor->user, e);
-    if (home < 0 || listeners_open(*supervisor->settings, &tcp, e) < 0)
+    int secrets = home < 0 ? -1 : secrets_open(state, e);
+    if (secrets < 0 || listeners_open(*supervisor->settings, &tcp, e) < 0)
         return -1;
     int listener = listen_locally(state, e);
     if (listener < 0)
@@ -129,18 +119,20 @@ static int prepare(struct supervisor *supervisor, bool log_json, struct err *e)
 
     supervisor->launcher.program =
         (struct program){.name = PROGRAM_LAUNCHER, .fds = {{requests[0], state, programs}, 3}};
+    supervisor->gateway.program.name = PROGRAM_GATEWAY;
     supervisor->control.program = (struct program){
         .name = PROGRAM_CONTROL,
         .argument = log_json ? CONTROL_LOG_JSON : NULL,
         .environment = supervisor->variables.items,
         /* start_control() supplies the first two. */
-        .fds = {{-1, -1, requests[1], listener, images, home, tcp.network, tcp.webhook}, 8},
+        .fds = {{-1, -1, requests[1], listener, images, home, secrets, tcp.network, tcp.webhook},
+                9},
         .user = &supervisor->user,
     };
     return 0;
 }
 
-static int start(struct child *child, struct err *e)
+static void await_start(struct child *child)
 {
     bool was_short = child->started_ms && clock_monotonic_ms() - child->started_ms < SHORT_LIFE_MS;
 
@@ -148,8 +140,45 @@ static int start(struct child *child, struct err *e)
     if (was_short)
         usleep((FIRST_PAUSE_MS << child->short_lives) * 1000);
     child->started_ms = clock_monotonic_ms();
+}
+
+static int start(struct child *child, struct err *e)
+{
+    await_start(child);
     child->pid = program_start(&child->program, e);
     return child->pid < 0 ? -1 : 0;
+}
+
+/* If the control plane has just died, the next one starts with all that it needs. */
+static int tell_control(const struct supervisor *supervisor, enum control_news news, int fd)
+{
+    return io_send(supervisor->to_control, &(char){(char)news}, 1, &(struct io_fds){{fd}, 1}) < 0 &&
+                   errno != EPIPE && errno != ECONNRESET
+               ? -1
+               : 0;
+}
+
+/* A gateway ends with the control plane that has its socket, and so does one that never gets it. */
+static int start_gateway(struct supervisor *supervisor, struct err *e)
+{
+    auto_fd socket = -1;
+
+    supervisor->gateway.pid =
+        gateway_start(supervisor->state, supervisor->control.program.argument, &socket, e);
+    if (supervisor->gateway.pid < 0)
+        return -1;
+    tell_control(supervisor, CONTROL_NEW_GATEWAY, socket);
+    return 0;
+}
+
+/* The launcher's workers finish what they have begun, and sandboxes are left running. */
+static bool stop(const struct child *child)
+{
+    int status = 0;
+
+    if (child->pid > 0 && kill(child->pid, SIGTERM) == 0 && kill(child->pid, SIGCONT) == 0)
+        waitpid(child->pid, &status, 0);
+    return WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : WEXITSTATUS(status) == 0;
 }
 
 static int start_control(struct supervisor *supervisor, struct err *e)
@@ -164,7 +193,9 @@ static int start_control(struct supervisor *supervisor, struct err *e)
     supervisor->to_control = pair[0];
     supervisor->control.program.fds.items[0] = supervisor->settings_file;
     supervisor->control.program.fds.items[1] = theirs;
-    return start(&supervisor->control, e);
+    stop(&supervisor->gateway);
+    supervisor->gateway.pid = 0;
+    return start(&supervisor->control, e) < 0 ? -1 : start_gateway(supervisor, e);
 }
 
 /* On success, `*next` is left with the old settings. */
@@ -181,9 +212,7 @@ static int adopt(struct supervisor *supervisor, struct settings **next, struct e
     auto_fd file = preflight(supervisor->state, *next, e);
     if (file < 0)
         return -1;
-    /* If the control plane has just died, the next one starts with them. */
-    if (io_send(supervisor->to_control, "", 1, &(struct io_fds){{file}, 1}) < 0 && errno != EPIPE &&
-        errno != ECONNRESET)
+    if (tell_control(supervisor, CONTROL_NEW_SETTINGS, file) < 0)
         return err_sys(e, "cannot pass the settings on");
     fd_drop(&supervisor->settings_file);
     supervisor->settings_file = fd_take(&file);
@@ -261,25 +290,23 @@ static int keep_running(struct supervisor *supervisor, struct err *e)
             if (start(&supervisor->launcher, e) < 0)
                 return -1;
         }
-        if (!has_ended(&supervisor->control, &status))
-            continue;
-        if (WIFEXITED(status) && WEXITSTATUS(status) == CONTROL_EXIT_HOPELESS)
-            return EXIT_FAILURE;
-        log_restart(&supervisor->control, status);
-        if (start_control(supervisor, e) < 0)
-            return -1;
+        if (has_ended(&supervisor->control, &status)) {
+            if (WIFEXITED(status) && WEXITSTATUS(status) == CONTROL_EXIT_HOPELESS)
+                return EXIT_FAILURE;
+            log_restart(&supervisor->control, status);
+            if (start_control(supervisor, e) < 0)
+                return -1;
+        }
+        if (has_ended(&supervisor->gateway, &status)) {
+            if (status != 0) {
+                log_restart(&supervisor->gateway, status);
+                await_start(&supervisor->gateway);
+            }
+            if (start_gateway(supervisor, e) < 0)
+                return -1;
+        }
     }
     return EXIT_SUCCESS;
-}
-
-/* The launcher's workers finish what they have begun, and sandboxes are left running. */
-static bool stop(const struct child *child)
-{
-    int status = 0;
-
-    if (child->pid > 0 && kill(child->pid, SIGTERM) == 0)
-        waitpid(child->pid, &status, 0);
-    return WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : WEXITSTATUS(status) == 0;
 }
 
 void supervisor_hold_signals(void)
@@ -310,6 +337,7 @@ int supervise(int state, struct settings **settings, const struct settings_flags
     if (!stop(&supervisor.control) && result == EXIT_SUCCESS)
         result = EXIT_FAILURE;
     stop(&supervisor.launcher);
+    stop(&supervisor.gateway);
     strings_free(&supervisor.variables);
     return result;
 }

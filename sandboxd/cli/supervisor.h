@@ -1,6 +1,6 @@
 /*
- * What `sandboxd serve` itself does. It stays root, so that it can start the launcher and the
- * control plane again if either dies, and it never reads a byte from a sandbox or the network.
+ * What `sandboxd serve` itself does. It stays root, so that it can start each of the other
+ * programs again if it dies, and it never reads a byte from a sandbox or the network.
  */
 #pragma once
 

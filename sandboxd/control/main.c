@@ -90,6 +90,7 @@ static int reload(int file, struct err *e)
     registry_set_slots(&control.registry, settings->max_sandboxes);
     tenants_reconfigure(control.services.tenants, settings);
     agents_reconfigure(control.services.agents, settings);
+    gateway_configure(&control.registry.host.gateway, &settings->gateway);
     settings_free(old);
     return serve_tcp(settings, e);
 }
@@ -99,11 +100,13 @@ static void on_supervisor(struct watch *watch, int events)
 {
     struct err e = {0};
     struct io_fds files;
-    char byte;
+    char news;
 
-    if (io_receive(CONTROL_FD_SUPERVISOR, &byte, 1, &files) < 0 && errno == EAGAIN)
+    if (io_receive(CONTROL_FD_SUPERVISOR, &news, 1, &files) < 0 && errno == EAGAIN)
         return;
-    if (files.count == 1 && reload(files.items[0], &e) == 0) {
+    if (files.count == 1 && news == CONTROL_NEW_GATEWAY) {
+        gateway_attach(&control.registry.host.gateway, files.items[--files.count]);
+    } else if (files.count == 1 && reload(files.items[0], &e) == 0) {
         log_info(NULL, "settings reloaded");
     } else {
         if (files.count)
@@ -139,6 +142,8 @@ static int start(struct err *e)
         return -1;
     registry_set_slots(&control.registry, settings->max_sandboxes);
     control.services.registry = &control.registry;
+    control.services.secrets = CONTROL_FD_SECRETS;
+    gateway_configure(&control.registry.host.gateway, &settings->gateway);
     control.services.snapshots = snapshots_open(&control.registry, e);
     if (!control.services.snapshots)
         return -1;

@@ -1,7 +1,7 @@
-/* Opening a connection's TLS, to judge each request and give it its credentials. */
+/* Opening a connection, to judge each of its requests and give it its credentials. */
 #pragma once
 
-#include "guest.h"
+#include "flow.h"
 
 /* The key that every sandbox's CA is derived from. It is made in `home` if it is missing. */
 int authorities_open(int home, struct err *e);
@@ -10,5 +10,7 @@ struct authority *authority_new(const char *sandbox, struct err *e);
 const char *authority_certificate(const struct authority *authority);
 void authority_free(struct authority *authority);
 
-/* Carries the flow from here on. `hello` has been read from its socket, and names its host. */
-void intercept_start(struct flow *flow, struct span hello);
+/* Each becomes the flow's carrier. `early` has been read from its socket. */
+void intercept_start(struct flow *flow, bool is_tls, struct span early);
+/* Only answers, in plain HTTP, and closes. */
+void intercept_refuse(struct flow *flow, unsigned status, const char *why);

@@ -58,8 +58,7 @@ static int forbid_swap(const struct cgroup *cgroup, const char *file, uint64_t v
 }
 
 /* The defaults for the period (CPU_PERIOD_US) and for the I/O weight (equal shares) are right. */
-static int set_limits(const struct cgroup *cgroup, const struct launcher_request *limits,
-                      struct err *e)
+int cgroup_limit(const struct cgroup *cgroup, const struct launcher_request *limits, struct err *e)
 {
     uint64_t millicores = MIN(limits->millicores, 1000 * (uint64_t)get_nprocs());
     uint64_t quota = millicores * CPU_PERIOD_US / 1000;
@@ -76,6 +75,8 @@ static int set_limits(const struct cgroup *cgroup, const struct launcher_request
     if (set(cgroup, CONTROLLER_CPU, "cpu.cfs_quota_us", quota, e) < 0)
         return e->code == EINVAL ? err_remedy(e, "ask for no more CPU than sandboxd itself has")
                                  : -1;
+    /* The limit on memory cannot be raised past this one. */
+    set(cgroup, CONTROLLER_MEMORY, "memory.memsw.limit_in_bytes", INT64_MAX, e);
     if (set(cgroup, CONTROLLER_CPU, "cpu.shares", millicores * 1024 / 1000, e) < 0 ||
         set(cgroup, CONTROLLER_MEMORY, "memory.limit_in_bytes", limits->memory, e) < 0 ||
         /* This is inherited, and with it set a sandbox would hang in place of losing a process. */
@@ -92,7 +93,7 @@ int cgroup_create(const struct cgroup *cgroup, const struct launcher_request *li
         if (*cgroup->dirs[i] && mkdir(cgroup->dirs[i], 0755) < 0 && errno != EEXIST)
             return err_sys(e, "make the cgroup %s", cgroup->dirs[i]);
     }
-    return set_limits(cgroup, limits, e);
+    return cgroup_limit(cgroup, limits, e);
 }
 
 int cgroup_remove(const struct cgroup *cgroup, struct err *e)

@@ -18,6 +18,7 @@ struct cgroup {
 int cgroup_plan(struct cgroup *cgroup, const char *id, struct err *e);
 int cgroup_create(const struct cgroup *cgroup, const struct launcher_request *limits,
                   struct err *e);
+int cgroup_limit(const struct cgroup *cgroup, const struct launcher_request *limits, struct err *e);
 int cgroup_remove(const struct cgroup *cgroup, struct err *e);
 
 /* The way in: on v2 the directory, for clone3(); on v1 the files that the child writes 0 to. */

@@ -2,9 +2,6 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/keyctl.h>
-#include <linux/rtnetlink.h>
-#include <net/if.h>
-#include <netlink/netlink.h>
 #include <sched.h>
 #include <signal.h>
 #include <sys/capability.h>
@@ -18,7 +15,6 @@
 #include "programs.h"
 #include "spawn.h"
 
-#define LOOPBACK_INDEX 1
 #define MAX_OPEN_FILES 65536
 
 /* Docker's default set, less NET_RAW and MKNOD. */
@@ -44,22 +40,7 @@ static int create_namespaces(struct jail *jail, struct err *e)
     if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0 ||
         setdomainname("(none)", 6) < 0)
         return err_sys(e, "set the host name");
-    return 0;
-}
-
-static int raise_loopback(struct jail *jail, struct err *e)
-{
-    struct ifinfomsg link = {
-        .ifi_index = LOOPBACK_INDEX, .ifi_flags = IFF_UP, .ifi_change = IFF_UP};
-    struct nl_sock *netlink = nl_socket_alloc();
-    int result = netlink ? nl_connect(netlink, NETLINK_ROUTE) : -NLE_NOMEM;
-
-    if (result >= 0)
-        result = nl_send_simple(netlink, RTM_NEWLINK, 0, &link, sizeof link);
-    if (result >= 0)
-        result = nl_wait_for_ack(netlink);
-    nl_socket_free(netlink);
-    return result < 0 ? err_set(e, EIO, "%s", nl_geterror(result)) : 0;
+    return network_raise_loopback(e);
 }
 
 /* One of its messages brings the mounts, which are attached before the next. */
@@ -160,7 +141,6 @@ static const struct step {
 } steps[] = {
     {"join the cgroup", join_cgroup},             /* first, so that all below is charged to it */
     {"create the namespaces", create_namespaces}, /* the cgroup just joined becomes their root */
-    {"raise the loopback device", raise_loopback},
     {"await the id maps", await_worker},
     {"become the sandbox's root", become_sandbox_root},
     {"mount the kernel's filesystems", jail_make_kernel_mounts}, /* while the host's are in view */

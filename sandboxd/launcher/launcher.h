@@ -16,7 +16,7 @@ struct launcher {
     int layers;
     int templates;
     int programs;
-    int runner, layer_tool; /* sealed copies; a private launcher has no use for the second */
+    int runner, layer_tool; /* sealed copies; a private launcher seldom needs the second */
 };
 
 /* One request, in its worker. */
@@ -40,6 +40,10 @@ void task_refuse(int socket, const struct err *e);
  * layers meanwhile, and the worker finds them ready. If it fails, the worker will too, and say why.
  */
 void rootfs_premount(int layers, const struct launcher_request *request, struct io_fds *mounts);
+
+/* network.c. The first works on the caller's own namespace; the second moves into the process's. */
+int network_raise_loopback(struct err *e);
+int network_open(int process, struct io_fds *listeners, struct err *e);
 
 /* sealed.c: a copy of one of our programs that nobody can change, for use inside a sandbox. */
 int sealed_copy(int programs, const char *name, struct err *e);

@@ -168,8 +168,13 @@ static bool has_ended(int process, int timeout_ms)
 }
 
 /* The number may have gone to another process; only the runner is in the sandbox's cgroup too. */
-static int open_runner(const struct record *record, const struct run_note *note, struct err *e)
+int record_open_runner(const struct record *record, struct run_note *note, struct err *e)
 {
+    int found = record_read_note(record, note, e);
+
+    if (found <= 0)
+        return found < 0 ? -1 : err_set(e, ESRCH, "the sandbox is not running");
+
     auto_fd process = note->pid ? pidfd_open(note->pid, 0) : -1;
 
     if (process < 0 && note->pid && errno != ESRCH && errno != EINVAL && errno != ENOENT)
@@ -187,11 +192,8 @@ int record_attach(const struct record *record, struct launcher_reply *reply, str
                   struct err *e)
 {
     struct run_note note;
-    int found = record_read_note(record, &note, e);
 
-    if (found <= 0)
-        return found < 0 ? -1 : err_set(e, ESRCH, "the sandbox is not running");
-    *handles = (struct io_fds){.items = {open_runner(record, &note, e)}};
+    *handles = (struct io_fds){.items = {record_open_runner(record, &note, e)}};
     if (handles->items[HANDLE_PROCESS] < 0)
         return -1;
     for (handles->count = HANDLE_SOCKET; handles->count < HANDLE_COUNT; handles->count++) {
@@ -213,9 +215,9 @@ int record_attach(const struct record *record, struct launcher_reply *reply, str
 }
 
 /* The kernel takes the rest of a PID namespace down with its first process, and waits for it. */
-static int kill_runner(const struct record *record, const struct run_note *note, struct err *e)
+static int kill_runner(const struct record *record, struct run_note *note, struct err *e)
 {
-    auto_fd process = open_runner(record, note, e);
+    auto_fd process = record_open_runner(record, note, e);
 
     if (process < 0)
         return e->code == ESRCH ? 0 : -1;

@@ -47,7 +47,8 @@ int record_note_run(const struct record *record, struct run_note *note, struct e
 int record_read_note(const struct record *record, struct run_note *note, struct err *e);
 /* Makes the socket that the runner will listen on. */
 int record_listen(const struct record *record, struct err *e);
-/* Opens the handles of launcher_protocol.h. A sandbox that is not running is ESRCH. */
+/* A pidfd and its note, or the handles of launcher_protocol.h. With no run, both are ESRCH. */
+int record_open_runner(const struct record *record, struct run_note *note, struct err *e);
 int record_attach(const struct record *record, struct launcher_reply *reply, struct io_fds *handles,
                   struct err *e);
 /* The loop device holds the disk's lock until the filesystem is unmounted and written out. */

@@ -3,12 +3,6 @@
 
 #define TERMINATED(field) (memchr(field, '\0', sizeof(field)) != NULL)
 
-static bool request_starts_sandbox(const struct launcher_request *request)
-{
-    return request->verb == LAUNCHER_CREATE || request->verb == LAUNCHER_WAKE ||
-           request->verb == LAUNCHER_MAKE_LAYER;
-}
-
 static bool within(uint64_t value, uint64_t least, uint64_t most)
 {
     return value >= least && value <= most;
@@ -72,10 +66,12 @@ static const char *first_fault(const struct launcher_request *request, size_t si
             ? !id_valid(request->source) || strcmp(request->source, request->id) == 0
             : *request->source != '\0')
         return "source";
-    if (!request_starts_sandbox(request))
-        return NULL;
-    if (!limits_valid(request))
+
+    bool starts = request->verb == LAUNCHER_CREATE || request->verb == LAUNCHER_WAKE || makes_layer;
+    if ((starts || request->verb == LAUNCHER_LIMIT) && !limits_valid(request))
         return "limit";
+    if (!starts)
+        return NULL;
     if (!mounts_valid(request))
         return "mount";
     if (!syscalls_valid(&request->syscalls))

@@ -78,10 +78,13 @@ static int open_program(struct launch *launch, struct err *e)
     int oom = cgroup_open_oom_counter(&launch->note.cgroup);
     if (oom < 0)
         return err_sys(e, "open the count of memory kills");
-    int listener = record_listen(launch->record, e);
+    int tool = task->launcher->private && task->request->needs_layer_tool
+                   ? sealed_copy(task->launcher->programs, PROGRAM_LAYER, e)
+                   : task->launcher->layer_tool;
+    int listener = tool < 0 ? -1 : record_listen(launch->record, e);
     /* The launcher's standard input is /dev/null, open both ways. */
-    jail->program_fds = (struct io_fds){
-        {STDIN_FILENO, STDIN_FILENO, STDIN_FILENO, listener, oom, task->launcher->layer_tool}, 6};
+    jail->program_fds =
+        (struct io_fds){{STDIN_FILENO, STDIN_FILENO, STDIN_FILENO, listener, oom, tool}, 6};
     jail->program = task->launcher->runner;
     return listener < 0 ? -1 : 0;
 }
@@ -203,30 +206,33 @@ static int hand_over_mounts(struct launch *launch, struct err *e)
     return result;
 }
 
-/*
- * Programs size themselves by their affinity, so it covers just enough cores; neighbours start at
- * different ones. The runner outranks its own commands, so that it can always end them.
- */
-static int schedule(struct launch *launch, struct err *e)
+/* Programs size themselves by their affinity, so it has just enough cores, unlike a neighbour's. */
+int spawn_choose_cores(const struct run_note *note, uint32_t millicores, struct err *e)
 {
-    pid_t pid = launch->note.pid;
     cpu_set_t available, chosen;
 
     if (sched_getaffinity(0, sizeof available, &available) < 0)
         return err_sys(e, "read the CPU affinity");
 
     size_t count = (size_t)CPU_COUNT(&available);
-    size_t wanted = MIN((launch->task->request->millicores + 999) / 1000, count);
-    size_t first = launch->disk.number * wanted % count;
+    size_t wanted = MIN((millicores + 999) / 1000, count), first = note->loop * wanted % count;
     CPU_ZERO(&chosen);
     for (size_t cpu = 0, index = 0; index < count; cpu++)
         if (CPU_ISSET(cpu, &available) && (index++ + count - first) % count < wanted)
             CPU_SET(cpu, &chosen);
+    return sched_setaffinity(note->pid, sizeof chosen, &chosen) < 0 ? err_sys(e, "set cores") : 0;
+}
 
-    if (sched_setaffinity(pid, sizeof chosen, &chosen) < 0 ||
-        sched_setscheduler(pid, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){0}) < 0 ||
+/* The runner outranks its own commands, so that it can always end them. */
+static int schedule(struct launch *launch, struct err *e)
+{
+    pid_t pid = launch->note.pid;
+
+    if (spawn_choose_cores(&launch->note, launch->task->request->millicores, e) < 0)
+        return -1;
+    if (sched_setscheduler(pid, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){0}) < 0 ||
         setpriority(PRIO_PROCESS, (id_t)pid, makes_layer(launch->task) ? 0 : RUNNER_NICE) < 0)
-        return err_sys(e, "set the affinity and priority");
+        return err_sys(e, "set the priority");
     return io_send(launch->channel, "", 1, NULL) < 0 ? err_sys(e, "tell the child") : 0;
 }
 

@@ -23,6 +23,7 @@ enum {
  */
 int spawn_sandbox(const struct task *task, const struct record *record, bool new_disk, int *process,
                   struct err *e);
+int spawn_choose_cores(const struct run_note *note, uint32_t millicores, struct err *e);
 
 /* What the worker knows of its child. */
 struct identity {

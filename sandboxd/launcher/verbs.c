@@ -111,6 +111,21 @@ static int make_layer(const struct task *task, const struct record *record,
     return result;
 }
 
+static int change_run(const struct launcher_request *request, const struct record *record,
+                      struct io_fds *listeners, struct err *e)
+{
+    struct run_note note;
+    auto_fd process = record_open_runner(record, &note, e);
+
+    if (process < 0)
+        return -1;
+    if (request->verb == LAUNCHER_NETWORK)
+        return network_open(process, listeners, e);
+    if (cgroup_limit(&note.cgroup, request, e) < 0)
+        return -1;
+    return spawn_choose_cores(&note, request->millicores, e);
+}
+
 static int perform(const struct task *task, struct record *record, struct outcome *outcome,
                    struct err *e)
 {
@@ -145,6 +160,9 @@ static int perform(const struct task *task, struct record *record, struct outcom
         if (record_end_run(record, &outcome->reply.cpu_ms, e) < 0)
             return -1;
         return record_delete(record, task->launcher->layers, e);
+    case LAUNCHER_NETWORK:
+    case LAUNCHER_LIMIT:
+        return change_run(task->request, record, &outcome->handles, e);
     case LAUNCHER_MAKE_LAYER:
     case LAUNCHER_SNAPSHOT:
         return make_layer(task, record, &outcome->reply, e);

@@ -12,6 +12,7 @@
 #include "skill.h"
 #include "snapshot_words.h"
 #include "store.h"
+#include "trust.h"
 
 static const struct unpack_limits limits = {LAYER_MAX_ENTRIES, LAYER_MAX_BYTES};
 
@@ -37,6 +38,15 @@ static int make_layer(const struct layer_word *word, struct err *e)
     return root < 0 ? err_sys(e, "open %s", LAYER_TARGET) : word->run(root, e);
 }
 
+static int trust(struct err *e)
+{
+    auto_buf struct buf certificate = {0};
+
+    if (io_read_all(STDIN_FILENO, MiB, &certificate) < 0)
+        return err_sys(e, "read the certificate");
+    return trust_install(buf_text(&certificate), e);
+}
+
 static int report(int result, const struct err *e)
 {
     if (result == 0)
@@ -55,6 +65,8 @@ int main(int argc, char **argv)
                       &e);
     if (argc >= 2 && strcmp(argv[1], "keep-skills") == 0)
         return report(skill_keep_only(SANDBOX_SKILLS, argv + 2, &e), &e);
+    if (argc == 2 && strcmp(argv[1], "trust") == 0)
+        return report(trust(&e), &e);
     if (argc >= 2 && strcmp(argv[1], "files") == 0)
         return files_main(argc - 2, argv + 2);
     for (size_t i = 0; argc == 2 && i < COUNT(layer_words); i++)

@@ -47,7 +47,8 @@ static void begin(struct errand *errand, struct sandbox *sandbox)
                                .input_taken = send_input,
                                .finished = on_finished,
                                .is_hook = errand->job.is_hook,
-                               .despite_budget = errand->job.despite_budget};
+                               .despite_budget = errand->job.despite_budget,
+                               .unnoticed = errand->job.unnoticed};
 }
 
 void errand_start(struct errand *errand, struct sandbox *sandbox, const char *id,

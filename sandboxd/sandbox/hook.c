@@ -51,6 +51,12 @@ void command_spec_from_policy(struct command_spec *spec, const struct sandbox *s
     describe(sandbox, command, "", spec);
 }
 
+void command_spec_with_one_output(struct command_spec *spec, const struct sandbox *sandbox,
+                                  const struct policy_command *command)
+{
+    describe(sandbox, command, "exec 2>&1; ", spec);
+}
+
 void command_spec_free(struct command_spec *spec)
 {
     strings_free(&spec->argv);
@@ -117,8 +123,8 @@ void hook_start(struct sandbox *sandbox, enum hook_kind kind)
         .kind = kind,
         .began_at = loop_now(),
         .errand = {.done = on_done, .limit = MAX_OUTPUT, .keeps_end = true, .job.is_hook = true}};
-    describe(sandbox, kind == HOOK_STARTUP ? &policy->startup : &policy->finish, "exec 2>&1; ",
-             &spec);
+    command_spec_with_one_output(&spec, sandbox,
+                                 kind == HOOK_STARTUP ? &policy->startup : &policy->finish);
     errand_start(&hook->errand, sandbox, names[kind], &spec);
     command_spec_free(&spec);
 }

@@ -145,6 +145,13 @@ static size_t begin_about(struct buf *request, enum runner_frame type, const cha
     return begun;
 }
 
+/* For programs that bring their own trust roots, and would not find the gateway's CA. */
+static const char *const trust_variables[] = {
+    "NODE_EXTRA_CA_CERTS=" SANDBOX_CA_FILE,
+    "REQUESTS_CA_BUNDLE=" SANDBOX_CA_BUNDLE,
+    "SSL_CERT_FILE=" SANDBOX_CA_BUNDLE,
+};
+
 static void put_context(struct buf *request, const struct sandbox *sandbox,
                         const struct command_spec *command)
 {
@@ -156,6 +163,9 @@ static void put_context(struct buf *request, const struct sandbox *sandbox,
                                                        : mem_strdup(given ? given : base);
     auto_strings struct strings env = {0};
 
+    for (size_t i = 0; sandbox->policy->network.mode != NETWORK_DENY && i < COUNT(trust_variables);
+         i++)
+        strings_add(&env, trust_variables[i]);
     for (size_t i = 0; i < COUNT(sources); i++)
         for (size_t j = 0; j < sources[i]->count; j++)
             strings_set_variable(&env, sources[i]->items[j]);

@@ -28,6 +28,7 @@ void launch_set_policy(struct launcher_request *request, const struct policy *po
     request->pids = policy->resources.pids;
     request->disk = policy->resources.disk;
     request->sudo = policy->sudo;
+    request->needs_layer_tool = policy->network.mode != NETWORK_DENY;
     request->mount_count = (uint32_t)policy->mount_count;
     for (size_t i = 0; i < policy->mount_count && i < LAUNCHER_MAX_MOUNTS; i++) {
         COPY(request->mounts[i].source, policy->mounts[i].source);
@@ -70,6 +71,9 @@ int sandbox_try(int state, const struct policy *policy, struct err *e)
         return -1;
 
     int result = private_launcher_call(&launcher, &request, NULL, 0, e);
+    request.verb = LAUNCHER_NETWORK;
+    if (result == 0 && policy->network.mode != NETWORK_DENY)
+        result = private_launcher_call(&launcher, &request, NULL, 0, e);
     private_launcher_finish(&launcher);
     return result < 0 ? err_wrap(e, "cannot start a sandbox") : 0;
 }

@@ -8,9 +8,11 @@
 #include <sys/param.h>
 
 #include "budget.h"
+#include "change.h"
 #include "channel.h"
 #include "hook.h"
 #include "layer_tool.h"
+#include "uplink.h"
 #include "users.h"
 
 #define FIRST_RETRY_MS 250U
@@ -46,6 +48,8 @@ static void drop_handles(struct sandbox *sandbox)
     watch_stop(&sandbox->process);
     channel_close(&sandbox->preparing);
     channel_drop_orders(sandbox);
+    uplink_end_run(sandbox);
+    sandbox->awaits_network = false;
     for (size_t i = 0; i < HANDLE_COUNT; i++)
         fd_drop(&sandbox->handles[i]);
 }
@@ -163,6 +167,33 @@ static void prepare_disk(struct sandbox *sandbox)
     sandbox->preparing = channel_open(sandbox, &request, &handlers, sandbox);
 }
 
+static void fail_to_start(struct sandbox *sandbox, const struct err *failure)
+{
+    struct err e = *failure;
+
+    err_wrap(&e, "cannot start the sandbox");
+    e.code = e.code == ENOSPC ? ENOSPC : SANDBOX_START_FAILED;
+    stop_because(sandbox, &e);
+}
+
+static void continue_start(struct sandbox *sandbox)
+{
+    struct err e = {0};
+    int linked = uplink_tend(sandbox, &e);
+
+    sandbox->awaits_network = linked == 0;
+    if (linked < 0)
+        fail_to_start(sandbox, &e);
+    else if (linked == 0)
+        return;
+    else if (sandbox->facts.has_disk)
+        set_state(sandbox, SANDBOX_RUNNING);
+    else if (strcmp(sandbox->policy->user, SANDBOX_USER) == 0)
+        run_startup(sandbox); /* every image is ready for that user */
+    else
+        prepare_disk(sandbox);
+}
+
 static void on_started(struct sandbox *sandbox, enum launcher_verb verb,
                        const struct launcher_reply *reply, const struct io_fds *handles)
 {
@@ -176,13 +207,8 @@ static void on_started(struct sandbox *sandbox, enum launcher_verb verb,
     /* The last daemon may have died between a change of the freezer and the saving of it. */
     if (sandbox->facts.has_disk && verb == LAUNCHER_ATTACH)
         set_paused(sandbox, sandbox->facts.paused_since_ms);
-    else if (sandbox->facts.has_disk)
-        set_state(sandbox, SANDBOX_RUNNING);
-    else if (strcmp(sandbox->policy->user, SANDBOX_USER) ==
-             0) /* every image is ready for that one */
-        run_startup(sandbox);
     else
-        prepare_disk(sandbox);
+        continue_start(sandbox);
 }
 
 /* When it died is unknown; it ran at least until it was last used. */
@@ -234,11 +260,7 @@ static void on_launched(struct launch *launch, enum launcher_verb verb, const st
     } else if (verb == LAUNCHER_ATTACH && failure->code == ESRCH) {
         on_found_dead(sandbox);
     } else if (starts && (failure->code != ECONNRESET || sandbox->failures >= START_ATTEMPTS)) {
-        struct err e = *failure;
-
-        err_wrap(&e, "cannot start the sandbox");
-        e.code = e.code == ENOSPC ? ENOSPC : SANDBOX_START_FAILED;
-        stop_because(sandbox, &e);
+        fail_to_start(sandbox, failure);
     } else {
         /* Every request is safe to repeat, and a sandbox must not be left half stopped. */
         sandbox->not_before = loop_now() + (FIRST_RETRY_MS << MIN(sandbox->failures, 8));
@@ -318,6 +340,9 @@ static uint64_t tend_live(struct sandbox *sandbox)
     }
     if (enforce_budget(sandbox))
         return UINT64_MAX;
+
+    /* Once its network has failed, its users go on without. */
+    bool is_linking = uplink_tend(sandbox, &(struct err){0}) == 0;
     if (stop_left == 0) {
         sandbox_retire(sandbox, RETIRE_IF_IDLE, "after its idle time");
     } else if (sandbox->lacks_shares && !sandbox->hook) {
@@ -325,6 +350,8 @@ static uint64_t tend_live(struct sandbox *sandbox)
     } else if (paused && users_are_waiting(sandbox)) {
         if (admitted(sandbox))
             set_paused(sandbox, false);
+    } else if (is_linking) {
+        pause_left = UINT64_MAX;
     } else {
         users_tell_ready(sandbox);
         if (!paused && !sandbox->hook && (sandbox->wants_pause || pause_left == 0))
@@ -424,6 +451,8 @@ static uint64_t step(struct sandbox *sandbox)
         return tend_live(sandbox);
     else if (state == SANDBOX_STOPPED)
         return tend_stopped(sandbox);
+    else if (sandbox->awaits_network)
+        continue_start(sandbox);
     else if (!sandbox->preparing)
         return ask_launcher(sandbox);
     return UINT64_MAX;
@@ -434,6 +463,7 @@ static void advance(struct timer *timer)
     struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, timer);
     bool deleted = sandbox->state == SANDBOX_DELETED;
 
+    changes_tend(sandbox);
     if (deleted)
         users_turn_away(sandbox, sandbox->reason, false);
     if (sandbox->unreported) {
@@ -491,6 +521,7 @@ void sandbox_free(struct sandbox *sandbox)
     launch_abandon(&sandbox->launch);
     drop_handles(sandbox);
     timer_stop(&sandbox->timer);
+    uplink_free(sandbox);
     policy_free(sandbox->policy);
     image_free(&sandbox->image);
     strings_free(&sandbox->shares);
@@ -580,35 +611,4 @@ void sandbox_set_shares(struct sandbox *sandbox, const struct strings *shares)
         strings_add(&sandbox->shares, shares->items[i]);
     sandbox->lacks_shares = sandbox_is_live(sandbox);
     note_change(sandbox);
-}
-
-bool sandbox_is_ending(const struct sandbox *sandbox)
-{
-    return sandbox->wants_stop || sandbox->wants_delete || sandbox->retirement ||
-           sandbox->state == SANDBOX_STOPPING;
-}
-
-bool sandbox_is_live(const struct sandbox *sandbox)
-{
-    return sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_RUNNING ||
-           sandbox->state == SANDBOX_PAUSED;
-}
-
-bool sandbox_is_usable(const struct sandbox *sandbox)
-{
-    return (sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_PAUSED) &&
-           !sandbox_is_ending(sandbox);
-}
-
-bool sandbox_is_doomed(const struct sandbox *sandbox)
-{
-    return sandbox->wants_delete || sandbox->retirement == RETIRE_DELETE;
-}
-
-const char *sandbox_state_name(enum sandbox_state state)
-{
-    static const char *const names[] = {"stopped",  "starting", "running", "paused",
-                                        "stopping", "deleting", "deleted"};
-
-    return names[state];
 }

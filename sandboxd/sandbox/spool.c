@@ -56,15 +56,18 @@ void spool_add(struct spool *spool, struct span line)
     }
 }
 
-static void flush(int status, void *data)
+void spool_flush(struct spool *spool)
 {
-    struct spool *spool = data;
-
     uv_mutex_lock(&spool->mutex);
     while ((spool->pending.size || spool->writing.size) &&
            uv_cond_timedwait(&spool->changed, &spool->mutex, FLUSH_TIMEOUT_NS) == 0)
         continue;
     uv_mutex_unlock(&spool->mutex);
+}
+
+static void flush(int status, void *spool)
+{
+    spool_flush(spool);
 }
 
 struct spool *spool_start(const char *name, void (*write)(struct span lines))

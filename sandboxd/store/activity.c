@@ -1,10 +1,11 @@
 #include "activity.h"
 
-#include "activity_audit.h"
+#include "audit_file.h"
 #include "io.h"
 #include "log.h"
 #include "map.h"
 #include "spool.h"
+#include "state.h"
 #include "units.h"
 
 #define MAX_TEXT 1000
@@ -30,13 +31,13 @@ static void write_audit(struct span lines)
 {
     struct err e = {0};
 
-    if (audit_append(lines, &e) < 0)
+    if (audit_append(STATE_CONTROL, lines, &e) < 0)
         log_error(NULL, "the audit log has a gap", .error = e.text);
 }
 
 struct activity *activity_open(struct db *db, struct err *e)
 {
-    if (audit_append(span_of(""), e) < 0)
+    if (audit_append(STATE_CONTROL, span_of(""), e) < 0)
         return NULL;
 
     struct activity *activity = mem_new(struct activity);

@@ -12,8 +12,9 @@ static const struct {
     const char *key;
     size_t offset;
 } counts[] = {
-    FACT(disk_bytes),    FACT(cpu_ms),          FACT(running_ms), FACT(run_started_ms),
-    FACT(idle_since_ms), FACT(paused_since_ms), FACT(paused_ms),  FACT(deadline_ms),
+    FACT(disk_bytes),     FACT(cpu_ms),        FACT(running_ms),
+    FACT(run_started_ms), FACT(idle_since_ms), FACT(paused_since_ms),
+    FACT(paused_ms),      FACT(deadline_ms),   FACT(egress_bytes),
 };
 
 static char *print_and_free(cJSON *value)

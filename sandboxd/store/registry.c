@@ -157,6 +157,16 @@ static void on_launcher_failed(struct sandbox *sandbox, const struct err *failur
               .error = failure->text);
 }
 
+static void on_network_trouble(struct sandbox *sandbox, const char *kind, const char *text)
+{
+    const struct entry *entry = sandbox->owner;
+
+    activity_record(entry->registry->activity, &(struct activity_event){.kind = kind,
+                                                                        .session = sandbox->session,
+                                                                        .sandbox = sandbox->id,
+                                                                        .detail = text});
+}
+
 static void on_changed(struct sandbox *sandbox)
 {
     struct entry *entry = sandbox->owner;
@@ -192,6 +202,7 @@ static void add(struct registry *registry, struct entry *entry)
     entry->saved_disk = sandbox->facts.has_disk;
     entry->saving.done = on_saved;
     sandbox->owner = entry;
+    sandbox->tenant = entry->tenant;
     registry->last_created_us = MAX(registry->last_created_us, entry->created_us);
     TAILQ_INSERT_TAIL(&registry->entries, entry, link);
     map_put(&registry->by_id, sandbox->id, entry);
@@ -270,6 +281,7 @@ int registry_open(struct registry *registry, struct db *db, int launcher, int im
     registry->host.changed = on_changed;
     registry->host.hook_ended = on_hook_ended;
     registry->host.launcher_failed = on_launcher_failed;
+    registry->host.network_trouble = on_network_trouble;
     TAILQ_INIT(&registry->entries);
     TAILQ_INIT(&registry->watches);
     TAILQ_INIT(&registry->holding);

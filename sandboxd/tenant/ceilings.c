@@ -139,6 +139,27 @@ int tenants_admit(struct tenants *tenants, const struct entry *entry, struct err
     return make_room(tenants, tenant, entry, e);
 }
 
+int tenants_admit_change(const struct tenants *tenants, const struct entry *entry,
+                         const struct policy *policy, struct err *e)
+{
+    const struct tenant_settings *tenant = settings_tenant(tenants->settings, entry->tenant, NULL);
+    const struct policy *old = entry->sandbox->policy;
+    /* A stopped one is checked when it wakes, unless root made it. */
+    bool counts = sandbox_is_live(entry->sandbox) || entry->is_unbound;
+
+    if (!tenant || !counts)
+        return 0;
+
+    const struct holdings held = sum(tenants, tenant->name, entry, stays_live);
+    struct holdings grown = {0};
+    if (policy->resources.millicores > old->resources.millicores)
+        grown.millicores =
+            held.millicores - old->resources.millicores + policy->resources.millicores;
+    if (policy->resources.memory > old->resources.memory)
+        grown.memory = held.memory - old->resources.memory + policy->resources.memory;
+    return check(tenant, grown, e);
+}
+
 int tenants_check_disk(const struct tenants *tenants, const char *name, uint64_t bytes,
                        struct err *e)
 {

@@ -21,7 +21,7 @@
 
 struct reading {
     const char *tenant, *sandbox, *name, *state;
-    uint64_t created_us, cpu_ms, running_ms, memory_bytes, disk_bytes;
+    uint64_t created_us, cpu_ms, running_ms, memory_bytes, disk_bytes, egress_bytes;
 };
 
 /* No two readings of a meter have the same time, whatever the clock does. */
@@ -37,14 +37,14 @@ static uint64_t next_moment(struct tenants *tenants)
 static void write_reading(struct tenants *tenants, const struct reading *reading, uint64_t now)
 {
     db_run(tenants->registry->db, NULL, DB_PROCESS_SAFE,
-           "INSERT INTO meters VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
+           "INSERT INTO meters VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO UPDATE SET"
            " read_ms = ?5, state = ?6, cpu_ms = iif(?6 = 'stopped', ?7, max(cpu_ms, ?7)),"
            " running_ms = iif(?6 = 'stopped', ?8, max(running_ms, ?8)), memory_mib = ?9,"
-           " disk_mib = ?10",
-           "tnttntnnnn", reading->tenant, reading->created_us, reading->sandbox, reading->name, now,
-           reading->state, reading->cpu_ms, reading->running_ms,
+           " disk_mib = ?10, egress_bytes = ?11",
+           "tnttntnnnnn", reading->tenant, reading->created_us, reading->sandbox, reading->name,
+           now, reading->state, reading->cpu_ms, reading->running_ms,
            (uint64_t)howmany(reading->memory_bytes, MiB),
-           (uint64_t)howmany(reading->disk_bytes, MiB));
+           (uint64_t)howmany(reading->disk_bytes, MiB), reading->egress_bytes);
 }
 
 static uint64_t month_of(uint64_t wall_ms)
@@ -107,7 +107,8 @@ static void read_meter(struct tenants *tenants, const struct entry *entry, uint6
                                     .cpu_ms = sandbox_cpu_ms(sandbox),
                                     .running_ms = sandbox_running_ms(sandbox),
                                     .memory_bytes = sandbox->policy->resources.memory,
-                                    .disk_bytes = sandbox_disk_used(sandbox)};
+                                    .disk_bytes = sandbox_disk_used(sandbox),
+                                    .egress_bytes = sandbox->facts.egress_bytes};
 
     write_reading(tenants, &reading, now);
     this_months(tenants, entry->tenant, now)->month_cpu_ms +=

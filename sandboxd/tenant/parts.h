@@ -1,12 +1,8 @@
 /* What the files of this folder share. */
 #pragma once
 
+#include "bucket.h"
 #include "tenant.h"
-
-/* For a rate limit. Start it as {0}, which is full. */
-struct bucket {
-    uint64_t full_at_us;
-};
 
 /* What is kept in memory about a tenant, listed or not. It is never freed. */
 struct account {
@@ -48,7 +44,6 @@ int keys_load(struct tenants *tenants, struct err *e);
 size_t keys_count(const struct tenants *tenants, const char *tenant);
 
 /* requests.c */
-bool bucket_take(struct bucket *bucket, uint32_t per_second, uint32_t burst);
 /* Those that came with `key`; with NULL, all. */
 void requests_revoke(struct account *account, const struct key *key);
 

@@ -1,20 +1,5 @@
 /* How many requests a tenant's keys may make, in a second and at once. */
-#include <sys/param.h>
-
 #include "parts.h"
-
-#define SECOND_US 1000000U
-
-bool bucket_take(struct bucket *bucket, uint32_t per_second, uint32_t burst)
-{
-    uint64_t now = loop_now() * 1000, cost = SECOND_US / per_second;
-    uint64_t full_at = MAX(bucket->full_at_us, now) + cost;
-
-    if (full_at - now > burst * cost)
-        return false;
-    bucket->full_at_us = full_at;
-    return true;
-}
 
 int tenants_begin_request(struct tenants *tenants, const struct key *key,
                           struct tenant_request *request, struct err *e)

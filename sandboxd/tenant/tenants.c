@@ -9,12 +9,12 @@ const char tenant_tables[] =
     "CREATE TABLE meters (tenant TEXT NOT NULL, created_us INTEGER NOT NULL, sandbox TEXT,"
     " name TEXT, read_ms INTEGER NOT NULL, state TEXT NOT NULL, cpu_ms INTEGER NOT NULL,"
     " running_ms INTEGER NOT NULL, memory_mib INTEGER NOT NULL, disk_mib INTEGER NOT NULL,"
-    " PRIMARY KEY (tenant, created_us)) WITHOUT ROWID;"
+    " egress_bytes INTEGER NOT NULL, PRIMARY KEY (tenant, created_us)) WITHOUT ROWID;"
     /* What was used between two readings. It held `memory_mib` for `memory_ms` of that time. */
     "CREATE TABLE usage (tenant TEXT NOT NULL, created_us INTEGER NOT NULL, sandbox TEXT,"
     " name TEXT, from_ms INTEGER NOT NULL, to_ms INTEGER NOT NULL, cpu_ms INTEGER NOT NULL,"
     " running_ms INTEGER NOT NULL, memory_ms INTEGER NOT NULL, memory_mib INTEGER NOT NULL,"
-    " disk_mib INTEGER NOT NULL, egress_bytes INTEGER NOT NULL DEFAULT 0);"
+    " disk_mib INTEGER NOT NULL, egress_bytes INTEGER NOT NULL);"
     "CREATE INDEX usage_by_time ON usage (to_ms);"
     "CREATE TRIGGER record_usage AFTER UPDATE ON meters"
     " WHEN old.state != 'stopped' OR old.disk_mib > 0 BEGIN"
@@ -22,7 +22,8 @@ const char tenant_tables[] =
     "  new.read_ms, max(new.cpu_ms - old.cpu_ms, 0), max(new.running_ms - old.running_ms, 0),"
     "  iif(old.state = 'paused' AND new.state != 'lost', new.read_ms - old.read_ms,"
     "   max(new.running_ms - old.running_ms, 0)), old.memory_mib,"
-    "  iif(old.state = 'running', (old.disk_mib + new.disk_mib) / 2, old.disk_mib), 0); END;";
+    "  iif(old.state = 'running', (old.disk_mib + new.disk_mib) / 2, old.disk_mib),"
+    "  max(new.egress_bytes - old.egress_bytes, 0)); END;";
 
 struct account *account_of(struct tenants *tenants, const char *tenant)
 {

@@ -30,12 +30,14 @@ async function furnish(api) {
   await shOk(api, sandbox, 'echo private-text > file');
   await post('snapshots', { name: 'private-state' });
   await post('commands', { id: 'private-job', command: 'cat', terminal: true, background: true });
+  await api.call('PUT', '/v1/secrets/private-token', { value: 'private-value' });
   const preview = await post('previews', { port: 8123 });
   return {
     sandbox: sandbox.id,
     snapshot: 'private-state',
     command: 'private-job',
     preview: preview.id,
+    secret: 'private-token',
     port: '8123',
   };
 }
@@ -61,6 +63,7 @@ const EXTRAS = {
   openTunnel: { headers: { connection: 'upgrade', upgrade: 'tcp' } },
   createPreview: { json: { port: 1 } },
   migrateSandbox: { json: { image: 'debian' } },
+  setSecret: { json: { value: 'new' } },
 };
 
 /** The owner's requests that are right, and yet cannot succeed. */
@@ -113,7 +116,8 @@ test('every route', async (t) => {
     const absent = Object.fromEntries(Object.keys(things).map((name) => [name, 'absent']));
     const blurred = ({ status, text }, names) =>
       Object.values(names).reduce((rest, name) => rest.replaceAll(name, '*'), `${status} ${text}`);
-    for (const operation of naming) {
+    // Each tenant has names of its own, so setting a secret makes one more of the caller's.
+    for (const operation of naming.filter(({ operationId }) => operationId !== 'setSecret')) {
       const theirs = await attempt(as(otherKey), operation, things);
       const nobodys = await attempt(as(otherKey), operation, absent);
       assert(theirs.status >= 400, operation.operationId);

@@ -50,7 +50,7 @@ static ssize_t first_line(struct span input, size_t limit, struct span *line, st
     const char *end = memchr(input.data, '\n', input.size < limit ? input.size : limit);
 
     if (!end && input.size >= limit)
-        return err_set(e, EMSGSIZE, "the request's head, or a line of its framing, is too long");
+        return err_set(e, EMSGSIZE, "the head, or a line of its framing, is too long");
     if (!end)
         return 0;
     if (end == input.data || end[-1] != '\r')
@@ -59,7 +59,7 @@ static ssize_t first_line(struct span input, size_t limit, struct span *line, st
     return end + 1 - input.data;
 }
 
-int http_header_parse(struct span line, struct strings *headers, struct err *e)
+static int parse_header(struct span line, struct strings *headers, struct err *e)
 {
     size_t name = token_size(line);
 
@@ -76,7 +76,8 @@ int http_header_parse(struct span line, struct strings *headers, struct err *e)
     return 0;
 }
 
-const char *http_header(const struct strings *headers, const char *name)
+/* The first value of that name, or NULL. */
+static const char *find_header(const struct strings *headers, const char *name)
 {
     for (size_t i = 0; i < headers->count; i += 2)
         if (strcasecmp(headers->items[i], name) == 0)
@@ -107,7 +108,7 @@ bool http_header_lists(const struct strings *headers, const char *name, const ch
     return false;
 }
 
-bool http_length_parse(const char *text, uint64_t *length)
+static bool parse_length(const char *text, uint64_t *length)
 {
     size_t digits = strspn(text, "0123456789");
 
@@ -155,47 +156,51 @@ static int parse_request_line(struct span line, struct http_request *request, st
     return 0;
 }
 
-static int read_framing(struct http_request *request, struct err *e)
+static int read_framing(const struct strings *headers, bool is_old, enum http_framing *framing,
+                        uint64_t *size, struct err *e)
 {
-    const struct strings *headers = &request->headers;
-    const char *length = http_header(headers, "Content-Length");
-    const char *coding = http_header(headers, "Transfer-Encoding");
+    const char *length = find_header(headers, "Content-Length");
+    const char *coding = find_header(headers, "Transfer-Encoding");
 
     if (count_headers(headers, "Content-Length") + count_headers(headers, "Transfer-Encoding") > 1)
         return err_set(e, EPROTO, "send one Content-Length or one Transfer-Encoding, and no more");
-    if (length && !http_length_parse(length, &request->length))
+    if (length && !parse_length(length, size))
         return err_set(e, EPROTO, "Content-Length must be a decimal number");
-    if (coding && (request->is_old || strcasecmp(coding, "chunked") != 0))
+    if (coding && (is_old || strcasecmp(coding, "chunked") != 0))
         return err_set(e, EPROTO, "Transfer-Encoding must be \"chunked\", and needs HTTP/1.1");
-    if (coding)
-        request->framing = HTTP_CHUNKED;
-    else if (length)
-        request->framing = HTTP_LENGTH;
+    *framing = coding ? HTTP_CHUNKED : length ? HTTP_LENGTH : HTTP_NO_BODY;
     return 0;
 }
 
 /* `head` is whole, and its lines end as they should. */
+static int split_head(struct span head, struct span *first, struct strings *headers, struct err *e)
+{
+    struct span line;
+
+    for (ssize_t size = first_line(head, HTTP_MAX_HEAD, first, e); size > 2;) {
+        head = after(head, (size_t)size);
+        size = first_line(head, HTTP_MAX_HEAD, &line, e);
+        if (size > 2 && parse_header(line, headers, e) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int parse_head(struct span head, struct http_request *request, struct err *e)
 {
     const struct strings *headers = &request->headers;
-    struct span line;
-    ssize_t size;
+    struct span line = span_of("");
 
-    while ((size = first_line(head, HTTP_MAX_HEAD, &line, e)) > 2) {
-        if ((request->method ? http_header_parse(line, &request->headers, e)
-                             : parse_request_line(line, request, e)) < 0)
-            return -1;
-        head = after(head, (size_t)size);
-    }
+    if (split_head(head, &line, &request->headers, e) < 0 ||
+        parse_request_line(line, request, e) < 0)
+        return -1;
     if (count_headers(headers, "Host") != 1)
         return err_set(e, EPROTO, "a request must have exactly one Host header");
-    request->host = http_header(headers, "Host");
+    request->host = find_header(headers, "Host");
     request->is_last = request->is_old || http_header_lists(headers, "Connection", "close");
-    request->expects_continue =
-        !request->is_old && http_header_lists(headers, "Expect", "100-continue");
-    request->wants_upgrade = !request->is_old && http_header(headers, "Upgrade") &&
+    request->wants_upgrade = !request->is_old && find_header(headers, "Upgrade") &&
                              http_header_lists(headers, "Connection", "upgrade");
-    return read_framing(request, e);
+    return read_framing(headers, request->is_old, &request->framing, &request->length, e);
 }
 
 static ssize_t head_size(struct span input, struct err *e)
@@ -212,7 +217,7 @@ static ssize_t head_size(struct span input, struct err *e)
         if (!line.size)
             return (ssize_t)used;
     }
-    return err_set(e, EMSGSIZE, "a request may have at most %d headers", HTTP_MAX_HEADERS);
+    return err_set(e, EMSGSIZE, "a message may have at most %d headers", HTTP_MAX_HEADERS);
 }
 
 ssize_t http_request_parse(struct span input, struct http_request *request, struct err *e)
@@ -234,12 +239,61 @@ void http_request_free(struct http_request *request)
     *request = (struct http_request){0};
 }
 
-void http_body_start(struct http_body *body, const struct http_request *request)
+unsigned http_status_of(const struct err *e)
 {
-    *body = (struct http_body){.remaining = request->length};
-    if (request->framing == HTTP_CHUNKED)
+    return e->code == EMSGSIZE ? 431 : 400;
+}
+
+ssize_t http_reply_parse(struct span input, struct http_reply *reply, struct err *e)
+{
+    auto_strings struct strings headers = {0};
+    struct span line = span_of("");
+    ssize_t size = head_size(input, e);
+
+    if (size <= 0 || split_head(input, &line, &headers, e) < 0)
+        return size ? -1 : 0;
+
+    auto_free char *text = mem_copy(line.data, line.size);
+    const char *code = text + strnlen(text, strlen("HTTP/1.1 "));
+    bool is_old = strncmp(text, "HTTP/1.0 ", strlen("HTTP/1.0 ")) == 0;
+    if ((!is_old && strncmp(text, "HTTP/1.1 ", strlen("HTTP/1.1 ")) != 0) || *code == '0' ||
+        strspn(code, "0123456789") != 3 || (code[3] && code[3] != ' '))
+        return err_set(e, EPROTO, "the first line is not HTTP/1.1 and a status");
+    *reply = (struct http_reply){.status = (unsigned)strtoul(code, NULL, 10),
+                                 .is_last =
+                                     is_old || http_header_lists(&headers, "Connection", "close")};
+    return read_framing(&headers, is_old, &reply->framing, &reply->length, e) < 0 ? -1 : size;
+}
+
+void http_write_reply(struct buf *out, unsigned status, const char *type, const char *body)
+{
+    const char *reason = status == 200   ? "OK"
+                         : status == 403 ? "Forbidden"
+                         : status == 429 ? "Too Many Requests"
+                         : status == 502 ? "Bad Gateway"
+                                         : "Bad Request";
+
+    buf_printf(out,
+               "HTTP/1.1 %u %s\r\nServer: sandboxd\r\nContent-Type: %s\r\nContent-Length: %zu\r\n"
+               "Connection: close\r\n\r\n%s",
+               status, reason, type, strlen(body), body);
+}
+
+void http_add_chunk(struct buf *out, struct span content)
+{
+    if (!content.size)
+        return;
+    buf_printf(out, "%zx\r\n", content.size);
+    buf_add(out, content.data, content.size);
+    buf_add_text(out, "\r\n");
+}
+
+void http_body_start(struct http_body *body, enum http_framing framing, uint64_t length)
+{
+    *body = (struct http_body){.remaining = length};
+    if (framing == HTTP_CHUNKED)
         body->state = HTTP_BODY_CHUNK_SIZE;
-    else if (request->length)
+    else if (length)
         body->state = HTTP_BODY_DATA;
 }
 
@@ -271,8 +325,8 @@ static int take_trailer(struct http_body *body, struct span line, struct err *e)
         return 0;
     }
     if (++body->trailers > HTTP_MAX_HEADERS)
-        return err_set(e, EMSGSIZE, "a request may have at most %d trailers", HTTP_MAX_HEADERS);
-    return http_header_parse(line, &dropped, e);
+        return err_set(e, EMSGSIZE, "a message may have at most %d trailers", HTTP_MAX_HEADERS);
+    return parse_header(line, &dropped, e);
 }
 
 ssize_t http_body_next(struct http_body *body, struct span input, struct span *content,

@@ -1,4 +1,4 @@
-/* HTTP/1.1 requests, read so strictly that no server can take them for something else. No I/O. */
+/* HTTP/1.1, read so strictly that no peer can take a message for something else. No I/O. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,6 +11,7 @@
 
 #define HTTP_MAX_HEAD (64 * KiB)
 #define HTTP_MAX_HEADERS 256
+#define HTTP_LAST_CHUNK "0\r\n\r\n"
 
 enum http_framing {
     HTTP_NO_BODY,
@@ -28,7 +29,6 @@ struct http_request {
     uint64_t length;
     bool is_old; /* HTTP/1.0 */
     bool is_last;
-    bool expects_continue;
     bool wants_upgrade;
 };
 
@@ -39,16 +39,27 @@ struct http_request {
 ssize_t http_request_parse(struct span input, struct http_request *request, struct err *e);
 void http_request_free(struct http_request *request);
 
-/* Adds the name and the value of a header line, given without its end. */
-int http_header_parse(struct span line, struct strings *headers, struct err *e);
-/* The first value of that name, or NULL. */
-const char *http_header(const struct strings *headers, const char *name);
+/* For an error of this module's. */
+unsigned http_status_of(const struct err *e);
+
+struct http_reply {
+    unsigned status;
+    enum http_framing framing; /* as its headers say */
+    uint64_t length;
+    bool is_last;
+};
+
+/* As http_request_parse(). */
+ssize_t http_reply_parse(struct span input, struct http_reply *reply, struct err *e);
+/* A whole reply, after which the connection closes. */
+void http_write_reply(struct buf *out, unsigned status, const char *type, const char *body);
+/* Adds nothing if `content` is empty. */
+void http_add_chunk(struct buf *out, struct span content);
+
 /* Whether `word` is in the comma-separated list of some header of that name. */
 bool http_header_lists(const struct strings *headers, const char *name, const char *word);
-/* A Content-Length. */
-bool http_length_parse(const char *text, uint64_t *length);
 
-/* A place in a request's body. The fields are the module's own. */
+/* A place in a body. The fields are the module's own. */
 struct http_body {
     enum {
         HTTP_BODY_DONE,
@@ -62,7 +73,7 @@ struct http_body {
     size_t trailers;
 };
 
-void http_body_start(struct http_body *body, const struct http_request *request);
+void http_body_start(struct http_body *body, enum http_framing framing, uint64_t length);
 /*
  * Takes one step, and returns how many bytes of `input` it took: 0 if more have to come or the body
  * is done. `content` is those bytes if they are content, and empty if they are framing or trailers.

@@ -110,11 +110,6 @@ int files_stat(const struct files_request *request, struct err *e)
                       e);
 }
 
-static int by_name(const void *a, const void *b)
-{
-    return strcmp(*(char *const *)a, *(char *const *)b);
-}
-
 /* `after` is the place, relative to this directory, that the last page ended at. */
 static int list_directory(struct listing *listing, const char *directory, const char *after,
                           uint32_t depth, struct err *e)
@@ -129,8 +124,7 @@ static int list_directory(struct listing *listing, const char *directory, const 
             return 0;
         return err_sys(e, "list " QUOTED, directory);
     }
-    if (names.count)
-        qsort(names.items, names.count, sizeof *names.items, by_name);
+    strings_sort(&names);
     for (size_t i = 0; i < names.count && !listing->is_cut; i++) {
         auto_free char *path = path_join(directory, names.items[i]);
         int order = strcmp(names.items[i], passed);

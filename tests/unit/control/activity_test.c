@@ -4,8 +4,8 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
+#include "audit_file.h"
 #include "io.h"
-#include "sandboxd/store/activity_audit.h"
 #include "tests/unit/common/unit.h"
 
 #define LONG_WAIT_MS 600000
@@ -56,7 +56,7 @@ static void audit_log_is_rotated(void **state)
 
     for (int i = 0; i < AUDIT_OLD_FILES + 2; i++) {
         assert_int_equal(truncate(AUDIT_FILE, AUDIT_MAX_SIZE - 1), 0);
-        assert_int_equal(audit_append(span_of("{}\n"), &e), 0);
+        assert_int_equal(audit_append("control", span_of("{}\n"), &e), 0);
         assert_int_equal(size_of(AUDIT_FILE), 3);
     }
     assert_int_equal(size_of(AUDIT_FILE ".7"), AUDIT_MAX_SIZE - 1);
@@ -69,8 +69,8 @@ static void torn_line_does_not_spoil_the_next(void **state)
     struct err e = {0};
 
     assert_int_equal(truncate(AUDIT_FILE, 0), 0);
-    assert_int_equal(audit_append(span_of("{\"ti"), &e), 0);
-    assert_int_equal(audit_append(span_of("{}\n"), &e), 0);
+    assert_int_equal(audit_append("control", span_of("{\"ti"), &e), 0);
+    assert_int_equal(audit_append("control", span_of("{}\n"), &e), 0);
     assert_int_equal(io_read_file(AT_FDCWD, AUDIT_FILE, KiB, &text), 0);
     assert_string_equal(buf_text(&text), "{\"ti\n{}\n");
 }

@@ -18,10 +18,10 @@ static void test_head(void **state)
     assert_string_equal(request.method, "PUT");
     assert_string_equal(request.target, "/a?b=c");
     assert_string_equal(request.host, "a.test");
-    assert_string_equal(http_header(&request.headers, "empty"), "");
+    assert_string_equal(request.headers.items[3], "");
     assert_int_equal(request.framing, HTTP_LENGTH);
     assert_int_equal(request.length, 12);
-    assert_true(request.is_last && request.expects_continue && !request.wants_upgrade);
+    assert_true(request.is_last && !request.wants_upgrade);
     http_request_free(&request);
 }
 
@@ -50,7 +50,7 @@ static void test_malformed_heads(void **state)
         {BYTES(POST "A\r\n\r\n"), "a name"},
         {BYTES(POST "Host: a\r\n\r\n"), "one Host"},
         {BYTES("GET / HTTP/1.1\r\n\r\n"), "one Host"},
-        {BYTES("\r\n"), "one Host"},
+        {BYTES("\r\n"), "method"},
         {BYTES(" GET / HTTP/1.1\r\n\r\n"), "method"},
         {BYTES("GET  / HTTP/1.1\r\n\r\n"), "a path"},
         {BYTES("GET http://b/ HTTP/1.1\r\n\r\n"), "a path"},
@@ -104,7 +104,7 @@ static ssize_t read_body(const struct http_request *request, const char *input, 
     struct err e = {0};
     size_t used = 0, shown = 0;
 
-    for (http_body_start(&body, request); !http_body_is_done(&body);) {
+    for (http_body_start(&body, request->framing, request->length); !http_body_is_done(&body);) {
         struct span content;
         ssize_t size =
             http_body_next(&body, (struct span){input + used, shown - used}, &content, &e);

@@ -38,7 +38,9 @@ static const char everything[] =
     " 'worker': {'command': 'serve', 'timeout': 45},\n"
     " 'tools': {'a': {'command': 'A'}, 'b-2': {'command': 'B', 'timeout': 5},\n"
     "           'bash': {'command': 'C'}},\n"
-    " 'syscalls': {'allow': ['bpf'], 'deny': ['ptrace']}, 'network': {'mode': 'deny'}}";
+    " 'syscalls': {'allow': ['bpf'], 'deny': ['ptrace']},\n"
+    " 'network': {'mode': 'allow-list', 'allow': ['A.test:22'], 'deny': ['10.0.0.0/8'],\n"
+    "             'inject': [{'host': 'a.test', 'headers': {'A': '${secret:a}'}}]}}";
 
 static void the_built_in_policies(void **state)
 {
@@ -230,20 +232,8 @@ static void errors_give_the_place_and_the_remedy(void **state)
 
 static void what_this_version_lacks_is_refused(void **state)
 {
-    static const char *const texts[] = {
-        "{'warm': 0}",
-        "{'extends': 'online'}",
-        "{'network': {'mode': 'public'}}",
-        "{'network': {'mode': 'allow-list'}}",
-        "{'network': {'allow': []}}",
-        "{'network': {'deny': []}}",
-        "{'network': {'inject': []}}",
-    };
-
-    for (size_t i = 0; i < COUNT(texts); i++) {
-        put_file("p.json", texts[i]);
-        assert_refused("p.json", "this version of sandboxd does not support");
-    }
+    put_file("p.json", "{'warm': 0}");
+    assert_refused("p.json", "this version of sandboxd does not support");
 }
 
 /* `before` and `after` stand around each item's number; `most` items pass and one more does not. */
@@ -321,7 +311,7 @@ static void the_resolved_form_stands_alone(void **state)
 
 static void names_are_listed_once_and_in_order(void **state)
 {
-    static const char *const expected[] = {"ci", "default", "large", "small", "strict"};
+    static const char *const expected[] = {"ci", "default", "large", "online", "small", "strict"};
     struct strings names = {0};
     struct err e = {0};
 

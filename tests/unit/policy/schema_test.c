@@ -1,5 +1,6 @@
 #include "launcher_protocol.h"
 #include "policy/format.h"
+#include "policy/network_parts.h"
 #include "tests/unit/common/unit.h"
 
 static cJSON *read_schema(void)
@@ -42,6 +43,9 @@ static void has_exactly_the_keys_that_the_parser_takes(void **state)
     auto_json cJSON *schema = read_schema();
 
     assert_same_keys(schema, policy_fields);
+    assert_same_keys(json_get(json_get(schema, "$defs"), "rule"), rule_fields);
+    assert_same_keys(json_get(json_get(schema, "$defs"), "match"), match_fields);
+    assert_same_keys(json_get(json_get(json_get(schema, "$defs"), "pairs"), "items"), pair_fields);
 }
 
 static void has_the_limits_of_the_launcher(void **state)

@@ -1,0 +1,147 @@
+/* Reading and writing a policy's `network`, and holding one to another. */
+#include "network_parts.h"
+
+static const char *const modes[] = {
+    [NETWORK_DENY] = "deny", [NETWORK_ALLOW_LIST] = "allow-list", [NETWORK_PUBLIC] = "public"};
+
+#define MODES "\"deny\", \"allow-list\" or \"public\""
+
+static int read_mode(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    if (!cJSON_IsString(value))
+        return reader_expected(r, MODES);
+    for (enum network_mode mode = 0; mode < COUNT(modes); mode++) {
+        if (strcmp(value->valuestring, modes[mode]) == 0) {
+            *(enum network_mode *)slot = mode;
+            return 0;
+        }
+    }
+    return err_set(r->e, EINVAL, "unknown mode \"%.40s\"; write " MODES, value->valuestring);
+}
+
+static cJSON *write_mode(const struct field *field, const void *slot)
+{
+    return cJSON_CreateString(modes[*(const enum network_mode *)slot]);
+}
+
+static const struct field_type mode = {read_mode, write_mode};
+
+const struct field network_fields[] = {
+    {"mode", &mode, .offset = offsetof(struct network, mode)},
+    {"allow", &field_destinations, .offset = offsetof(struct network, allow)},
+    {"deny", &field_destinations, .offset = offsetof(struct network, deny)},
+    {"inject", .type = &field_rules},
+    {0},
+};
+
+cJSON *network_to_json(const struct network *network)
+{
+    return fields_write(network_fields, network);
+}
+
+static int read_network(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    if (fields_read(r, network_fields, value, slot) < 0)
+        return -1;
+
+    auto_json cJSON *whole = network_to_json(slot);
+    auto_free char *text = json_to_text(whole);
+    if (strlen(text) > NETWORK_MAX_SIZE)
+        return err_set(r->e, E2BIG, "the network's rules pass %lluKiB; use fewer, or wildcards",
+                       NETWORK_MAX_SIZE / KiB);
+    return 0;
+}
+
+static cJSON *write_network(const struct field *field, const void *slot)
+{
+    return network_to_json(slot);
+}
+
+const struct field_type field_network = {read_network, write_network};
+
+int network_amend(struct network *network, const cJSON *json, struct err *e)
+{
+    struct reader r = {.path = "network", .e = e};
+
+    return read_network(&r, NULL, json, network) < 0 ? reader_blame(&r) : 0;
+}
+
+void network_free(struct network *network)
+{
+    destinations_free(&network->allow);
+    destinations_free(&network->deny);
+    rules_free(network);
+}
+
+/* An address with no port vouches for itself on every port, which "*:*" does on none. */
+static bool vouches_as_far(const struct destination *wide, const struct destination *narrow)
+{
+    return !wide->is_public_only &&
+           (narrow->kind != DESTINATION_RANGE ||
+            (wide->kind == DESTINATION_RANGE && (narrow->first_port || !wide->first_port) &&
+             (address_special_use(&narrow->host.address).kind
+                  ? wide->bits >= address_special_use(&narrow->host.address).bits
+                  : wide->bits == 128 || narrow->bits < 128)));
+}
+
+/* What the bound allows only as a part of the public internet is marked, to stay that. */
+static int add_allowed(cJSON *list, const struct destination *wanted, const struct network *bound,
+                       struct err *e)
+{
+    struct special_use use = address_special_use(&wanted->host.address);
+    bool is_special = wanted->kind == DESTINATION_RANGE && use.kind && wanted->bits >= use.bits;
+    bool is_covered = bound->mode == NETWORK_PUBLIC, is_vouched = false;
+
+    for (size_t i = 0; i < bound->allow.count; i++) {
+        if (destination_covers(&bound->allow.items[i], wanted)) {
+            is_covered = true;
+            is_vouched |= vouches_as_far(&bound->allow.items[i], wanted);
+        }
+    }
+    if (!is_covered || (is_special && !is_vouched))
+        return err_set(e, EPERM,
+                       "the policy does not allow \"%.100s\"; a caller may only narrow its network",
+                       wanted->text);
+
+    auto_free char *text =
+        mem_printf("%s%s", is_vouched || wanted->is_public_only ? "" : PUBLIC_ONLY, wanted->text);
+    cJSON_AddItemToArray(list, cJSON_CreateString(text));
+    return 0;
+}
+
+static void add_once(cJSON *list, cJSON *item)
+{
+    const cJSON *known;
+
+    cJSON_ArrayForEach (known, list) {
+        if (cJSON_Compare(known, item, true)) {
+            cJSON_Delete(item);
+            return;
+        }
+    }
+    cJSON_AddItemToArray(list, item);
+}
+
+int network_narrow(struct network *chosen, const struct network *bound, struct err *e)
+{
+    auto_json cJSON *json = network_to_json(chosen);
+
+    if (chosen->mode > bound->mode)
+        return err_set(e, EPERM,
+                       "the policy's network mode is \"%s\"; a caller may only narrow its network",
+                       modes[bound->mode]);
+    if (chosen->mode == NETWORK_DENY)
+        return 0;
+    cJSON_DeleteItemFromObjectCaseSensitive(json, "allow");
+
+    cJSON *allow = cJSON_AddArrayToObject(json, "allow");
+    for (size_t i = 0; i < chosen->allow.count; i++)
+        if (add_allowed(allow, &chosen->allow.items[i], bound, e) < 0)
+            return -1;
+    for (size_t i = 0; i < bound->deny.count; i++)
+        add_once(json_get(json, "deny"), cJSON_CreateString(bound->deny.items[i].text));
+    for (size_t i = 0; i < bound->rule_count; i++)
+        if (bound->rules[i].refuses)
+            add_once(json_get(json, "inject"), cJSON_Duplicate(bound->rules[i].source, true));
+    return network_amend(chosen, json, e);
+}

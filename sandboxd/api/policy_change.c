@@ -1,0 +1,155 @@
+/* PATCH /v1/sandboxes/ID/policy: what of a sandbox's policy can change while it lives. */
+#include <microhttpd.h>
+
+#include "sandboxes.h"
+
+static const char *const changeable[] = {"resources", "budget", "idle", "network"};
+
+struct asked {
+    const cJSON *policy, *amendment;
+    char *policy_name;
+};
+
+static const struct field fields[] = {
+    {"policy", &field_any, .offset = offsetof(struct asked, policy)},
+    {"policy_name", &field_text, .offset = offsetof(struct asked, policy_name)},
+    {"resources", &field_any, .offset = offsetof(struct asked, amendment)},
+    {"budget", &field_any, .offset = offsetof(struct asked, amendment)},
+    {"idle", &field_any, .offset = offsetof(struct asked, amendment)},
+    {"network", &field_any, .offset = offsetof(struct asked, amendment)},
+    {0},
+};
+
+struct application {
+    struct exchange *exchange;
+    struct sandbox_change change;
+    char *policy_name;
+    cJSON *answer;
+    struct err failure;
+    struct db_wait saving;
+};
+
+static void conclude(struct application *application, const struct err *failure)
+{
+    if (failure) {
+        cJSON_Delete(application->answer);
+        exchange_fail_with(application->exchange, failure);
+    } else {
+        exchange_reply(application->exchange, MHD_HTTP_OK, application->answer);
+    }
+    free(application->policy_name);
+    free(application);
+}
+
+static void on_saved(struct db_wait *wait, const cJSON *rows, const struct err *failure)
+{
+    struct application *application = CONTAINER_OF(wait, struct application, saving);
+
+    conclude(application, application->failure.code ? &application->failure : failure);
+}
+
+/* Even one that failed is saved: its limits were the sandbox's for a moment. */
+static void on_changed(struct sandbox_change *change, const struct err *failure)
+{
+    struct application *application = CONTAINER_OF(change, struct application, change);
+    struct entry *entry = change->sandbox->owner;
+
+    if (failure)
+        application->failure = *failure;
+    if (change->is_adopted) {
+        free(entry->policy_name);
+        entry->policy_name = mem_strdup(application->policy_name);
+        activity_record(entry->registry->activity,
+                        &(struct activity_event){.kind = "policy.applied",
+                                                 .sandbox = entry->sandbox->id,
+                                                 .session = entry->sandbox->session,
+                                                 .caller = application->exchange->caller,
+                                                 .detail = entry->policy_name});
+    }
+    cJSON_AddItemToObject(application->answer, "sandbox", describe_sandbox(entry));
+    application->saving.done = on_saved;
+    registry_save(entry, &application->saving);
+}
+
+static cJSON *list_unchanged(const struct policy *old, const struct policy *wanted)
+{
+    auto_json cJSON *before = policy_to_json(old);
+    auto_json cJSON *after = policy_to_json(wanted);
+    auto_strings struct strings keys = {0};
+    const cJSON *value;
+
+    for (size_t i = 0; i < COUNT(changeable); i++)
+        cJSON_DeleteItemFromObjectCaseSensitive(after, changeable[i]);
+    cJSON_ArrayForEach (value, after)
+        if (!cJSON_Compare(value, json_get(before, value->string), true))
+            strings_add(&keys, value->string);
+    if (old->resources.disk != wanted->resources.disk)
+        strings_add(&keys, "resources.disk");
+    return json_from_texts(&keys);
+}
+
+/* A key is held to the policy that it names, or else to the sandbox's, as far as it may use that.
+ */
+static struct policy *starting_point(const struct exchange *exchange, const struct entry *entry,
+                                     const struct asked *asked, const char **name,
+                                     const struct policy **bound, struct err *e)
+{
+    const struct settings *settings = exchange->services->settings;
+
+    if (cJSON_IsObject(asked->policy))
+        return choices_own_policy(exchange, asked->policy, asked->policy_name, name, e);
+    *name = asked->policy ? cJSON_GetStringValue(asked->policy) : entry->policy_name;
+    if (!*name) {
+        err_set(e, EINVAL, "policy: write the name of one");
+        return NULL;
+    }
+    *bound = settings_choose_policy(settings, entry->tenant, exchange->is_root, name, e);
+    if (asked->policy)
+        return *bound ? policy_copy(*bound) : NULL;
+    *bound = *bound ?: entry->sandbox->policy;
+    return policy_copy(entry->sandbox->policy);
+}
+
+static int amend(const struct exchange *exchange, const struct entry *entry, const cJSON *request,
+                 struct policy *policy, const struct policy *bound, struct err *e)
+{
+    if (json_get(json_get(request, "resources"), "disk"))
+        return err_set(e, EINVAL,
+                       "resources.disk: a disk keeps its size; fork the sandbox onto a larger one");
+    if (choices_amend(policy, request, changeable, COUNT(changeable), e) < 0)
+        return -1;
+    if (exchange->is_root)
+        return 0;
+    if (choices_check(policy, bound, request, e) < 0)
+        return -1;
+    return tenants_admit_change(exchange->services->tenants, entry, policy, e);
+}
+
+void change_policy(struct exchange *exchange)
+{
+    struct entry *entry = find_sandbox(exchange);
+    const struct policy *bound = NULL;
+    const char *name = NULL;
+    struct asked asked = {0};
+    struct err e = {0};
+
+    if (!entry || exchange_read_body(exchange, fields, &asked) < 0) {
+        free(asked.policy_name);
+        return;
+    }
+
+    struct policy *policy = starting_point(exchange, entry, &asked, &name, &bound, &e);
+    struct application *application = mem_new(struct application);
+    *application = (struct application){.exchange = exchange,
+                                        .change.done = on_changed,
+                                        .policy_name = mem_strdup(name ?: ""),
+                                        .answer = cJSON_CreateObject()};
+    if (!policy || amend(exchange, entry, exchange_parse_body(exchange), policy, bound, &e) < 0 ||
+        sandbox_apply(entry->sandbox, policy, &application->change, &e) < 0)
+        conclude(application, &e);
+    else
+        cJSON_AddItemToObject(application->answer, "unchanged",
+                              list_unchanged(entry->sandbox->policy, policy));
+    policy_free(policy);
+    free(asked.policy_name);
+}

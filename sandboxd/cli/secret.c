@@ -1,0 +1,143 @@
+/* `sandboxd secret`. Root on this host needs no daemon, since `sandboxd run` does not. */
+#include "cli.h"
+#include "client.h"
+#include "programs.h"
+#include "secret_store.h"
+#include "settings.h"
+#include "state.h"
+
+#define BYTE_ORDER_MARK "\xef\xbb\xbf"
+
+static const char help[] =
+    "Usage: sandboxd secret set NAME\n"
+    "       sandboxd secret ls [--json]\n"
+    "       sandboxd secret rm NAME...\n"
+    "\n"
+    "The gateway puts a tenant's secrets into requests, where a policy says ${secret:NAME}. No\n"
+    "sandbox sees them, and no command shows them. `set` reads one line from standard input.\n"
+    "\n"
+    "Examples:\n"
+    "  sandboxd secret set git-token < token.txt\n"
+    "  sandboxd secret ls --tenant acme\n";
+
+static const char *tenant(void)
+{
+    return cli_tenant() ?: DEFAULT_TENANT;
+}
+
+static int open_store(const char *command, struct err *e)
+{
+    auto_fd state = cli_need_root(command, e) < 0 ? -1 : state_open(true, e);
+    auto_fd secrets = state < 0 ? -1 : secrets_open(state, e);
+
+    return secrets < 0 || service_user_become(service_user_find(), e) < 0 ? -1 : fd_take(&secrets);
+}
+
+static int read_value(struct buf *value, struct err *e)
+{
+    if (isatty(STDIN_FILENO))
+        buf_add_text(value, getpass("Value: ") ?: "");
+    else if (io_read_all(STDIN_FILENO, 2 * SECRET_MAX_SIZE, value) < 0)
+        return errno == EFBIG
+                   ? err_set(e, E2BIG, "a secret may have %lluKiB", SECRET_MAX_SIZE / KiB)
+                   : err_sys(e, "cannot read the value");
+    if (strncmp(buf_text(value), BYTE_ORDER_MARK, strlen(BYTE_ORDER_MARK)) == 0)
+        buf_consume(value, strlen(BYTE_ORDER_MARK));
+    for (const char *ending = "\n\r";
+         *ending && value->size && value->data[value->size - 1] == *ending; ending++)
+        buf_resize(value, value->size - 1);
+    return 0;
+}
+
+static int store(const char *name, const struct buf *value, struct err *e)
+{
+    if (!client_is_guest()) {
+        auto_fd secrets = open_store("secret set", e);
+
+        return secrets < 0 ? -1 : secret_write(secrets, tenant(), name, buf_span(value), e);
+    }
+
+    auto_json cJSON *body = cJSON_CreateObject();
+    json_set_text(body, "value", value->data);
+
+    auto_json cJSON *reply =
+        client_ask(&(struct client_request){"PUT", "/v1/secrets/*", name, .body = body}, e);
+    return reply ? 0 : -1;
+}
+
+static int set_secret(int argc, char **argv)
+{
+    static const struct usage usage = {.command = "secret set", .help = help};
+    auto_buf struct buf value = {0};
+    struct err e = {0};
+
+    cli_next_flag(argc, argv, &usage);
+    /* The usual message would quote the value. */
+    if (argc - optind > 1)
+        cli_misuse(&usage, "give the value on standard input, where other users cannot see it");
+    cli_expect_operands(argc, argv, 1, 1, &usage);
+    if (read_value(&value, &e) < 0 || secret_check(argv[optind], buf_span(&value), &e) < 0 ||
+        store(argv[optind], &value, &e) < 0)
+        return cli_fail(&e);
+    return EXIT_SUCCESS;
+}
+
+static cJSON *fetch_list(struct err *e)
+{
+    if (!client_is_guest()) {
+        auto_fd secrets = open_store("secret ls", e);
+
+        return secrets < 0 ? NULL : secrets_list(secrets, tenant(), e);
+    }
+
+    auto_json cJSON *reply = client_call("GET", "/v1/secrets", NULL, e);
+    return cJSON_Duplicate(json_get(reply, "secrets"), true);
+}
+
+static int list_secrets(int argc, char **argv)
+{
+    static const struct column columns[] = {{"NAME", "name", CELL_TEXT},
+                                            {"UPDATED", "updated_at", CELL_TEXT}};
+    bool as_json = cli_json_flag(argc, argv, "secret ls", help);
+    struct err e = {0};
+    auto_json cJSON *list = fetch_list(&e);
+
+    if (!list)
+        return cli_fail(&e);
+    if (as_json)
+        cli_print_json(list);
+    else
+        cli_print_rows(list, columns, COUNT(columns));
+    return EXIT_SUCCESS;
+}
+
+static int remove_secrets(int argc, char **argv)
+{
+    static const struct usage usage = {.command = "secret rm", .help = help};
+    int status = EXIT_SUCCESS;
+    struct err e = {0};
+
+    cli_next_flag(argc, argv, &usage);
+    cli_expect_operands(argc, argv, 1, argc, &usage);
+
+    auto_fd secrets = client_is_guest() ? -1 : open_store(usage.command, &e);
+    if (e.code)
+        return cli_fail(&e);
+    for (int i = optind; i < argc; i++) {
+        auto_json cJSON *reply =
+            secrets < 0 ? client_call("DELETE", "/v1/secrets/*", argv[i], &e) : NULL;
+
+        if (secrets < 0 ? !reply : secret_remove(secrets, tenant(), argv[i], &e) < 0)
+            status = cli_fail(&e);
+    }
+    return status;
+}
+
+int command_secret(int argc, char **argv)
+{
+    static const struct command commands[] = {
+        {"set", set_secret}, {"ls", list_secrets}, {"rm", remove_secrets}};
+
+    return cli_dispatch(argc, argv, commands, COUNT(commands),
+                        &(struct usage){.command = "secret", .help = help});
+}

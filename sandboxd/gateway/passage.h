@@ -1,0 +1,7 @@
+/* Passing a flow's bytes through as they are. Every flow of a policy's begins here. */
+#pragma once
+
+#include "flow.h"
+
+int passages_open(struct err *e);
+void passage_start(struct flow *flow);

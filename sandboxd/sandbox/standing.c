@@ -1,0 +1,33 @@
+/* Where a sandbox stands, and where it is headed. */
+#include "sandbox.h"
+
+bool sandbox_is_ending(const struct sandbox *sandbox)
+{
+    return sandbox->wants_stop || sandbox->wants_delete || sandbox->retirement ||
+           sandbox->state == SANDBOX_STOPPING;
+}
+
+bool sandbox_is_live(const struct sandbox *sandbox)
+{
+    return sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_RUNNING ||
+           sandbox->state == SANDBOX_PAUSED;
+}
+
+bool sandbox_is_usable(const struct sandbox *sandbox)
+{
+    return (sandbox->state == SANDBOX_RUNNING || sandbox->state == SANDBOX_PAUSED) &&
+           !sandbox_is_ending(sandbox);
+}
+
+bool sandbox_is_doomed(const struct sandbox *sandbox)
+{
+    return sandbox->wants_delete || sandbox->retirement == RETIRE_DELETE;
+}
+
+const char *sandbox_state_name(enum sandbox_state state)
+{
+    static const char *const names[] = {"stopped",  "starting", "running", "paused",
+                                        "stopping", "deleting", "deleted"};
+
+    return names[state];
+}

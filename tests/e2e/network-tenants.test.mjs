@@ -1,0 +1,79 @@
+// Secrets belong to one tenant, and a key can only narrow its network.
+import { OWN, serveHttp, serveHttps } from '../lib/network.mjs';
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import { TOKEN, allowing, equip, injecting, onOneGateway } from '../lib/gateway.mjs';
+import { apiFor, keyFor } from '../lib/tenants.mjs';
+
+const listed = {
+  network: { ...allowing('*.ok.test'), deny: ['no.ok.test'], inject: [{ host: 'ro.ok.test', methods: ['POST'], refuse: true }] },
+};
+const tenants = { acme: { policies: ['listed'] }, rival: { policies: ['online'] } };
+
+async function as(tenant, { api: root, installation }) {
+  const api = await apiFor(root, tenant);
+  return { api, create: async (request) => equip({ api, installation }, await api.create(request)) };
+}
+
+onOneGateway('tenants', { settings: { tenants }, policies: { listed } }, {
+  async 'a key narrows its network, at creation, in a fork and later'(t, started) {
+    await serveHttp(t, ['a.ok.test', 'b.ok.test', 'no.ok.test', 'ro.ok.test']);
+    const { api, create } = await as('acme', started);
+    const sandbox = await create({ network: { allow: ['a.ok.test'] } });
+    const requests = [['POST', '/v1/sandboxes'], ['POST', `${sandbox.route}/fork`], ['PATCH', `${sandbox.route}/policy`]];
+    for (const [method, route] of requests)
+      for (const network of [{ mode: 'public' }, { allow: ['other.test'] }, { allow: ['a.ok.test:22'] }])
+        await api.refuses(403, /may only narrow/, method, route, { network });
+    await api.refuses(403, /online/, 'PATCH', `${sandbox.route}/policy`, { policy: 'online' });
+    await api.refuses(403, /only root/, 'PATCH', `${sandbox.route}/policy`, { policy: {} });
+    assert.match(await sandbox.curl('b.ok.test'), /Could not resolve/);
+
+    await sandbox.change({ network: { allow: ['*.ok.test'], deny: [], inject: [] } });
+    assert.equal(await sandbox.curl('b.ok.test'), 'ok');
+    assert.match(await sandbox.curl('no.ok.test'), /Could not resolve/);
+    assert.match(await sandbox.curl('-d x ro.ok.test'), /refuses it/);
+  },
+
+  async "a key cannot list a private address, nor vouch for the host's own"(t, started) {
+    const { api, create } = await as('rival', started);
+    const inner = await serveHttp(t, [], { at: 'private' });
+    await api.refuses(403, /may only narrow/, 'POST', '/v1/sandboxes', { network: allowing(inner.address) });
+    const sandbox = await create({ network: allowing(OWN.public) });
+    await sandbox.curl(OWN.public);
+    await sandbox.audited({ verdict: 'refused', rule: /the host's own/ });
+  },
+
+  async "a secret is its tenant's alone, is never shown, and goes with the tenant"(t, started) {
+    const { api: root, installation } = started;
+    const up = await serveHttps(t, 'up.test');
+    const { api, create } = await as('rival', started);
+    const sandbox = await create({ network: injecting('up.test') });
+    assert.match(await sandbox.curl('https://up.test'), /there is no secret "token"/);
+
+    const env = { SANDBOXD_KEY: await keyFor(root, 'rival') };
+    await installation.succeed(['secret', 'set', 'token'], { input: 'value-of-rival\n', env });
+    assert.equal(await sandbox.curl('https://up.test'), 'ok');
+    assert.equal(up.requests[0].headers.authorization, 'Bearer value-of-rival');
+    const shown = [await installation.succeed(['secret', 'ls'], { env }), (await api.ask('GET', '/v1/secrets')).text];
+    for (const text of shown) assert(text.includes('token') && !text.includes('value-of'), text);
+    const holders = (text) => execFileSync('sh', ['-c', 'grep -rlF "$0" control gateway secrets; true', text], { cwd: installation.state });
+    assert.equal(String(holders('value-of-rival')), 'secrets/rival:token\n');
+
+    await root.call('DELETE', '/v1/tenants/rival');
+    assert.equal(String(holders('value-of-rival')), '');
+    assert.equal(String(holders(TOKEN)), 'secrets/default:token\n');
+  },
+
+  async 'a value that no header can carry is refused, and the old one stays'(t, { api, installation }) {
+    const cases = [['', /empty/], ['a\nb', /line break/], ['a\n\n', /line break/], [Buffer.from('ab', 'utf16le'), /UTF-8/], ['a'.repeat(17000), /16KiB/]];
+    for (const [input, reason] of cases) {
+      const { status, stderr } = await installation.sandboxd(['secret', 'set', 'bad'], { input });
+      assert.deepEqual([status, reason.test(stderr)], [1, true], stderr);
+    }
+    assert.doesNotMatch((await installation.sandboxd(['secret', 'set', 'bad', 'hush'])).stderr, /hush/);
+    await api.refuses(400, /line break/, 'PUT', '/v1/secrets/token', { value: 'a\r\nB: c' });
+    await api.refuses(400, /name/, 'PUT', '/v1/secrets/..%2Fa', { value: 'a' });
+    await api.refuses(404, /no secret/, 'DELETE', '/v1/secrets/bad');
+    assert.deepEqual((await installation.json('secret', 'ls')).map(({ name }) => name), ['token']);
+  },
+});
