@@ -126,6 +126,7 @@ struct sandbox {
     TAILQ_HEAD(, sandbox_user) users;
     LIST_HEAD(, channel) orders;
     bool woke_despite_budget; /* this run is only for moving files */
+    bool awaits_network;      /* before it is set up, or counts as running */
     bool wants_pause, wants_stop, wants_delete, kept_stopped, recovering, unreported, lacks_shares;
     enum retirement retirement;
     const char *retirement_reason;
@@ -142,7 +143,6 @@ struct sandbox {
     struct watch process;
     char *grant;
     struct uplink *uplink;
-    bool awaits_network; /* before it is set up, or counts as running */
     LIST_HEAD(, sandbox_change) changes;
 };
 
