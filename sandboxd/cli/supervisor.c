@@ -176,7 +176,8 @@ static bool stop(const struct child *child)
 {
     int status = 0;
 
-    if (child->pid > 0 && kill(child->pid, SIGTERM) == 0 && kill(child->pid, SIGCONT) == 0)
+    /* In this order: SIGCONT would cancel the stop that a leak checker waits for at the exit. */
+    if (child->pid > 0 && kill(child->pid, SIGCONT) == 0 && kill(child->pid, SIGTERM) == 0)
         waitpid(child->pid, &status, 0);
     return WIFSIGNALED(status) ? WTERMSIG(status) == SIGTERM : WEXITSTATUS(status) == 0;
 }

@@ -10,7 +10,7 @@ const { ENODEV, ENOSPC, ENOSYS } = constants.errno;
 const CHECKS = [
   ...['root', 'kernel', 'cgroups', 'user namespaces', 'overlayfs', 'loop devices', 'mkfs.ext4'],
   ...['state directory', 'settings'],
-  ...['default', 'large', 'small', 'strict'].map((name) => `policy ${name}`),
+  ...['default', 'large', 'online', 'small', 'strict'].map((name) => `policy ${name}`),
   ...['image', 'trial sandbox'],
 ];
 

@@ -99,7 +99,8 @@ test('asking for disks of ever new sizes leaves only so many templates behind', 
     await api.call('DELETE', (await api.create({ resources: { disk: size * MiB } })).route);
     counts.push(fs.readdirSync(`${installation.state}/templates`).filter((name) => name.endsWith('.ext4')).length);
   }
-  assert.equal(Math.max(...counts), 32);
+  // The compiled system call filter takes one of the 32 places.
+  assert.equal(Math.max(...counts), 31);
 });
 
 test('once cpu_time_per_month is spent, sandboxes stop and none starts, even after kill -9', async (t) => {
