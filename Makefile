@@ -57,8 +57,8 @@ launcher_DIRS := sandboxd/launcher
 launcher_USES := policy common
 launcher_LIBS := -lseccomp -lcap -lnl-3
 control_DIRS := sandboxd/control sandboxd/agents sandboxd/agents/skills sandboxd/agents/memory \
-	sandboxd/api sandboxd/api/commands sandboxd/api/files sandboxd/api/ports sandboxd/store \
-	sandboxd/snapshot sandboxd/tenant
+	sandboxd/api sandboxd/api/commands sandboxd/api/e2b sandboxd/api/files sandboxd/api/ports \
+	sandboxd/store sandboxd/snapshot sandboxd/tenant
 control_USES := sandbox policy common
 control_LIBS := -lcurl -lsqlite3 -lmicrohttpd -lgnutls -lmbedcrypto $(sandbox_LIBS)
 gateway_DIRS := sandboxd/gateway sandboxd/gateway/intercept
@@ -123,7 +123,8 @@ install: all
 	install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $(COMMAND)
 	install -D -m 755 -t $(DESTDIR)$(PREFIX)/libexec/sandboxd $(HELPERS)
 	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/sandboxd policy/policy.schema.json
-	install -D -m 755 -t $(DESTDIR)$(PREFIX)/share/sandboxd/rootfs rootfs/debian
+	install -D -m 755 -t $(DESTDIR)$(PREFIX)/share/sandboxd/rootfs rootfs/debian rootfs/agent
+	install -D -m 755 -t $(DESTDIR)$(PREFIX)/share/sandboxd/scripts scripts/fetch-node
 
 uninstall:
 	rm -rf $(addprefix $(DESTDIR)$(PREFIX)/,bin/sandboxd libexec/sandboxd share/sandboxd)

@@ -1,6 +1,6 @@
 # Running, testing and checking. Each task first installs the packages that it lacks.
-.PHONY: deps image run test demo bench lint
-.PHONY: test-inputs unit-programs lint-all lint-format lint-shell lint-js
+.PHONY: deps image agent-image sdk run test demo bench lint
+.PHONY: client-inputs test-inputs unit-programs lint-all lint-format lint-shell lint-js lint-sdk
 
 MAKEFLAGS += --no-print-directory
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -12,12 +12,17 @@ SANITIZED := $(BUILD)/sanitize
 TEST_IMAGES := $(BUILD)/test-images
 TEST_IMAGE := $(TEST_IMAGES)/images/debian.json
 TEST_GUEST := $(BUILD)/test-guest
+TEST_CLIENTS := $(BUILD)/test-clients
+AGENT_TEST_IMAGE := $(TEST_CLIENTS)/images/images/agent.json
 E2E_TESTS := $(sort $(wildcard tests/e2e/*.test.mjs))
+CLIENT_TESTS := $(sort $(wildcard tests/clients/*.test.mjs))
 GUEST_TESTS := $(addprefix tests/e2e/,$(addsuffix .test.mjs,limits isolation isolation-calls \
 	isolation-mounts policy-apply)) $(wildcard tests/vm/*.test.mjs)
 NODE_MODULES := tests/node_modules/.package-lock.json
+SDK_MODULES := sdk/node_modules/.package-lock.json
+SDK := sdk/dist/index.js
 TEST_ENV := SANDBOXD_BUILD=$(abspath $(BUILD)) SANDBOXD_TEST_IMAGES=$(abspath $(TEST_IMAGES)) \
-	SANDBOXD_TEST_GUEST=$(abspath $(TEST_GUEST))
+	SANDBOXD_TEST_GUEST=$(abspath $(TEST_GUEST)) SANDBOXD_TEST_CLIENTS=$(abspath $(TEST_CLIENTS))
 
 # CMD is shell text for the sandbox. It travels in the environment, and make expands none of it.
 override CMD := $(value CMD)
@@ -31,6 +36,14 @@ image:
 	@$(MAKE) -s $(JOBS) all
 	@$(COMMAND) image ls | grep -q '^debian ' || \
 		{ $(MAKE) -s $(IMAGE_TAR) && $(COMMAND) image import debian $(IMAGE_TAR); }
+
+# NODE_DIR names a directory with Node 24, in place of a download.
+agent-image: image
+	@SANDBOXD=$(COMMAND) rootfs/agent $(if $(NODE_DIR),'$(NODE_DIR)')
+
+sdk: $(SDK_MODULES)
+	@mkdir -p $(BUILD)
+	@cd sdk && npm pack --silent --pack-destination $(abspath $(BUILD))
 
 run:
 	@$(need_root)$(MAKE) image </dev/null >&2
@@ -49,6 +62,8 @@ test:
 	@$(TEST_ENV) node tests/run.mjs \
 		--build $(BUILD) $(UNIT_TESTS) $(E2E_TESTS) \
 		--build $(SANITIZED) $(UNIT_TESTS:$(BUILD)/%=$(SANITIZED)/%) $(E2E_TESTS) \
+		--node $(TEST_CLIENTS)/node/bin/node \
+		--build $(BUILD) $(CLIENT_TESTS) --build $(SANITIZED) $(CLIENT_TESTS) \
 		--build $(BUILD) --timeout 2000 --tap 'tests/vm/run $(GUEST_TESTS)'
 
 demo:
@@ -70,7 +85,9 @@ lint:
 
 unit-programs: all $(UNIT_TESTS)
 
-test-inputs: $(TEST_GUEST)/root.ext4 $(TEST_IMAGE) $(NODE_MODULES) unit-programs
+client-inputs: $(AGENT_TEST_IMAGE) $(TEST_CLIENTS)/store.done $(SDK)
+
+test-inputs: $(TEST_GUEST)/root.ext4 $(TEST_IMAGE) $(NODE_MODULES) client-inputs unit-programs
 	$(MAKE) BUILD=$(SANITIZED) SANITIZE=1 unit-programs
 
 $(IMAGE_TAR): rootfs/debian
@@ -85,15 +102,33 @@ $(TEST_GUEST)/root.ext4: tests/vm/make-root tests/vm/job.service
 	@echo 'Building the cgroup v2 guest. This takes a minute or two, once.' >&2
 	tests/vm/make-root $(@D)
 
-$(NODE_MODULES): tests/package.json tests/package-lock.json
-	cd tests && npm ci --ignore-scripts --no-audit --no-fund
+$(TEST_CLIENTS)/node.done: tests/clients/prepare
+	tests/clients/prepare node $(@D)
+
+$(TEST_CLIENTS)/store.done: $(TEST_CLIENTS)/node.done $(NODE_MODULES)
+	tests/clients/prepare store $(@D)
+
+# An installation of its own, so that the other tests have one image.
+$(AGENT_TEST_IMAGE): export SANDBOXD_STATE := $(abspath $(TEST_CLIENTS)/images)
+$(AGENT_TEST_IMAGE): rootfs/agent $(IMAGE_TAR) $(TEST_CLIENTS)/node.done | all
+	$(COMMAND) image import debian $(IMAGE_TAR)
+	SANDBOXD=$(COMMAND) rootfs/agent $(TEST_CLIENTS)/node >&2
+
+# The tests link to the SDK, whose own packages come first.
+$(NODE_MODULES): | $(SDK_MODULES)
+
+%/node_modules/.package-lock.json: %/package.json %/package-lock.json
+	cd $* && npm ci --ignore-scripts --no-audit --no-fund --loglevel=error
+
+$(SDK): $(SDK_MODULES) sdk/tsconfig.json $(wildcard sdk/src/*.ts sdk/src/*/*.ts)
+	cd sdk && npm run --silent build
 
 SOURCE_FILES := $(shell find .ci common include policy rootfs runner sandboxd scripts tests \
 	-name node_modules -prune -o -type f -print)
 TIDY_TARGETS := $(addprefix lint-tidy/,$(filter %.c,$(SOURCE_FILES)))
 .PHONY: $(TIDY_TARGETS)
 
-lint-all: lint-format lint-shell lint-js $(TIDY_TARGETS)
+lint-all: lint-format lint-shell lint-js lint-sdk $(TIDY_TARGETS)
 
 lint-format:
 	clang-format --dry-run --Werror $(filter %.c %.h,$(SOURCE_FILES))
@@ -106,3 +141,6 @@ lint-shell:
 
 lint-js: $(NODE_MODULES)
 	cd tests && npm run --silent lint
+
+lint-sdk: $(SDK_MODULES)
+	cd sdk && npm run --silent lint

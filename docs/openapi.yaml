@@ -99,6 +99,11 @@ paths:
                 budget: { type: object, description: As in a policy file; a key may only tighten it }
                 idle: { type: object, description: As in a policy file }
                 network: { type: object, description: As in a policy file; a key may only narrow it }
+                network_add: { $ref: '#/components/schemas/NetworkAddition' }
+                network_reset:
+                  type: array
+                  description: The keys of `network` that first go back to those of its named policy
+                  items: { enum: [mode, allow, deny, inject] }
       responses:
         '200':
           description: It has changed
@@ -698,6 +703,24 @@ paths:
                   images: { type: array, items: { $ref: '#/components/schemas/Image' } }
         default: { $ref: '#/components/responses/Error' }
 
+  /v1/policies:
+    get:
+      operationId: listPolicies
+      summary: The policies that the caller may choose, resolved
+      responses:
+        '200':
+          description: All of them
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [policies, default]
+                properties:
+                  policies: { type: object, additionalProperties: { type: object }, description: By name }
+                  default: { type: string, description: The one for a request that names none }
+        default: { $ref: '#/components/responses/Error' }
+
   /v1/secrets:
     get:
       operationId: listSecrets
@@ -1052,6 +1075,15 @@ components:
       description: A program and its arguments, or text for the shell
       oneOf: [{ type: array, minItems: 1, items: { type: string } }, { type: string }]
 
+    NetworkAddition:
+      type: object
+      description: Joins the lists of `network`; docs/network.md says how
+      additionalProperties: false
+      properties:
+        allow: { type: array, items: { type: string } }
+        deny: { type: array, items: { type: string } }
+        inject: { type: array, items: { type: object } }
+
     Creation:
       type: object
       additionalProperties: false
@@ -1069,6 +1101,7 @@ components:
         user: { type: string, description: As in a policy file }
         startup: { type: [object, 'null'], description: As in a policy file }
         network: { type: object, description: As in a policy file; a key may only narrow it }
+        network_add: { $ref: '#/components/schemas/NetworkAddition' }
         labels: { $ref: '#/components/schemas/Labels' }
         entry:
           $ref: '#/components/schemas/CommandLine'
@@ -1179,6 +1212,7 @@ components:
           description: With true, 24 rows of 80 columns
           oneOf: [{ type: boolean }, { $ref: '#/components/schemas/TerminalSize' }]
         background: { type: boolean, description: Answer as soon as it has started }
+        follow: { type: boolean, description: 'With `background`, answer with all its output instead' }
 
     CommandEnding:
       type: object

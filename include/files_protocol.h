@@ -27,14 +27,15 @@ enum files_verb {
 };
 
 enum files_flags {
-    FILES_FOLLOW = 1,     /* STAT, PACK: a link at the end of the path */
-    FILES_RECURSIVE = 2,  /* REMOVE, WATCH */
-    FILES_REPLACE = 4,    /* MOVE */
-    FILES_SET_MODE = 8,   /* WRITE, MKDIR */
-    FILES_RANGE = 16,     /* READ: at most `limit` bytes, from `offset` */
-    FILES_TAIL = 32,      /* READ: the last `limit` bytes */
-    FILES_OWNERS = 64,    /* EXTRACT: the archive's owners and setuid bits are kept */
-    FILES_DISTRUST = 128, /* EXTRACT: no link is followed, and only data is made */
+    FILES_FOLLOW = 1,      /* STAT, PACK: a link at the end of the path */
+    FILES_RECURSIVE = 2,   /* REMOVE, WATCH */
+    FILES_REPLACE = 4,     /* MOVE */
+    FILES_SET_MODE = 8,    /* WRITE, MKDIR */
+    FILES_RANGE = 16,      /* READ: at most `limit` bytes, from `offset` */
+    FILES_TAIL = 32,       /* READ: the last `limit` bytes */
+    FILES_OWNERS = 64,     /* EXTRACT: the archive's owners and setuid bits are kept */
+    FILES_DISTRUST = 128,  /* EXTRACT: no link is followed, and only data is made */
+    FILES_FROM_HOME = 256, /* relative paths start at the user's home */
 };
 
 struct files_request {

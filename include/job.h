@@ -63,11 +63,12 @@ struct command_spec {
     struct strings env; /* on top of the policy's */
     const char *user;
     const char *directory;
+    bool from_home; /* the user's home takes the place of the working directory */
     uint32_t flags; /* enum runner_exec_flags */
     uint64_t timeout_ms;
     uint32_t rows, columns;
-    struct span input; /* without EXEC_INPUT: all of it, as a file, up to about 4 MiB */
-    const char *label; /* with EXEC_LISTED */
+    struct span input;        /* without EXEC_INPUT: all of it, as a file, up to about 4 MiB */
+    const char *label, *note; /* with EXEC_LISTED; the second is for a front end to read back */
 };
 
 /* Adds the words that run shell text in bash, or in sh where there is none, after `prelude`. */

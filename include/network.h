@@ -5,6 +5,7 @@
 #include "host.h"
 
 #define NETWORK_MAX_SIZE (128 * KiB) /* as JSON */
+#define PUBLIC_ONLY "public "
 
 /* One item of `allow` or `deny`, or the `host` of a rule. */
 struct destination {
@@ -26,6 +27,10 @@ struct destinations {
     size_t count;
 };
 
+extern const struct field_type field_destinations;
+void destinations_free(struct destinations *list);
+
+bool destination_matches_host(const struct destination *destination, const struct host *host);
 /* With no ports of its own, it stands for all. */
 bool destination_matches(const struct destination *destination, const struct host *host,
                          uint16_t port);
@@ -51,6 +56,11 @@ extern const struct field network_fields[];
 cJSON *network_to_json(const struct network *network);
 /* Lays the keys of `json` over it, as a policy that extends it would. */
 int network_amend(struct network *network, const cJSON *json, struct err *e);
+/*
+ * Adds to its lists those of `json`: "allow", which also ends the mode "deny", "deny" and "inject".
+ * A rule takes the place of one that differs only in the values that it sets.
+ */
+int network_extend(struct network *network, const cJSON *json, struct err *e);
 /* In what network_to_json() gave: blots out the values that rules give as plain text. */
 void network_json_hide_values(cJSON *json);
 /* Gives `chosen` the denials and refusals of `bound`, and fails with EPERM if it allows more. */

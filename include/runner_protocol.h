@@ -23,6 +23,7 @@
 #define RUNNER_MAX_CHUNK (64 * KiB) /* the bytes in one RUNNER_INPUT or RUNNER_OUTPUT */
 #define RUNNER_MAX_JOB_ID 256
 #define RUNNER_MAX_LABEL 1024
+#define RUNNER_MAX_NOTE (4 * KiB)
 #define RUNNER_APPEND UINT64_MAX /* for RUNNER_FEED */
 
 /* What the runner is given when it starts. Standard input, output and error are /dev/null. */
@@ -34,7 +35,8 @@ enum {
 
 /*
  * A "context" is three fields: text user (a name, or uid[:gid]), text directory, strings
- * environment. HOME, USER, LOGNAME and PATH get defaults unless the environment sets them.
+ * environment. HOME, USER, LOGNAME and PATH get defaults unless the environment sets them. A
+ * command's directory may be relative to the user's home.
  */
 enum runner_frame {
     /* Requests that are answered with RUNNER_DONE. */
@@ -48,7 +50,7 @@ enum runner_frame {
     /*
      * Text job, or "" for all with EXEC_LISTED. The answer's bytes hold a field of bytes for each:
      * text job, text label, text user, u32 flags, u32 pid, u64 start and u64 end in ms since 1970,
-     * u64 size of stdout, u64 size of stderr, bytes: its last frame, if it has ended.
+     * u64 size of stdout, u64 size of stderr, bytes: its last frame, if it has ended, text note.
      */
     RUNNER_LIST = 16,
     /* Text "". Until no command with EXEC_BACKGROUND runs; RUNNER_STARTED first, if one does. */
@@ -71,7 +73,7 @@ enum runner_frame {
     /* Requests that are answered with the job's frames. */
     RUNNER_EXEC = 32, /* text job, context, strings argv, u32 flags, u64 timeout_ms (0: none),
                          u32 rows, u32 columns, bytes: all of its input, unless EXEC_INPUT,
-                         text label for listings */
+                         text label and text note for listings */
     RUNNER_TOOL,      /* text job, context, text thread, the fields of tool_input_put(), and
                          text directory for the thread's first shell, which may be empty */
     RUNNER_ATTACH,    /* text job, u64 stdout offset, u64 stderr offset, u32 enum runner_interest */
@@ -105,6 +107,7 @@ enum runner_exec_flags {
     EXEC_LASTING = 32,    /* with those: it is never forgotten, and never awaited */
     /* It needs no release, and is ended as at a timeout when the host closes the connection. */
     EXEC_TRANSIENT = 64,
+    EXEC_FOLLOWED = 128, /* with EXEC_BACKGROUND: its request is INTEREST_OUTPUT all the same */
 };
 
 enum runner_interest {

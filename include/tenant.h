@@ -49,6 +49,11 @@ struct tenant_request {
 const struct key *tenants_find_key(const struct tenants *tenants, const char *text);
 const char *key_tenant(const struct key *key);
 const char *key_id(const struct key *key);
+/* A token, for the caller to free, that stands for the key in one `scope` while the key lasts. */
+char *key_sign(const struct key *key, const char *scope);
+bool key_has_signed(const struct key *key, const char *token, const char *scope);
+/* As tenants_find_key(), but by an id or a token, which starts with one. It proves nothing. */
+const struct key *tenants_name_key(const struct tenants *tenants, const char *text);
 /* Fails with TENANT_FULL if there are too many, at once or in a second. */
 int tenants_begin_request(struct tenants *tenants, const struct key *key,
                           struct tenant_request *request, struct err *e);

@@ -24,5 +24,6 @@ struct unit_text cpu_format(uint64_t millicores);
 /* These two round, for tables. "1.4GiB", "3h". */
 struct unit_text size_format_roughly(uint64_t bytes);
 struct unit_text duration_format_roughly(uint64_t milliseconds);
+#define LAST_TIME_MS 253402300799999ULL /* the end of the year 9999 */
 /* RFC 3339 in UTC with milliseconds, from milliseconds since 1970. */
 struct unit_text time_format(uint64_t wall_ms);

@@ -1,4 +1,6 @@
 /* Reading and writing a policy's `network`, and holding one to another. */
+#include <ctype.h>
+
 #include "network_parts.h"
 
 static const char *const modes[] = {
@@ -120,6 +122,66 @@ static void add_once(cJSON *list, cJSON *item)
         }
     }
     cJSON_AddItemToArray(list, item);
+}
+
+static cJSON *without_values(const cJSON *rule)
+{
+    cJSON *shape = cJSON_Duplicate(rule, true), *names = cJSON_CreateObject();
+    const cJSON *headers = json_get(rule, "headers"), *header;
+
+    cJSON_ArrayForEach (header, headers) {
+        auto_free char *name = mem_strdup(header->string);
+
+        for (char *c = name; *c; c++)
+            *c = (char)tolower((unsigned char)*c);
+        cJSON_AddTrueToObject(names, name);
+    }
+    cJSON_DeleteItemFromObjectCaseSensitive(shape, "headers");
+    cJSON_DeleteItemFromObjectCaseSensitive(shape, "basic");
+    cJSON_AddItemToObject(shape, "headers", names);
+    return shape;
+}
+
+static void put_rule(cJSON *rules, const cJSON *rule)
+{
+    auto_json cJSON *wanted = without_values(rule);
+    cJSON *known;
+
+    cJSON_ArrayForEach (known, rules) {
+        auto_json cJSON *shape = without_values(known);
+
+        if (cJSON_Compare(shape, wanted, true)) {
+            cJSON_ReplaceItemViaPointer(rules, known, cJSON_Duplicate(rule, true));
+            return;
+        }
+    }
+    cJSON_AddItemToArray(rules, cJSON_Duplicate(rule, true));
+}
+
+int network_extend(struct network *network, const cJSON *json, struct err *e)
+{
+    struct reader r = {.path = "network_add", .e = e};
+    struct network more = {0};
+
+    /* Every field but the first, which is the mode. */
+    if (fields_read(&r, network_fields + 1, json, &more) < 0) {
+        network_free(&more);
+        return reader_blame(&r);
+    }
+    if (more.allow.count && network->mode == NETWORK_DENY) {
+        network->mode = NETWORK_ALLOW_LIST;
+        destinations_free(&network->allow);
+    }
+
+    auto_json cJSON *whole = network_to_json(network);
+    for (size_t i = 0; i < more.allow.count; i++)
+        add_once(json_get(whole, "allow"), cJSON_CreateString(more.allow.items[i].text));
+    for (size_t i = 0; i < more.deny.count; i++)
+        add_once(json_get(whole, "deny"), cJSON_CreateString(more.deny.items[i].text));
+    for (size_t i = 0; i < more.rule_count; i++)
+        put_rule(json_get(whole, "inject"), more.rules[i].source);
+    network_free(&more);
+    return network_amend(network, whole, e);
 }
 
 int network_narrow(struct network *chosen, const struct network *bound, struct err *e)

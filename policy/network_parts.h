@@ -4,16 +4,12 @@
 #include "request_rules.h"
 
 /* destination.c */
-extern const struct field_type field_destination, field_destinations;
+extern const struct field_type field_destination;
 int destination_parse(const char *text, struct destination *destination, struct err *e);
-bool destination_matches_host(const struct destination *destination, const struct host *host);
 /* For an item of `allow`, which with no ports of its own stands for 80 and 443. */
 bool destination_allows_port(const struct destination *destination, uint16_t port);
 /* Whether an `allow` with the first allows all that one with the second does. */
 bool destination_covers(const struct destination *wide, const struct destination *narrow);
-void destinations_free(struct destinations *list);
-
-#define PUBLIC_ONLY "public "
 
 /* matcher.c */
 extern const struct field_type field_matcher, field_pair_matchers;

@@ -12,7 +12,7 @@ struct command_request {
     uint64_t timeout_ms;
     struct winsize size;
     struct span input;
-    const char *label;
+    const char *label, *note;
 };
 
 /* The job owns the command. A failure ends the job. */

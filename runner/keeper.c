@@ -83,9 +83,11 @@ static int claim_streams(const struct spawn *spawn, const struct user *user, str
     return 0;
 }
 
-static int enter_directory(const struct spawn *spawn, struct err *e)
+static int enter_directory(const struct spawn *spawn, const struct user *user, struct err *e)
 {
-    const char *directory = spawn->context->directory;
+    const char *given = spawn->context->directory;
+    auto_free char *directory =
+        *given == '/' ? mem_strdup(given) : mem_printf("%s/%s", user->home, given);
 
     if ((spawn->resume_in && chdir(spawn->resume_in) == 0) || chdir(directory) == 0)
         return 0;
@@ -122,7 +124,7 @@ static int run_process(const struct spawn *spawn, const struct rlimit *open_file
         return err_sys(e, "start a session");
     if (user_find(spawn->context->user, &user, e) < 0 || claim_streams(spawn, &user, e) < 0 ||
         (!spawn->stay_root && user_become(&user, e) < 0) ||
-        (spawn->enter_directory && enter_directory(spawn, e) < 0))
+        (spawn->enter_directory && enter_directory(spawn, &user, e) < 0))
         return -1;
     set_environment(spawn, &user);
     return spawn->body(spawn->argument, &user, failure);

@@ -9,7 +9,7 @@
 struct record {
     struct job *job;
     uint32_t flags;
-    char *label, *user;
+    char *label, *note, *user;
     uint64_t started_ms, ended_ms;
     TAILQ_ENTRY(record) link; /* one that ends moves to the back */
 };
@@ -33,6 +33,7 @@ void ledger_add(struct job *job, const struct command_request *request, const ch
         .job = job,
         .flags = request->flags,
         .label = mem_copy(request->label, strnlen(request->label, RUNNER_MAX_LABEL)),
+        .note = mem_copy(request->note, strnlen(request->note, RUNNER_MAX_NOTE)),
         .user = mem_copy(user, strnlen(user, MAX_USER)),
         .started_ms = clock_wall_ms(),
     };
@@ -84,6 +85,7 @@ void ledger_remove(struct job *job)
     TAILQ_REMOVE(&ledger->records, record, link);
     ledger->ended_count--;
     free(record->label);
+    free(record->note);
     free(record->user);
     free(record);
     job->record = NULL;
@@ -147,6 +149,7 @@ static void put_record(const struct record *record, struct buf *out)
     for (size_t stream = 0; stream < JOB_STREAMS; stream++)
         wire_put_u64(out, job->output[stream].end);
     wire_put_bytes(out, pages_span(&job->outcome));
+    wire_put_text(out, record->note);
 }
 
 void ledger_put(const struct runner *runner, const struct job *only, struct buf *out)

@@ -211,6 +211,7 @@ static int serve_exec(struct request *request, struct failure *failure)
     if (frame->rest.size)
         command.input = wire_get_bytes(frame);
     command.label = frame->rest.size ? wire_get_text(frame) : "";
+    command.note = frame->rest.size ? wire_get_text(frame) : "";
     if (check_fields(request, &failure->err) < 0)
         return -1;
     if (command.argv.count == 0)
@@ -224,7 +225,7 @@ static int serve_exec(struct request *request, struct failure *failure)
             ledger_add(job, &command, context.user);
         command_start(job, &context, &command);
     }
-    if (command.flags & EXEC_BACKGROUND)
+    if ((command.flags & (EXEC_BACKGROUND | EXEC_FOLLOWED)) == EXEC_BACKGROUND)
         reader_narrow(request->reader, INTEREST_ENDING);
     return 0;
 }

@@ -15,6 +15,7 @@ Suites:
 
 Options, each of which holds for the suites after it:
   --build DIR        the value of SANDBOXD_BUILD
+  --node PROGRAM     the Node that runs the test files (default: this one)
   --timeout SECONDS  the limit for each suite (default 600)
   --alone            run with no other suite beside it, after the others
 
@@ -27,6 +28,7 @@ const OPTIONS = {
   build: { type: 'string' },
   help: { type: 'boolean', short: 'h' },
   jobs: { type: 'string' },
+  node: { type: 'string' },
   tap: { type: 'string' },
   timeout: { type: 'string' },
 };
@@ -38,20 +40,20 @@ function positiveInteger(name, text) {
   return Number(text);
 }
 
-function suiteOfFile(file, build) {
+function suiteOfFile(file, { build, node }) {
   if (!file.endsWith('.test.mjs')) return { name: file, command: [file] };
   const name = build ? `${file} (${build})` : file;
-  return { name, command: [process.execPath, '--test-reporter=tap', file] };
+  return { name, command: [node, '--test-reporter=tap', file] };
 }
 
 function parseCommandLine() {
   const { values, tokens } = parseArgs({ options: OPTIONS, allowPositionals: true, tokens: true });
-  const current = { timeout: 600, alone: false, build: process.env.SANDBOXD_BUILD };
+  const current = { timeout: 600, alone: false, build: process.env.SANDBOXD_BUILD, node: process.execPath };
   const suites = [];
   for (const { kind, name, value } of tokens) {
-    if (kind === 'positional') suites.push({ ...current, ...suiteOfFile(value, current.build) });
+    if (kind === 'positional') suites.push({ ...current, ...suiteOfFile(value, current) });
     if (name === 'tap') suites.push({ ...current, name: value, command: ['sh', '-c', value] });
-    if (name === 'build') current.build = value;
+    if (name === 'build' || name === 'node') current[name] = value;
     if (name === 'timeout') current.timeout = positiveInteger(name, value);
     if (name === 'alone') current.alone = true;
   }

@@ -18,3 +18,12 @@ int base64_decode(const char *text, struct buf *out)
     buf_resize(out, out->size + size);
     return 0;
 }
+
+void base64_encode(struct span bytes, struct buf *out)
+{
+    size_t room = (bytes.size + 2) / 3 * 4 + 1, size = 0;
+
+    mbedtls_base64_encode((unsigned char *)buf_reserve(out, room), room, &size,
+                          (const unsigned char *)bytes.data, bytes.size);
+    buf_resize(out, out->size + size);
+}

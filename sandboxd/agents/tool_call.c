@@ -1,7 +1,8 @@
 #include "tool_call.h"
 
+#include "base64.h"
+
 #include <math.h>
-#include <mbedtls/base64.h>
 
 /* Beyond this a double no longer holds every whole number. */
 #define LARGEST_NUMBER 0x1p53
@@ -169,16 +170,6 @@ static void add_string(struct buf *out, struct span bytes)
 }
 
 /* Straight into the request: base64 needs no escaping, and a PDF is too large to copy about. */
-static void add_base64(struct buf *out, struct span bytes)
-{
-    size_t room = (bytes.size + 2) / 3 * 4 + 1, written;
-
-    if (mbedtls_base64_encode((unsigned char *)buf_reserve(out, room), room, &written,
-                              (const unsigned char *)bytes.data, bytes.size) != 0)
-        abort();
-    buf_resize(out, out->size + written);
-}
-
 static void add_block(struct buf *out, enum tool_media media, struct span body)
 {
     static const char *const media_types[MEDIA_COUNT] = {
@@ -196,7 +187,7 @@ static void add_block(struct buf *out, enum tool_media media, struct span body)
     buf_printf(out, "{\"type\":\"%s\",\"source\":{\"type\":\"base64\",\"media_type\":\"%s\",",
                media == MEDIA_PDF ? "document" : "image", media_types[media]);
     buf_add_text(out, "\"data\":\"");
-    add_base64(out, body);
+    base64_encode(body, out);
     buf_add_text(out, "\"}}");
 }
 

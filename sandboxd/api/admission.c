@@ -86,6 +86,16 @@ static int identify_tenant(struct exchange *exchange, const struct key *key, str
     return 0;
 }
 
+int exchange_identify(struct exchange *exchange, const struct key *key)
+{
+    struct err e = {0};
+
+    if (identify_tenant(exchange, key, &e) == 0)
+        return 0;
+    exchange_fail_with(exchange, &e);
+    return -1;
+}
+
 /* Root too is held to a key if it brings one. */
 static int identify(struct exchange *exchange)
 {
@@ -104,7 +114,9 @@ static int identify(struct exchange *exchange)
             given ? "wrong" : "missing");
         return -1;
     }
-    if ((key ? identify_tenant(exchange, key, &e) : identify_root(exchange, &e)) == 0)
+    if (key)
+        return exchange_identify(exchange, key);
+    if (identify_root(exchange, &e) == 0)
         return 0;
     exchange_fail_with(exchange, &e);
     return -1;
@@ -127,7 +139,7 @@ static const struct route *find_allowed_route(struct exchange *exchange, const c
                       "only root may do this, on the daemon's own host");
         return NULL;
     }
-    return route;
+    return route && route->admit && route->admit(exchange) < 0 ? NULL : route;
 }
 
 void exchange_admit(struct exchange_state *state, const char *path)

@@ -25,11 +25,13 @@ int choices_amend(struct policy *policy, const cJSON *request, const char *const
                   size_t count, struct err *e)
 {
     auto_json cJSON *amendment = cJSON_CreateObject();
+    const cJSON *additions = json_get(request, "network_add");
 
     for (size_t i = 0; i < count; i++)
         if (json_get(request, keys[i]))
             cJSON_AddItemReferenceToObject(amendment, keys[i], json_get(request, keys[i]));
-    if (!amendment->child || policy_amend(policy, amendment, e) == 0)
+    if ((!amendment->child || policy_amend(policy, amendment, e) == 0) &&
+        (!additions || network_extend(&policy->network, additions, e) == 0))
         return 0;
     e->code = EINVAL;
     return -1;
@@ -51,7 +53,8 @@ int choices_check(struct policy *chosen, const struct policy *bound, const cJSON
         chosen->resources.pids > bound->resources.pids && chosen->resources.pids > MAX_CHOSEN_PIDS)
         return err_set(e, EPERM, "a caller may choose %d pids at most; more takes a policy",
                        MAX_CHOSEN_PIDS);
-    return only && !json_get(only, "network")
+    return only && !json_get(only, "network") && !json_get(only, "network_add") &&
+                   !json_get(only, "network_reset")
                ? 0
                : network_narrow(&chosen->network, &bound->network, e);
 }

@@ -34,6 +34,7 @@ static const struct field fields[] = {
     {"user", &field_any, AT(choice)},
     {"startup", &field_any, AT(choice)},
     {"network", &field_any, AT(choice)},
+    {"network_add", &field_any, AT(choice)},
     {"labels", &field_labels, AT(labels)},
     {"entry", &field_command, AT(entry)},
     {"timeout", &field_duration, AT(timeout_ms), 1, MAX_DURATION_MS},

@@ -55,20 +55,27 @@ cJSON *error_to_json(const struct err *e)
     return describe(kind_of(e)->code, e->text);
 }
 
+static void refuse(struct exchange *exchange, unsigned status, const char *code,
+                   const char *message)
+{
+    cJSON *json = cJSON_CreateObject();
+
+    cJSON_AddItemToObject(json, "error", describe(code, message));
+    exchange_reply(exchange, status, json);
+}
+
 void exchange_fail(struct exchange *exchange, unsigned status, const char *code, const char *fmt,
                    ...)
 {
-    cJSON *json = cJSON_CreateObject();
     char message[1024];
     va_list args;
 
     va_start(args, fmt);
     vsnprintf(message, sizeof message, fmt, args);
     va_end(args);
-    cJSON_AddItemToObject(json, "error", describe(code, message));
     if (status == MHD_HTTP_TOO_MANY_REQUESTS || status == MHD_HTTP_SERVICE_UNAVAILABLE)
         exchange_add_header(exchange, MHD_HTTP_HEADER_RETRY_AFTER, "1");
-    exchange_reply(exchange, status, json);
+    (exchange->refuse ?: refuse)(exchange, status, code, message);
 }
 
 void exchange_fail_with(struct exchange *exchange, const struct err *e)

@@ -1,6 +1,8 @@
 /* One request and its reply, as a route sees them. No hook runs from inside one of these calls. */
 #pragma once
 
+#include <microhttpd.h>
+
 #include "api_server.h"
 #include "fields.h"
 
@@ -37,6 +39,10 @@ struct exchange {
     bool is_root;
     bool names_tenant; /* false only for root, when it has fallen to "default" */
 
+    /* For a front end that words errors its own way: it ends the exchange, for exchange_fail(). */
+    void (*refuse)(struct exchange *exchange, unsigned status, const char *code,
+                   const char *message);
+
     struct exchange_state *state; /* the server's own */
 };
 
@@ -58,6 +64,17 @@ int exchange_read_query(struct exchange *exchange, const struct field *fields, v
 int exchange_read_body(struct exchange *exchange, const struct field *fields, void *base);
 /* The document alone, or NULL. */
 const cJSON *exchange_parse_body(struct exchange *exchange);
+/* Takes each part of a multipart/form-data body to `take`. NULL if it is no such body. */
+struct MHD_PostProcessor *exchange_open_form(const struct exchange *exchange,
+                                             MHD_PostDataIterator take, void *owner);
+
+/* Gets the JSON of a success, which may be NULL, and answers in its place. */
+typedef void exchange_sequel(struct exchange *exchange, unsigned status, const cJSON *json);
+/* Has a native route that sets no hooks serve it, with `request` as its body. Takes that over. */
+void exchange_delegate(struct exchange *exchange, void (*handle)(struct exchange *exchange),
+                       cJSON *request, exchange_sequel *sequel);
+/* Makes it a request of that key's tenant, or fails it. */
+int exchange_identify(struct exchange *exchange, const struct key *key);
 
 /* Without a `gone` hook, an exchange outlasts its client, and what is sent to it is dropped. */
 void exchange_bind(struct exchange *exchange, const struct exchange_hooks *hooks, void *owner);

@@ -16,6 +16,7 @@ struct exchange_state {
     const struct route *route;
     const struct exchange_hooks *hooks;
     void *owner;
+    exchange_sequel *sequel;
     struct timer advancing;
     struct watch hangup;
     struct tenant_request keyed;

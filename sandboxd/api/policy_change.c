@@ -17,6 +17,8 @@ static const struct field fields[] = {
     {"budget", &field_any, .offset = offsetof(struct asked, amendment)},
     {"idle", &field_any, .offset = offsetof(struct asked, amendment)},
     {"network", &field_any, .offset = offsetof(struct asked, amendment)},
+    {"network_add", &field_any, .offset = offsetof(struct asked, amendment)},
+    {"network_reset", &field_any, .offset = offsetof(struct asked, amendment)},
     {0},
 };
 
@@ -88,8 +90,7 @@ static cJSON *list_unchanged(const struct policy *old, const struct policy *want
     return json_from_texts(&keys);
 }
 
-/* A key is held to the policy that it names, or else to the sandbox's, as far as it may use that.
- */
+/* `bound` is the policy that it names, or else the sandbox's, if the caller may choose that. */
 static struct policy *starting_point(const struct exchange *exchange, const struct entry *entry,
                                      const struct asked *asked, const char **name,
                                      const struct policy **bound, struct err *e)
@@ -106,21 +107,44 @@ static struct policy *starting_point(const struct exchange *exchange, const stru
     *bound = settings_choose_policy(settings, entry->tenant, exchange->is_root, name, e);
     if (asked->policy)
         return *bound ? policy_copy(*bound) : NULL;
-    *bound = *bound ?: entry->sandbox->policy;
     return policy_copy(entry->sandbox->policy);
+}
+
+/* A policy that root brought along has no name to go back to, and the keys become empty. */
+static int reset_network(struct policy *policy, const struct policy *named, const cJSON *keys,
+                         struct err *e)
+{
+    auto_json cJSON *original = network_to_json(named ? &named->network : &(struct network){0});
+    auto_json cJSON *amendment = cJSON_CreateObject();
+    const cJSON *key;
+
+    if (!cJSON_IsArray(keys))
+        return err_set(e, EINVAL, "network_reset: write a list, like [\"deny\", \"inject\"]");
+    cJSON_ArrayForEach (key, keys) {
+        cJSON *value = cJSON_IsString(key) ? json_get(original, key->valuestring) : NULL;
+
+        if (!value)
+            return err_set(e, EINVAL, "network_reset: choose from mode, allow, deny and inject");
+        if (!json_get(amendment, value->string))
+            cJSON_AddItemReferenceToObject(amendment, value->string, value);
+    }
+    return network_amend(&policy->network, amendment, e);
 }
 
 static int amend(const struct exchange *exchange, const struct entry *entry, const cJSON *request,
                  struct policy *policy, const struct policy *bound, struct err *e)
 {
+    const cJSON *reset = json_get(request, "network_reset");
+
     if (json_get(json_get(request, "resources"), "disk"))
         return err_set(e, EINVAL,
                        "resources.disk: a disk keeps its size; fork the sandbox onto a larger one");
-    if (choices_amend(policy, request, changeable, COUNT(changeable), e) < 0)
+    if ((reset && reset_network(policy, bound, reset, e) < 0) ||
+        choices_amend(policy, request, changeable, COUNT(changeable), e) < 0)
         return -1;
     if (exchange->is_root)
         return 0;
-    if (choices_check(policy, bound, request, e) < 0)
+    if (choices_check(policy, bound ?: entry->sandbox->policy, request, e) < 0)
         return -1;
     return tenants_admit_change(exchange->services->tenants, entry, policy, e);
 }

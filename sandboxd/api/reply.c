@@ -54,8 +54,16 @@ static struct buf take_as_line(cJSON *json)
 
 void exchange_reply(struct exchange *exchange, unsigned status, cJSON *json)
 {
-    auto_buf struct buf line = take_as_line(json);
+    exchange_sequel *sequel = exchange->state->sequel;
 
+    exchange->state->sequel = NULL;
+    if (sequel && status < MHD_HTTP_BAD_REQUEST) {
+        sequel(exchange, status, json);
+        cJSON_Delete(json);
+        return;
+    }
+
+    auto_buf struct buf line = take_as_line(json);
     exchange_reply_text(exchange, status, "application/json", buf_span(&line));
 }
 

@@ -1,6 +1,8 @@
 /* Reading a request's headers, query and JSON body. */
 #include "exchange_state.h"
 
+#define FORM_BUFFER (64 * KiB)
+
 struct header_walk {
     void (*visit)(const char *name, const char *value, void *context);
     void *context;
@@ -115,4 +117,19 @@ int exchange_read_body(struct exchange *exchange, const struct field *fields, vo
     const cJSON *document = exchange_parse_body(exchange);
 
     return document ? read_fields(exchange, "the body", document, fields, base) : -1;
+}
+
+struct MHD_PostProcessor *exchange_open_form(const struct exchange *exchange,
+                                             MHD_PostDataIterator take, void *owner)
+{
+    return MHD_create_post_processor(exchange->state->connection, FORM_BUFFER, take, owner);
+}
+
+void exchange_delegate(struct exchange *exchange, void (*handle)(struct exchange *exchange),
+                       cJSON *request, exchange_sequel *sequel)
+{
+    cJSON_Delete(exchange->state->document);
+    exchange->state->document = request;
+    exchange->state->sequel = sequel;
+    handle(exchange);
 }

@@ -20,11 +20,13 @@ struct route {
         streams_body; /* `handle` comes before the body, which has no limit and goes to its hooks */
     /* In place of the method and the path, for an open route that goes by the Host header. */
     bool (*has_host)(const struct exchange *exchange);
+    /* For an open route with a guard of its own: sees the head, and may fail the exchange. */
+    int (*admit)(struct exchange *exchange);
 };
 
 extern const struct route sandbox_routes[], session_routes[], monitoring_routes[], webhook_routes[],
     event_routes[], command_routes[], file_routes[], port_routes[], snapshot_routes[],
-    image_routes[], tenant_routes[], secret_routes[];
+    image_routes[], tenant_routes[], secret_routes[], policy_routes[], e2b_routes[];
 
 /* With no match, it fails the exchange and returns NULL. */
 const struct route *route_find(struct exchange *exchange, const char *path);

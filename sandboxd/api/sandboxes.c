@@ -197,7 +197,7 @@ static void show_statistics(struct exchange *exchange)
     exchange_reply(exchange, MHD_HTTP_OK, json);
 }
 
-static void change_sandbox(struct exchange *exchange)
+void change_sandbox(struct exchange *exchange)
 {
     static const struct field fields[] = {
         {"labels", &field_labels, .offset = offsetof(struct change, labels)},

@@ -11,6 +11,7 @@ cJSON *describe_sandbox(const struct entry *entry);
 struct entry *find_sandbox(struct exchange *exchange);
 /* Whether a listing is to show what belongs to `tenant`. Root sees all if it asks for `all`. */
 bool is_visible(const struct exchange *exchange, const char *tenant, bool all);
+void change_sandbox(struct exchange *exchange);
 
 /* sandbox_fields.c */
 /* cJSON *: an object of texts, which the caller frees. Reading merges, and null removes a label. */
@@ -27,7 +28,7 @@ const char *deadline_action_name(enum deadline_action action);
 /* One that root brings along. `*name` is set to `label`, which may be NULL. */
 struct policy *choices_own_policy(const struct exchange *exchange, const cJSON *resolved,
                                   const char *label, const char **name, struct err *e);
-/* Lays those keys of the request over it. */
+/* Lays those keys of the request over it, and then its "network_add". */
 int choices_amend(struct policy *policy, const cJSON *request, const char *const *keys,
                   size_t count, struct err *e);
 /* Holds a key's choices to `bound`: all of them, or with `only` those that this request makes. */

@@ -51,7 +51,7 @@ void reply_with_snapshot(void *exchange, const struct snapshot *snapshot, const 
         exchange_reply(exchange, MHD_HTTP_CREATED, describe_snapshot(snapshot));
 }
 
-static void take_snapshot(struct exchange *exchange)
+void take_snapshot(struct exchange *exchange)
 {
     static const struct field fields[] = {{"name", &field_name, .offset = 0}, {0}};
     const struct entry *entry = find_sandbox(exchange);
@@ -125,7 +125,7 @@ static void on_deleted(void *exchange)
     exchange_reply(exchange, MHD_HTTP_NO_CONTENT, NULL);
 }
 
-static void delete_snapshot(struct exchange *exchange)
+void delete_snapshot(struct exchange *exchange)
 {
     const struct snapshot *snapshot = find_snapshot(exchange);
 

@@ -9,6 +9,8 @@ const struct snapshot *find_snapshot(struct exchange *exchange);
 /* The `done` of a snapshot_order whose owner is an exchange. */
 void reply_with_snapshot(void *exchange, const struct snapshot *snapshot,
                          const struct err *failure);
+void take_snapshot(struct exchange *exchange);
+void delete_snapshot(struct exchange *exchange);
 
 /* snapshots_fork.c */
 void fork_sandbox(struct exchange *exchange);

@@ -37,6 +37,7 @@ static const struct field fields[] = {
     {"user", PASSED_ON},
     {"startup", PASSED_ON},
     {"network", PASSED_ON},
+    {"network_add", PASSED_ON},
     {"labels", PASSED_ON},
     {"entry", PASSED_ON},
     {"timeout", PASSED_ON},

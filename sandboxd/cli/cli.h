@@ -41,6 +41,8 @@ int command_secret(int argc, char **argv);
 int command_serve(int argc, char **argv);
 int command_sessions(int argc, char **argv);
 int command_snapshot(int argc, char **argv);
+int command_ssh_config(int argc, char **argv);
+int command_ssh_proxy(int argc, char **argv);
 int command_start(int argc, char **argv);
 int command_stats(int argc, char **argv);
 int command_stop(int argc, char **argv);

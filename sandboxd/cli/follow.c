@@ -57,6 +57,17 @@ int follow_order(const struct follow *follow, const char *route, const cJSON *bo
     return reply ? 0 : -1;
 }
 
+void follow_abandon(const struct follow *follow)
+{
+    auto_json cJSON *hangup = cJSON_CreateObject();
+
+    json_set_count(hangup, "signal", SIGHUP);
+    if (follow->spares_children)
+        follow_order(follow, COMMAND_ROUTE "/signal", hangup, &(struct err){0});
+    else
+        follow_order(follow, COMMAND_ROUTE "/kill", NULL, &(struct err){0});
+}
+
 bool follow_may_retry(const struct client *client, const struct err *e, uint64_t *deadline_ms)
 {
     if (client_was_refused(e) && client->status != 429)
@@ -69,14 +80,14 @@ bool follow_may_retry(const struct client *client, const struct err *e, uint64_t
 
 static void write_output(struct follow *follow, int fd, struct span bytes)
 {
-    struct err e = {0}, ignored = {0};
+    struct err e = {0};
 
     follow->offsets[fd - 1] += bytes.size;
     if (io_write_all(fd, bytes.data, bytes.size) == 0)
         return;
     err_sys(&e, "cannot write the command's output");
     if (follow->request)
-        follow_order(follow, COMMAND_ROUTE "/kill", NULL, &ignored);
+        follow_abandon(follow);
     if (e.code == EPIPE)
         follow_exit(follow, EXIT_AFTER_SIGNAL(SIGPIPE), NULL);
     follow_exit(follow, EXIT_OWN_FAILURE, e.text);

@@ -18,6 +18,7 @@ struct follow {
     /* What starts it. With NULL it is someone else's, which signals and a closed pipe leave be. */
     const cJSON *request;
     bool has_input, has_terminal;
+    bool spares_children; /* it is hung up on, and never killed with all that it started */
     uint64_t offsets[2];
     /* Either may be NULL: a further thread, and what to do just before the process exits. */
     void *(*companion)(void *follow);
@@ -36,6 +37,8 @@ _Noreturn void follow_exit(const struct follow *follow, int status, const char *
 void follow_start_thread(struct follow *follow, void *(*run)(void *follow));
 /* POST to a route about the command. */
 int follow_order(const struct follow *follow, const char *route, const cJSON *body, struct err *e);
+/* For when nobody wants it any more. */
+void follow_abandon(const struct follow *follow);
 /* Pauses before another try. False once it is time to give up; start `deadline_ms` at 0. */
 bool follow_may_retry(const struct client *client, const struct err *e, uint64_t *deadline_ms);
 

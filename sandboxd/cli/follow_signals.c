@@ -71,7 +71,7 @@ static _Noreturn void terminate(struct follow *follow, int number)
     pass_on(follow, number);
     usleep(GRACE_MS * 1000);
     follow->status = EXIT_AFTER_SIGNAL(number);
-    follow_order(follow, COMMAND_ROUTE "/kill", NULL, &(struct err){0});
+    follow_abandon(follow);
     follow_exit(follow, follow->status, NULL);
 }
 

@@ -32,6 +32,8 @@ static const struct usage usage = {
         "  cp         copy files in or out\n"
         "  forward    reach one of its ports from here\n"
         "  preview    print a URL for one of its ports\n"
+        "  ssh-config have ssh, scp and rsync reach NAME.sandboxd\n"
+        "  ssh-proxy  carry one such connection; ssh runs this itself\n"
         "\n"
         "Files to start from:\n"
         "  snapshot   take, list, remove, export and import snapshots\n"
@@ -104,6 +106,8 @@ static const struct command commands[] = {
     {"serve", command_serve},
     {"sessions", command_sessions},
     {"snapshot", command_snapshot},
+    {"ssh-config", command_ssh_config},
+    {"ssh-proxy", command_ssh_proxy},
     {"start", command_start},
     {"stats", command_stats},
     {"stop", command_stop},

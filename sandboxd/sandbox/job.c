@@ -157,7 +157,7 @@ static void put_context(struct buf *request, const struct sandbox *sandbox,
 {
     const struct strings *const sources[] = {&sandbox->image.env, &sandbox->policy->env,
                                              &command->env};
-    const char *base = sandbox->image.directory ? sandbox->image.directory : SANDBOX_WORKSPACE;
+    const char *base = command->from_home ? "." : sandbox->image.directory ?: SANDBOX_WORKSPACE;
     const char *given = command->directory;
     auto_free char *directory = given && *given != '/' ? mem_printf("%s/%s", base, given)
                                                        : mem_strdup(given ? given : base);
@@ -217,6 +217,7 @@ void job_run_command(struct job *job, struct sandbox *sandbox, const char *id,
     wire_put_u32(&job->request, command->columns);
     wire_put_bytes(&job->request, command->input);
     wire_put_text(&job->request, command->label ? command->label : "");
+    wire_put_text(&job->request, command->note ? command->note : "");
     start(job, sandbox, id, begun);
 }
 

@@ -17,7 +17,14 @@ struct key {
     char id[KEY_ID_LENGTH + 1];
     char digest[DIGEST_LENGTH + 1];
     char tenant[NAME_MAX_LENGTH + 1];
+    char signing_secret[2 * ID_LENGTH + 1];
 };
+
+static void write_hex(char hex[DIGEST_LENGTH + 1], const unsigned char *digest)
+{
+    for (size_t i = 0; i < DIGEST_LENGTH / 2; i++)
+        snprintf(hex + 2 * i, 3, "%02x", digest[i]);
+}
 
 static struct key key_of(const char *text)
 {
@@ -27,19 +34,20 @@ static struct key key_of(const char *text)
     if (mbedtls_md(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256), (const unsigned char *)text,
                    strlen(text), digest) != 0)
         abort();
-    for (size_t i = 0; i < DIGEST_LENGTH / 2; i++)
-        snprintf(key.digest + 2 * i, 3, "%02x", digest[i]);
+    write_hex(key.digest, digest);
     memcpy(key.id, key.digest, KEY_ID_LENGTH);
     return key;
 }
 
-static void remember(struct tenants *tenants, const char *digest, const char *tenant)
+static void remember(struct tenants *tenants, const char *digest, const char *tenant,
+                     const char *signing_secret)
 {
     struct key *key = mem_new(struct key);
 
     snprintf(key->id, sizeof key->id, "%.*s", KEY_ID_LENGTH, digest);
     snprintf(key->digest, sizeof key->digest, "%s", digest);
     snprintf(key->tenant, sizeof key->tenant, "%s", tenant);
+    snprintf(key->signing_secret, sizeof key->signing_secret, "%s", signing_secret);
     map_put(&tenants->keys, key->id, key);
     account_of(tenants, tenant);
 }
@@ -53,21 +61,49 @@ static void record(const struct tenants *tenants, const char *kind, const char *
 
 int keys_load(struct tenants *tenants, struct err *e)
 {
-    auto_json cJSON *rows = db_load(tenants->registry->db, "SELECT digest, tenant FROM keys", e);
+    auto_json cJSON *rows = db_load(tenants->registry->db, "SELECT * FROM keys", e);
     const cJSON *row;
 
     cJSON_ArrayForEach (row, rows)
-        remember(tenants, json_get_text(row, "digest"), json_get_text(row, "tenant"));
+        remember(tenants, json_get_text(row, "digest"), json_get_text(row, "tenant"),
+                 json_get_text(row, "signing_secret"));
     return rows ? 0 : -1;
+}
+
+const struct key *tenants_name_key(const struct tenants *tenants, const char *text)
+{
+    auto_free char *id = mem_copy(text, strnlen(text, KEY_ID_LENGTH));
+    const struct key *key = map_get(&tenants->keys, id);
+
+    return key && settings_tenant(tenants->settings, key->tenant, NULL) ? key : NULL;
 }
 
 const struct key *tenants_find_key(const struct tenants *tenants, const char *text)
 {
-    const struct key given = key_of(text), *key = map_get(&tenants->keys, given.id);
+    const struct key given = key_of(text), *key = tenants_name_key(tenants, given.id);
 
-    if (!key || mbedtls_ct_memcmp(key->digest, given.digest, DIGEST_LENGTH) != 0)
-        return NULL;
-    return settings_tenant(tenants->settings, key->tenant, NULL) ? key : NULL;
+    return key && mbedtls_ct_memcmp(key->digest, given.digest, DIGEST_LENGTH) == 0 ? key : NULL;
+}
+
+char *key_sign(const struct key *key, const char *scope)
+{
+    unsigned char digest[MBEDTLS_MD_MAX_SIZE];
+    char hex[DIGEST_LENGTH + 1];
+
+    if (mbedtls_md_hmac(mbedtls_md_info_from_type(MBEDTLS_MD_SHA256),
+                        (const unsigned char *)key->signing_secret, strlen(key->signing_secret),
+                        (const unsigned char *)scope, strlen(scope), digest) != 0)
+        abort();
+    write_hex(hex, digest);
+    return mem_printf("%s%s", key->id, hex);
+}
+
+bool key_has_signed(const struct key *key, const char *token, const char *scope)
+{
+    auto_free char *expected = key_sign(key, scope);
+
+    return strlen(token) == strlen(expected) &&
+           mbedtls_ct_memcmp(token, expected, strlen(expected)) == 0;
 }
 
 const char *key_id(const struct key *key)
@@ -95,12 +131,15 @@ char *tenants_create_key(struct tenants *tenants, const char *tenant, struct db_
         text = mem_printf(KEY_PREFIX "%s%s", first, second);
         key = key_of(text);
     } while (map_get(&tenants->keys, key.id));
-    remember(tenants, key.digest, tenant);
+    id_generate(key.signing_secret);
+    id_generate(key.signing_secret + ID_LENGTH);
+    remember(tenants, key.digest, tenant, key.signing_secret);
     record(tenants, "key.created", tenant, key.id);
     db_run(tenants->registry->db, wait, DB_POWER_SAFE,
-           "INSERT INTO keys (id, digest, tenant, created_ms) VALUES (?, ?, ?, ?)"
+           "INSERT INTO keys (id, digest, tenant, signing_secret, created_ms)"
+           " VALUES (?, ?, ?, ?, ?)"
            " RETURNING " COLUMNS,
-           "tttn", key.id, key.digest, tenant, clock_wall_ms());
+           "ttttn", key.id, key.digest, tenant, key.signing_secret, clock_wall_ms());
     return text;
 }
 

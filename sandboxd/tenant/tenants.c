@@ -4,7 +4,7 @@
 /* ledger.c explains the last two tables. Times are milliseconds since 1970. */
 const char tenant_tables[] =
     "CREATE TABLE keys (id TEXT PRIMARY KEY, digest TEXT NOT NULL, tenant TEXT NOT NULL,"
-    " created_ms INTEGER NOT NULL);"
+    " signing_secret TEXT NOT NULL, created_ms INTEGER NOT NULL);"
     /* The last reading of each sandbox; with a `created_us` of 0, of a tenant's snapshots. */
     "CREATE TABLE meters (tenant TEXT NOT NULL, created_us INTEGER NOT NULL, sandbox TEXT,"
     " name TEXT, read_ms INTEGER NOT NULL, state TEXT NOT NULL, cpu_ms INTEGER NOT NULL,"

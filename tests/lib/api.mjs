@@ -122,8 +122,8 @@ export class Api {
  * A daemon with no queue for the test `t`: {installation, daemon, api}, where `api` is root's.
  * With `listen` in the settings, also its `port`.
  */
-export async function startApi(t, { settings, policies = {}, ...options } = {}) {
-  const installation = Installation.for(t);
+export async function startApi(t, { settings, policies = {}, images, ...options } = {}) {
+  const installation = Installation.for(t, { images });
   if (settings) installation.writeSettings(settings);
   for (const [name, policy] of Object.entries(policies)) installation.writePolicy(name, policy);
   const daemon = await installation.serve(options);

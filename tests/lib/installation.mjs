@@ -58,13 +58,13 @@ export class Installation {
     return installation;
   }
 
-  /** With `image: false` the state directory does not exist yet, as on a new host. */
-  constructor({ image = true } = {}) {
+  /** With `image: false` the state directory does not exist yet, as on a new host. `images` is a state to clone. */
+  constructor({ image = true, images = testImages } = {}) {
     assert(!interrupted, 'interrupted');
     assert(fs.existsSync(command), `${command} is missing; run make, or set SANDBOXD_BUILD`);
     assert(
-      !image || fs.existsSync(`${testImages}/images/debian.json`),
-      `${testImages} lacks the image "debian"; run make test, or set SANDBOXD_TEST_IMAGES`,
+      !image || fs.existsSync(`${images}/images/debian.json`),
+      `${images} lacks the image "debian"; run make test, or set SANDBOXD_TEST_IMAGES`,
     );
     // Beside the images, because a hard link cannot cross filesystems.
     this.dir = fs.mkdtempSync(path.join(path.dirname(testImages), 'test-run-'));
@@ -75,7 +75,7 @@ export class Installation {
     if (image) {
       fs.mkdirSync(this.state, { mode: 0o700 });
       for (const name of ['format', 'images', 'layers'])
-        cloneTree(path.join(testImages, name), path.join(this.state, name));
+        cloneTree(path.join(images, name), path.join(this.state, name));
     }
     // A cgroup's name does not say whose it is, so ids are noted while their sandboxes exist.
     this.#sampler = setInterval(() => this.#noteSandboxIds(), scaled(SAMPLE_MS)).unref();

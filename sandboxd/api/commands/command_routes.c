@@ -12,7 +12,7 @@ struct wish {
     char *id, *user, *directory;
     const cJSON *input;
     struct terminal_size terminal; /* 0 by 0 for none */
-    bool background;
+    bool background, follow;
 };
 
 struct reading {
@@ -77,7 +77,7 @@ static int complete_spec(struct wish *wish, struct err *e)
     if (has_terminal)
         spec->flags |= EXEC_TERMINAL;
     if (wish->background)
-        spec->flags |= EXEC_BACKGROUND;
+        spec->flags |= EXEC_BACKGROUND | (wish->follow ? EXEC_FOLLOWED : 0);
     return 0;
 }
 
@@ -95,6 +95,7 @@ static void run_command(struct exchange *exchange)
         {"input", &input, .offset = offsetof(struct wish, input)},
         {"terminal", &terminal, .offset = offsetof(struct wish, terminal)},
         {"background", &field_flag, .offset = offsetof(struct wish, background)},
+        {"follow", &field_flag, .offset = offsetof(struct wish, follow)},
         {0},
     };
     const struct entry *entry = find_sandbox(exchange);

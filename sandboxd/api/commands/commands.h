@@ -11,8 +11,8 @@
 
 /* commands.c */
 /*
- * Starts it, or takes up the one that has this id. With EXEC_BACKGROUND the job gets no output;
- * call commands_keep_awake() once it has started.
+ * Starts it, or takes up the one that has this id. With EXEC_BACKGROUND, call
+ * commands_keep_awake() once it has started.
  */
 void command_start(struct job *job, struct sandbox *sandbox, const char *id,
                    const struct command_spec *spec);
@@ -40,6 +40,20 @@ bool command_met_limit(const struct sandbox *sandbox, const struct job_outcome *
 /* Sets "ended", "exit_code", "signal" and "message". With no outcome, all are null. */
 void command_describe_ending(cJSON *json, const struct sandbox *sandbox,
                              const struct job_outcome *outcome);
+
+/* One item of the answer to RUNNER_LIST, which it points into. */
+struct command_record {
+    const char *id, *label, *user, *note;
+    uint32_t flags, pid;
+    uint64_t started_ms, ended_ms, sizes[2];
+    bool has_ended;
+    struct job_outcome outcome;
+};
+
+/* Passes the sound ones to `visit`, and no more of them than a sound runner has. */
+void commands_each(struct span records,
+                   void (*visit)(const struct command_record *record, void *context),
+                   void *context);
 /* An array, the oldest first, from the answer to RUNNER_LIST. */
 cJSON *commands_describe(const struct sandbox *sandbox, struct span records);
 
@@ -48,6 +62,9 @@ struct command_origin {
     char *caller, *user, *label;
 };
 
+struct command_origin command_origin_make(const char *caller, const struct sandbox *sandbox,
+                                          const struct command_spec *spec);
+void command_origin_free(struct command_origin *origin);
 /* Call it as the request is sent, so that no runner can keep a command out of the audit log. */
 void history_note_start(struct sandbox *sandbox, const char *id,
                         const struct command_origin *origin);

@@ -8,7 +8,7 @@
 
 /* More than a sound runner has. */
 #define MAX_RECORDS 1024
-#define LAST_TIME_MS 253402300799999ULL /* in the year 9999 */
+#define MAX_RECORD_SIZE (8 * KiB + RUNNER_MAX_NOTE)
 
 bool command_was_refused(const struct job_outcome *outcome)
 {
@@ -82,36 +82,67 @@ void command_describe_ending(cJSON *json, const struct sandbox *sandbox,
     json_set_text(json, "message", why.code ? why.text : NULL);
 }
 
-static void set_time(cJSON *json, const char *key, uint64_t wall_ms)
+static bool is_time(uint64_t wall_ms)
 {
-    json_set_text(json, key, wall_ms && wall_ms <= LAST_TIME_MS ? time_format(wall_ms).text : NULL);
+    return wall_ms && wall_ms <= LAST_TIME_MS;
 }
 
-static cJSON *describe_record(const struct sandbox *sandbox, struct wire_frame *record)
+static bool read_record(struct wire_frame *fields, struct command_record *record)
 {
-    const char *id = command_id_of(wire_get_text(record));
-    cJSON *json = cJSON_CreateObject();
-    struct job_outcome outcome = {0};
     struct wire_frame last;
 
-    json_set_text(json, "id", id);
-    json_set_text(json, "command", wire_get_text(record));
-    json_set_text(json, "user", wire_get_text(record));
-    uint32_t flags = wire_get_u32(record), pid = wire_get_u32(record);
-    cJSON_AddBoolToObject(json, "background", flags & EXEC_BACKGROUND ? true : false);
-    cJSON_AddBoolToObject(json, "terminal", flags & EXEC_TERMINAL ? true : false);
-    set_optional(json, "pid", pid, pid);
-    set_time(json, "started_at", wire_get_u64(record));
-    set_time(json, "ended_at", wire_get_u64(record));
-    json_set_count(json, "stdout_bytes", wire_get_u64(record));
-    json_set_count(json, "stderr_bytes", wire_get_u64(record));
-    bool has_ended = wire_next(wire_get_bytes(record), RUNNER_MAX_REPLY, &last) > 0 &&
-                     job_read_outcome(&last, &outcome);
-    command_describe_ending(json, sandbox, has_ended ? &outcome : NULL);
-    if (!record->bad && id && name_valid(id) && json_get_text(json, "started_at"))
-        return json;
-    cJSON_Delete(json);
-    return NULL;
+    record->id = command_id_of(wire_get_text(fields));
+    record->label = wire_get_text(fields);
+    record->user = wire_get_text(fields);
+    record->flags = wire_get_u32(fields);
+    record->pid = wire_get_u32(fields);
+    record->started_ms = wire_get_u64(fields);
+    record->ended_ms = wire_get_u64(fields);
+    record->sizes[0] = wire_get_u64(fields);
+    record->sizes[1] = wire_get_u64(fields);
+    record->has_ended = wire_next(wire_get_bytes(fields), RUNNER_MAX_REPLY, &last) > 0 &&
+                        job_read_outcome(&last, &record->outcome);
+    record->note = fields->rest.size ? wire_get_text(fields) : "";
+    return !fields->bad && record->id && name_valid(record->id) && is_time(record->started_ms);
+}
+
+void commands_each(struct span records,
+                   void (*visit)(const struct command_record *record, void *context), void *context)
+{
+    struct wire_frame all = {.rest = records};
+
+    for (size_t i = 0; i < MAX_RECORDS && all.rest.size && !all.bad; i++) {
+        struct wire_frame fields = {.rest = wire_get_bytes(&all)};
+        struct command_record record = {0};
+
+        if (fields.rest.size <= MAX_RECORD_SIZE && read_record(&fields, &record))
+            visit(&record, context);
+    }
+}
+
+struct descriptions {
+    const struct sandbox *sandbox;
+    cJSON *items[MAX_RECORDS];
+    size_t count;
+};
+
+static void describe_record(const struct command_record *record, void *context)
+{
+    struct descriptions *all = context;
+    cJSON *json = all->items[all->count++] = cJSON_CreateObject();
+
+    json_set_text(json, "id", record->id);
+    json_set_text(json, "command", record->label);
+    json_set_text(json, "user", record->user);
+    cJSON_AddBoolToObject(json, "background", record->flags & EXEC_BACKGROUND ? true : false);
+    cJSON_AddBoolToObject(json, "terminal", record->flags & EXEC_TERMINAL ? true : false);
+    set_optional(json, "pid", record->pid, record->pid);
+    json_set_text(json, "started_at", time_format(record->started_ms).text);
+    json_set_text(json, "ended_at",
+                  is_time(record->ended_ms) ? time_format(record->ended_ms).text : NULL);
+    json_set_count(json, "stdout_bytes", record->sizes[0]);
+    json_set_count(json, "stderr_bytes", record->sizes[1]);
+    command_describe_ending(json, all->sandbox, record->has_ended ? &record->outcome : NULL);
 }
 
 static int by_start(const void *a, const void *b)
@@ -122,18 +153,12 @@ static int by_start(const void *a, const void *b)
 
 cJSON *commands_describe(const struct sandbox *sandbox, struct span records)
 {
-    cJSON *list = cJSON_CreateArray(), *items[MAX_RECORDS];
-    struct wire_frame all = {.rest = records};
-    size_t count = 0;
+    struct descriptions all = {.sandbox = sandbox};
+    cJSON *list = cJSON_CreateArray();
 
-    for (size_t i = 0; i < MAX_RECORDS && all.rest.size && !all.bad; i++) {
-        struct wire_frame record = {.rest = wire_get_bytes(&all)};
-
-        items[count] = record.rest.size <= 8 * KiB ? describe_record(sandbox, &record) : NULL;
-        count += items[count] != NULL;
-    }
-    qsort(items, count, sizeof(cJSON *), by_start);
-    for (size_t i = 0; i < count; i++)
-        cJSON_AddItemToArray(list, items[i]);
+    commands_each(records, describe_record, &all);
+    qsort(all.items, all.count, sizeof(cJSON *), by_start);
+    for (size_t i = 0; i < all.count; i++)
+        cJSON_AddItemToArray(list, all.items[i]);
     return list;
 }

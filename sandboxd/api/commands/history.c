@@ -133,6 +133,21 @@ static struct history *history_of(struct sandbox *sandbox)
     return history;
 }
 
+struct command_origin command_origin_make(const char *caller, const struct sandbox *sandbox,
+                                          const struct command_spec *spec)
+{
+    return (struct command_origin){.caller = mem_strdup(caller),
+                                   .user = mem_strdup(spec->user ?: sandbox->policy->user),
+                                   .label = command_label(&spec->argv)};
+}
+
+void command_origin_free(struct command_origin *origin)
+{
+    free(origin->caller);
+    free(origin->user);
+    free(origin->label);
+}
+
 void history_note_start(struct sandbox *sandbox, const char *id,
                         const struct command_origin *origin)
 {

@@ -21,6 +21,7 @@ struct relay {
     struct command_origin origin; /* of a new command */
     struct job job;
     enum form form;
+    uint32_t flags; /* of a new command, those that bear on its answer */
     bool is_streaming, is_partial, truncated;
     struct buf held[2]; /* all of a stream if it goes whole; in lines, a character's first bytes */
 };
@@ -34,9 +35,7 @@ static void relay_free(void *owner)
     job_close(&relay->job);
     buf_free(&relay->held[0]);
     buf_free(&relay->held[1]);
-    free(relay->origin.caller);
-    free(relay->origin.user);
-    free(relay->origin.label);
+    command_origin_free(&relay->origin);
     free(relay->id);
     free(relay);
 }
@@ -218,16 +217,20 @@ static void on_writable(void *owner)
     job_pause_output(&((struct relay *)owner)->job, false);
 }
 
-static void on_started_in_background(struct job *job)
+static void on_started(struct job *job)
 {
     struct relay *relay = CONTAINER_OF(job, struct relay, job);
 
-    commands_keep_awake(relay->sandbox);
-    conclude(relay, NULL);
+    if (relay->flags & EXEC_BACKGROUND)
+        commands_keep_awake(relay->sandbox);
+    if (relay->flags == EXEC_BACKGROUND)
+        conclude(relay, NULL);
+    else
+        begin_stream(job);
 }
 
 static struct relay *relay_open(struct exchange *exchange, struct sandbox *sandbox, const char *id,
-                                bool background)
+                                uint32_t flags)
 {
     static const struct exchange_hooks hooks = {.gone = relay_free, .writable = on_writable};
     struct relay *relay = mem_new(struct relay);
@@ -236,16 +239,14 @@ static struct relay *relay_open(struct exchange *exchange, struct sandbox *sandb
         .exchange = exchange,
         .sandbox = sandbox,
         .id = mem_strdup(id),
-        .job = {.started = background ? on_started_in_background : begin_stream,
-                .output = on_output,
-                .gap = on_gap,
-                .finished = on_finished},
+        .flags = flags & (EXEC_BACKGROUND | EXEC_FOLLOWED),
+        .job = {.started = on_started, .output = on_output, .gap = on_gap, .finished = on_finished},
         .form = exchange_accepts(exchange, TYPE_FRAMES)       ? FORM_FRAMES
                 : exchange_accepts(exchange, TYPE_JSON_LINES) ? FORM_LINES
                                                               : FORM_WHOLE,
     };
     /* A background command has to keep its sandbox awake even if its caller leaves too soon. */
-    if (!background)
+    if (relay->flags != EXEC_BACKGROUND)
         exchange_bind(exchange, &hooks, relay);
     return relay;
 }
@@ -260,12 +261,9 @@ static void on_sending(struct job *job)
 void relay_new(struct exchange *exchange, struct sandbox *sandbox, const char *id,
                const struct command_spec *spec)
 {
-    struct relay *relay = relay_open(exchange, sandbox, id, spec->flags & EXEC_BACKGROUND);
+    struct relay *relay = relay_open(exchange, sandbox, id, spec->flags);
 
-    relay->origin =
-        (struct command_origin){.caller = mem_strdup(exchange->caller),
-                                .user = mem_strdup(spec->user ? spec->user : sandbox->policy->user),
-                                .label = command_label(&spec->argv)};
+    relay->origin = command_origin_make(exchange->caller, sandbox, spec);
     relay->job.sending = on_sending;
     command_start(&relay->job, sandbox, id, spec);
 }
@@ -273,7 +271,7 @@ void relay_new(struct exchange *exchange, struct sandbox *sandbox, const char *i
 void relay_existing(struct exchange *exchange, struct sandbox *sandbox, const uint64_t offsets[2],
                     enum runner_interest interest)
 {
-    struct relay *relay = relay_open(exchange, sandbox, exchange->detail, false);
+    struct relay *relay = relay_open(exchange, sandbox, exchange->detail, 0);
 
     relay->is_partial = interest == INTEREST_SO_FAR;
     command_attach(&relay->job, sandbox, relay->id, offsets, interest);

@@ -8,7 +8,6 @@
 
 #include "units.h"
 
-#define END_OF_YEAR_9999_MS 253402300799999ULL
 #define LARGEST_COUNT (1ULL << 53)
 
 struct file_call {
@@ -71,8 +70,7 @@ static cJSON *describe(const struct files_entry *entry)
     json_set_count(json, "gid", entry->gid);
     json_set_text(json, "owner", *entry->owner ? entry->owner : NULL);
     json_set_text(json, "group", *entry->group ? entry->group : NULL);
-    json_set_text(json, "modified_at",
-                  time_format(MIN(entry->modified_ms, END_OF_YEAR_9999_MS)).text);
+    json_set_text(json, "modified_at", time_format(MIN(entry->modified_ms, LAST_TIME_MS)).text);
     json_set_text(json, "target", *entry->target ? entry->target : NULL);
     return json;
 }

@@ -187,6 +187,7 @@ void file_operation_start(struct file_operation *operation, const struct file_ha
         .user = user,
         /* The working directory may have gone, or be closed to this user. */
         .directory = is_absolute ? "/" : NULL,
+        .from_home = request->flags & FILES_FROM_HOME,
         .flags = EXEC_LAYER_TOOL | EXEC_TRANSIENT | (takes_input ? EXEC_INPUT : 0),
         .timeout_ms = takes_input || streams ? 0 : TIME_LIMIT_MS,
     };

@@ -124,6 +124,16 @@ static void add_urls(cJSON *json, const struct exchange *exchange, const char *t
     json_set_text(json, "host_url", by_host);
 }
 
+char *proxy_domain(const struct exchange *exchange)
+{
+    const char *star = strchr(exchange->services->settings->preview_url, '*');
+    auto_free char *authority = own_authority(exchange);
+    const char *port = port_on_loopback(authority);
+
+    return port && !star ? mem_printf("localhost%s", port)
+                         : mem_strdup(star ? star + 2 : authority);
+}
+
 static void on_saved(struct db_wait *wait, const cJSON *rows, const struct err *failure)
 {
     struct saving *saving = CONTAINER_OF(wait, struct saving, wait);

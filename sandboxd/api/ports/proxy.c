@@ -197,7 +197,15 @@ static void on_connected(struct dial *dial)
     advance(proxy);
 }
 
-static void start(struct exchange *exchange, const struct preview *preview, const struct site *site)
+static bool wants_websocket(const struct exchange *exchange)
+{
+    const char *protocol = exchange_header(exchange, MHD_HTTP_HEADER_UPGRADE);
+
+    return protocol && strcasecmp(protocol, WEBSOCKET) == 0;
+}
+
+static void start(struct exchange *exchange, struct entry *entry, const struct preview *preview,
+                  const struct site *site)
 {
     static const struct exchange_hooks hooks = {
         VISIT_HOOKS, .body = on_body, .body_ended = on_body_ended, .writable = on_writable};
@@ -208,18 +216,27 @@ static void start(struct exchange *exchange, const struct preview *preview, cons
         exchange_fail_with(exchange, &e);
         return;
     }
-    if (!visit_is_admitted(exchange, preview->entry))
+    if (!visit_is_admitted(exchange, entry))
         return;
 
     struct proxy *proxy = mem_new(struct proxy);
     *proxy = (struct proxy){
-        .visit = {exchange, preview, on_stopping, {RELAY_WHOLE}, .dial.connected = on_connected},
+        .visit =
+            {exchange, preview, on_stopping, {RELAY_WHOLE}, true, .dial.connected = on_connected},
         .site = *site,
         .unsent = buf_take(&head),
         .chunked = exchange_header(exchange, MHD_HTTP_HEADER_TRANSFER_ENCODING) != NULL,
         .reply.answers_head = strcmp(exchange->method, MHD_HTTP_METHOD_HEAD) == 0};
     exchange_trust(exchange);
-    visit_start(&proxy->visit, &hooks, preview->entry, preview->port);
+    visit_start(&proxy->visit, &hooks, entry, site->port);
+}
+
+void proxy_to_port(struct exchange *exchange, struct entry *entry, uint16_t port)
+{
+    start(exchange, entry, NULL,
+          &(struct site){.target = exchange->target,
+                         .port = port,
+                         .wants_websocket = wants_websocket(exchange)});
 }
 
 /* Relative links would lead out of the preview from a URL that ends with the token. */
@@ -234,9 +251,7 @@ static void redirect_to_root(struct exchange *exchange, const struct site *site)
 static void serve(struct exchange *exchange, struct span token, bool is_in_path)
 {
     const struct preview *preview = preview_find(&exchange->services->ports->previews, token);
-    const char *protocol = exchange_header(exchange, MHD_HTTP_HEADER_UPGRADE);
-    struct site site = {.target = exchange->target,
-                        .wants_websocket = protocol && strcasecmp(protocol, WEBSOCKET) == 0};
+    struct site site = {.target = exchange->target, .wants_websocket = wants_websocket(exchange)};
 
     if (!preview) {
         exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "not_found",
@@ -253,7 +268,7 @@ static void serve(struct exchange *exchange, struct span token, bool is_in_path)
     if (is_in_path && *site.target != '/' && !site.wants_websocket)
         redirect_to_root(exchange, &site);
     else
-        start(exchange, preview, &site);
+        start(exchange, preview->entry, preview, &site);
 }
 
 void proxy_by_path(struct exchange *exchange)

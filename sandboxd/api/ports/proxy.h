@@ -8,3 +8,10 @@ void proxy_by_path(struct exchange *exchange);
 /* The token is the first label of the host name. */
 bool proxy_has_host(const struct exchange *exchange);
 void proxy_by_host(struct exchange *exchange);
+
+#define TRAFFIC_TOKEN_HEADER "E2b-Traffic-Access-Token"
+
+/* For a front end that has let the client in by a rule of its own. */
+void proxy_to_port(struct exchange *exchange, struct entry *entry, uint16_t port);
+/* port_routes.c. The HOST[:PORT] whose subdomains should lead here, for the caller to free. */
+char *proxy_domain(const struct exchange *exchange);

@@ -1,6 +1,7 @@
 #include "rewrite.h"
 
 #include "http_reply.h"
+#include "proxy.h"
 
 #define BLANKS " \t"
 
@@ -18,8 +19,8 @@ static const char *const per_connection[] = {
     "Transfer-Encoding",   "Upgrade",          NULL,
 };
 
-static const char *const kept_from_server[] = {"Expect", "Host", "HTTP2-Settings", TENANT_HEADER,
-                                               NULL};
+static const char *const kept_from_server[] = {
+    "Expect", "Host", "HTTP2-Settings", TENANT_HEADER, TRAFFIC_TOKEN_HEADER, NULL};
 
 /* These would reach beyond the preview: to the rest of the host's name, or to a proxy in front. */
 static const char *const kept_from_client[] = {
@@ -77,7 +78,7 @@ static void pass_to_server(const char *name, const char *value, void *context)
     auto_free char *inside =
         rest ? mem_printf("http://localhost:%u%s", site->port, rest) : mem_strdup(value);
     if (!is_among(name, per_connection) && !is_among(name, kept_from_server) &&
-        !strcasestr(inside, site->token) && !holds_key(walk->exchange, value))
+        !(*site->token && strcasestr(inside, site->token)) && !holds_key(walk->exchange, value))
         buf_printf(walk->head, "%s: %s\r\n", name, inside);
 }
 

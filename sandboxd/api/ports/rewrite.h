@@ -11,7 +11,7 @@
 #define WEBSOCKET "websocket"
 
 struct site {
-    char token[TOKEN_LENGTH + 1];
+    char token[TOKEN_LENGTH + 1];                    /* empty if it has none */
     char prefix[sizeof PREVIEW_PATH + TOKEN_LENGTH]; /* empty if the token is in the host name */
     const char *target;                              /* what follows the prefix */
     uint16_t port;

@@ -55,7 +55,7 @@ static void on_failed(struct dial *dial, const struct err *why)
 
     /* The reason can quote the tenant's limits or its startup command, and a visitor is no tenant.
      */
-    if (visit->preview && !dial->user.sandbox)
+    if (visit->is_guest && !dial->user.sandbox)
         err_set(&told, why->code, "the sandbox is not running; its owner can see why");
     visit_fail(visit, &told);
 }

@@ -14,13 +14,14 @@ struct ports {
 
 /*
  * It is the start of an allocation that is freed, and stops counting against the limits, when the
- * client's connection is done with. Fill in the first four, and `dial.connected`.
+ * client's connection is done with. Fill in the first five, and `dial.connected`.
  */
 struct visit {
     struct exchange *exchange;
-    const struct preview *preview;         /* NULL for a tunnel */
+    const struct preview *preview;         /* NULL unless its token let the client in */
     void (*stopping)(struct visit *visit); /* for what else the allocation holds; may be NULL */
     struct relay relay;                    /* its mode */
+    bool is_guest;                         /* the client has shown no key */
 
     struct dial dial;
     struct buf greeting; /* what the server said before the upgrade */

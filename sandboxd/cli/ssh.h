@@ -1,0 +1,3 @@
+#pragma once
+
+#define SSH_DOMAIN ".sandboxd"

@@ -1,0 +1,58 @@
+// The harness's network policies and request transformations, as a sandbox's.
+import { HarnessCapabilityUnsupportedError } from '@ai-sdk/harness';
+import type { Matcher, PolicyChange, RequestRule } from '../types.js';
+import type { NetworkPolicy, PairMatcher, PartMatcher, RequestTransformation } from './contract.js';
+
+function unsupported(what: string): HarnessCapabilityUnsupportedError {
+  return new HarnessCapabilityUnsupportedError({ message: `sandboxd does not support ${what}; remove it` });
+}
+
+/** To drop a condition would send a credential with more requests than were meant. */
+function refuseOthers(others: object, where: string): void {
+  for (const [key, value] of Object.entries(others))
+    if (value !== undefined) throw unsupported(`"${key}" in ${where}`);
+}
+
+function toMatcher(matcher?: PartMatcher): Matcher | undefined {
+  if (matcher === undefined) return undefined;
+  if (Object.keys(matcher).length === 1) {
+    if ('exact' in matcher && typeof matcher.exact === 'string') return matcher.exact;
+    if ('startsWith' in matcher) return { prefix: matcher.startsWith };
+    if ('regex' in matcher) return { regex: matcher.regex };
+  }
+  throw unsupported(`a matcher with { ${Object.keys(matcher).join(', ')} }`);
+}
+
+function toPair({ key, value, ...others }: PairMatcher): { key?: Matcher; value?: Matcher } {
+  refuseOthers(others, 'a matcher');
+  return { key: toMatcher(key), value: toMatcher(value) };
+}
+
+export function toRule({ match, transform, ...more }: RequestTransformation): RequestRule {
+  const { host, path, method, queryString, headers, ...conditions } = match;
+  const { headers: set, ...effects } = transform;
+  refuseOthers({ ...more, ...conditions, ...effects }, 'a request transformation');
+  return {
+    host: host.toLowerCase(),
+    path: toMatcher(path),
+    methods: method?.map((name) => name.toUpperCase()),
+    query: queryString?.map(toPair),
+    match_headers: headers?.map(toPair),
+    headers: set,
+  };
+}
+
+const onEveryPort = (host: string): string => host.replace(/^([^/]*:[^/]*:[^/]*)/, '[$1]') + ':*';
+
+/** The denials come on top of the policy's own. */
+export function toNetwork(policy: NetworkPolicy): Pick<PolicyChange, 'network' | 'network_add'> {
+  if (policy.mode === 'allow-all') return { network: { mode: 'public', allow: [] } };
+  if (policy.mode === 'deny-all') return { network: { mode: 'deny' } };
+  if (policy.mode !== 'custom') throw unsupported(`the network mode "${String(policy.mode)}"`);
+  const { mode, allowedHosts = [], allowedCIDRs = [], deniedCIDRs = [], ...others } = policy;
+  refuseOthers(others, `a ${mode} network policy`);
+  return {
+    network: { mode: 'allow-list', allow: [...allowedHosts, ...allowedCIDRs.map(onEveryPort)] },
+    network_add: { deny: deniedCIDRs },
+  };
+}

@@ -1,0 +1,72 @@
+// URLs for a session's ports: previews, or local ports if the daemon does not listen on TCP.
+import { HarnessCapabilityUnsupportedError } from '@ai-sdk/harness';
+import { hasCode, nullIf } from '../errors.js';
+import type { Sandbox } from '../sandbox.js';
+import type { PortOptions } from './contract.js';
+
+interface Opening {
+  url: string;
+  close(): unknown;
+}
+
+/** A sandbox may have 64, and each process that resumes a session makes its own. */
+const MAX_PREVIEWS_OF_PORT = 16;
+
+export class Ports {
+  readonly #openings = new Map<number, Promise<Opening>>();
+
+  constructor(
+    private readonly sandbox: Sandbox,
+    private readonly ownsPreviews: boolean,
+    public exposed: readonly number[],
+  ) {}
+
+  async url({ port, protocol }: PortOptions): Promise<string> {
+    if (!this.exposed.includes(port)) {
+      const message = `port ${port} is not exposed; add it to the option "ports", or call setPorts`;
+      throw new HarnessCapabilityUnsupportedError({ message });
+    }
+    const opening = this.#openings.get(port) ?? this.#open(port);
+    this.#openings.set(port, opening);
+    opening.catch(() => this.#openings.delete(port));
+    const { url } = await opening;
+    return protocol === 'ws' ? url.replace(/^http/, 'ws') : url;
+  }
+
+  async set(ports: readonly number[]): Promise<void> {
+    const closed = this.exposed.filter((port) => !ports.includes(port));
+    this.exposed = [...ports];
+    await this.close(closed);
+    for (const port of closed) await this.#revokeOldest(port, 0);
+  }
+
+  async close(ports: readonly number[] = this.exposed): Promise<void> {
+    for (const port of ports) {
+      const opening = await this.#openings.get(port)?.catch(() => undefined);
+      this.#openings.delete(port);
+      await opening?.close();
+    }
+  }
+
+  #revoke(id: string): Promise<unknown> {
+    return this.sandbox.revokePreview(id).catch(nullIf('not_found'));
+  }
+
+  async #revokeOldest(port: number, spared: number): Promise<void> {
+    if (!this.ownsPreviews) return;
+    const newestFirst = (await this.sandbox.previews()).filter((preview) => preview.port === port).reverse();
+    for (const { id } of newestFirst.slice(spared)) await this.#revoke(id);
+  }
+
+  async #open(port: number): Promise<Opening> {
+    try {
+      await this.#revokeOldest(port, MAX_PREVIEWS_OF_PORT - 1);
+      const { id, path_url } = await this.sandbox.preview(port);
+      return { url: path_url, close: () => this.#revoke(id) };
+    } catch (error) {
+      if (!hasCode(error, 'conflict')) throw error;
+      const forward = await this.sandbox.forward(port);
+      return { url: `http://127.0.0.1:${forward.port}/`, close: () => forward.close() };
+    }
+  }
+}

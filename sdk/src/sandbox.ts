@@ -1,0 +1,104 @@
+import { buffer } from 'node:stream/consumers';
+import { Command } from './command.js';
+import { Files } from './files.js';
+import { forward, type Forward } from './forward.js';
+import type { Transport } from './transport.js';
+import type * as api from './types.js';
+
+export class Sandbox {
+  readonly id: string;
+  readonly files: Files;
+  /** As of the last call that changed it or asked about it. */
+  info: api.SandboxInfo;
+  readonly #transport: Transport;
+  readonly #route: string;
+
+  /** @internal */
+  constructor(transport: Transport, info: api.SandboxInfo) {
+    this.id = info.id;
+    this.info = info;
+    this.#transport = transport;
+    this.#route = `sandboxes/${info.id}`;
+    this.files = new Files(transport, `${this.#route}/files`);
+  }
+
+  /** `command` is shell text, or a program and its arguments. An abort kills it. */
+  async run(command: string | readonly string[], options: api.CommandOptions = {}): Promise<api.CommandResult> {
+    const started = await this.#start(command, options, false);
+    const [ending, stdout, stderr] = await Promise.all([started.wait(), buffer(started.stdout), buffer(started.stderr)]);
+    return { ...ending, stdout: stdout.toString(), stderr: stderr.toString() };
+  }
+
+  /** Answers once it has started. Until it ends, the sandbox is not idle. */
+  spawn(command: string | readonly string[], options: api.CommandOptions = {}): Promise<Command> {
+    return this.#start(command, options, true);
+  }
+
+  #start(command: unknown, options: api.CommandOptions, background: boolean): Promise<Command> {
+    return Command.start(this.#transport, `${this.#route}/commands`, { ...options, command, background });
+  }
+
+  async #change(method: string, route: string, json?: unknown, signal?: AbortSignal): Promise<api.SandboxInfo> {
+    this.info = await this.#transport.call(method, `${this.#route}${route}`, { json, signal });
+    return this.info;
+  }
+
+  refresh(): Promise<api.SandboxInfo> {
+    return this.#change('GET', '');
+  }
+
+  /** Wakes it, and waits until it is ready. Any other use does that too. */
+  start({ signal }: api.Abortable = {}): Promise<api.SandboxInfo> {
+    return this.#change('POST', '/start', undefined, signal);
+  }
+
+  pause(): Promise<api.SandboxInfo> {
+    return this.#change('POST', '/pause');
+  }
+
+  stop(): Promise<api.SandboxInfo> {
+    return this.#change('POST', '/stop');
+  }
+
+  update(change: api.SandboxChange): Promise<api.SandboxInfo> {
+    return this.#change('PATCH', '', change);
+  }
+
+  delete(): Promise<void> {
+    return this.#transport.call('DELETE', this.#route);
+  }
+
+  async changePolicy(json: api.PolicyChange): Promise<void> {
+    const route = `${this.#route}/policy`;
+    this.info = (await this.#transport.call<{ sandbox: api.SandboxInfo }>('PATCH', route, { json })).sandbox;
+  }
+
+  snapshot(name?: string): Promise<api.Snapshot> {
+    return this.#transport.call('POST', `${this.#route}/snapshots`, { json: { name } });
+  }
+
+  /** Copies of its files, all or none. */
+  async fork(json: api.ForkRequest = {}): Promise<Sandbox[]> {
+    const route = `${this.#route}/fork`;
+    const { sandboxes } = await this.#transport.call<{ sandboxes: api.SandboxInfo[] }>('POST', route, { json });
+    return sandboxes.map((info) => new Sandbox(this.#transport, info));
+  }
+
+  /** A URL for one of its ports, on the daemon's `listen`. */
+  preview(port: number, options: { expires_in?: api.Duration } = {}): Promise<api.Preview> {
+    return this.#transport.call('POST', `${this.#route}/previews`, { json: { port, ...options } });
+  }
+
+  previews(): Promise<api.PreviewInfo[]> {
+    return this.#transport.list(`${this.#route}/previews`, 'previews');
+  }
+
+  revokePreview(id: string): Promise<void> {
+    return this.#transport.call('DELETE', `${this.#route}/previews/${encodeURIComponent(id)}`);
+  }
+
+  /** Any TCP, from a local port that needs no key. It does not keep this process alive. */
+  forward(port: number, localPort: number = 0): Promise<Forward> {
+    return forward(() => this.#transport.upgrade(`${this.#route}/ports/${port}/tunnel`, 'tcp'), localPort);
+  }
+}

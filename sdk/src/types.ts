@@ -1,0 +1,179 @@
+// The API's own shapes, under its own names. docs/openapi.yaml describes each field.
+
+/** Seconds, or as in `'1h30m'`. */
+export type Duration = number | string;
+/** Bytes, or as in `'512MiB'`. */
+export type Size = number | string;
+export type Matcher = string | { prefix: string } | { regex: string };
+
+export interface Abortable {
+  signal?: AbortSignal;
+}
+
+export interface Resources {
+  cpu?: number | string;
+  memory?: Size;
+  pids?: number;
+  disk?: Size;
+}
+
+export interface RequestMatch {
+  methods?: readonly string[];
+  path?: Matcher;
+  path_prefix?: string;
+  query?: readonly { key?: Matcher; value?: Matcher }[];
+  match_headers?: readonly { key?: Matcher; value?: Matcher }[];
+}
+
+export interface RequestRule extends RequestMatch {
+  host: string;
+  scheme?: 'https' | 'http';
+  unless?: RequestMatch | readonly RequestMatch[];
+  headers?: Record<string, string>;
+  basic?: { user: string; password: string };
+  refuse?: boolean;
+}
+
+export interface Network {
+  mode?: 'deny' | 'allow-list' | 'public';
+  allow?: readonly string[];
+  deny?: readonly string[];
+  inject?: readonly RequestRule[];
+}
+
+interface Choices {
+  policy?: string;
+  resources?: Resources;
+  budget?: { cpu_time?: Duration | null; lifetime?: Duration | null };
+  idle?: { pause_after?: Duration | null; stop_after?: Duration | null; delete_after?: Duration | null };
+  network?: Network;
+  network_add?: Omit<Network, 'mode'>;
+}
+
+export interface PolicyChange extends Choices {
+  network_reset?: readonly (keyof Network)[];
+}
+
+export interface SandboxChange {
+  /** Null removes one. */
+  labels?: Record<string, string | null>;
+  /** A deadline, that long from now. Null lifts it. */
+  timeout?: Duration | null;
+  on_timeout?: 'delete' | 'stop' | 'pause';
+}
+
+export interface ForkRequest extends Choices, SandboxChange {
+  count?: number;
+  env?: Record<string, string>;
+  user?: string;
+  startup?: { command: string; timeout?: Duration } | null;
+  entry?: string | readonly string[];
+}
+
+export interface CreateRequest extends Omit<ForkRequest, 'count'> {
+  name?: string;
+  reuse?: boolean;
+  image?: string;
+  snapshot?: string;
+  wait?: boolean;
+}
+
+export type SandboxState = 'starting' | 'running' | 'paused' | 'stopping' | 'stopped' | 'deleting';
+
+export interface SandboxInfo {
+  id: string;
+  name: string | null;
+  tenant: string;
+  session: string | null;
+  state: SandboxState;
+  reason: string | null;
+  image: string;
+  snapshot: string | null;
+  policy: string;
+  labels: Record<string, string>;
+  created_at: string;
+  idle_since: string | null;
+  deadline: string | null;
+  on_timeout: 'delete' | 'stop' | 'pause';
+  limits: { cpu: number; memory_bytes: number; pids: number; disk_bytes: number };
+  cpu_ms: number;
+  running_ms: number;
+  memory_bytes: number;
+  pids: number;
+  disk_bytes: number;
+}
+
+export interface CommandOptions extends Abortable {
+  id?: string;
+  env?: Record<string, string>;
+  user?: string;
+  workdir?: string;
+  timeout?: Duration;
+  /** All of it, or true to write it later. */
+  input?: string | boolean;
+  terminal?: boolean | { rows: number; columns: number };
+}
+
+export interface CommandEnding {
+  ended: 'exit' | 'signal' | 'timeout' | 'memory' | 'budget' | 'killed' | 'sandbox_gone';
+  exit_code: number;
+  signal: number | null;
+  message: string | null;
+}
+
+export interface CommandResult extends CommandEnding {
+  stdout: string;
+  stderr: string;
+}
+
+export interface FileEntry {
+  name: string;
+  path: string;
+  type: 'file' | 'directory' | 'symlink' | 'fifo' | 'socket' | 'device';
+  size: number;
+  mode: string;
+  uid: number;
+  gid: number;
+  owner: string | null;
+  group: string | null;
+  modified_at: string;
+  target: string | null;
+}
+
+export interface PreviewInfo {
+  id: string;
+  port: number;
+  created_at: string;
+  expires_at: string | null;
+}
+
+export interface Preview extends PreviewInfo {
+  token: string;
+  path_url: string;
+  host_url: string | null;
+}
+
+export interface Snapshot {
+  id: string;
+  name: string | null;
+  sandbox: string | null;
+  policy: string | null;
+  image: string;
+  image_digest: string | null;
+  disk_bytes: number;
+  created_at: string;
+}
+
+export interface Image {
+  name: string;
+  id: string;
+  tenant: string | null;
+  digest: string | null;
+  size: number;
+}
+
+export interface Policies {
+  /** The one that a caller gets who names none. */
+  default: string;
+  policies: Record<string, { image: string; snapshot?: string | null } & Record<string, unknown>>;
+}

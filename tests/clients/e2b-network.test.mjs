@@ -1,0 +1,97 @@
+// Network rules and ports, through the e2b package.
+import { gatewaySettings, serveHttp, serveHttps, serveTcp } from '../lib/network.mjs';
+import assert from 'node:assert/strict';
+import http from 'node:http';
+import { text } from 'node:stream/consumers';
+import { ALL_TRAFFIC, Sandbox, SandboxError } from 'e2b';
+import { errorLike, onOneE2b, outputOf } from '../lib/e2b.mjs';
+import { until } from '../lib/index.mjs';
+
+const settings = { ...gatewaySettings(), tenants: { default: { policies: ['default', 'open'] } } };
+const policies = { open: { network: { mode: 'public', deny: ['barred.test'] } } };
+
+const reaches = async (sandbox, host) => (await outputOf(sandbox, `curl -s -m 20 ${host} || true`)) === 'ok';
+const reachedOf = (sandbox, hosts) => Promise.all(hosts.map((host) => reaches(sandbox, host)));
+
+/** Names under localhost are for browsers and curl to resolve, so this dials the daemon itself. */
+function visit(host, headers) {
+  return new Promise((resolve, reject) => {
+    const request = http.get({ host: '127.0.0.1', port: host.split(':')[1], path: '/page?a=b', headers: { host, ...headers } });
+    request.on('error', reject).on('response', async (reply) => resolve({ status: reply.statusCode, body: await text(reply) }));
+  });
+}
+
+async function serveInside(sandbox) {
+  const script = 'require("http").createServer((q, r) => r.end(q.url + " " + Object.keys(q.headers))).listen(3000, () => console.log("up"))';
+  const server = await sandbox.commands.run(`node -e '${script}'`, { background: true, timeoutMs: 0 });
+  await until(() => server.stdout);
+  await server.disconnect();
+}
+
+onOneE2b('the network', { settings, policies }, {
+  async 'follows allowOut and denyOut, within the policy'({ create }, t) {
+    const [, second] = [await serveHttp(t, 'one.test'), await serveHttp(t, 'two.test'), await serveHttp(t, 'barred.test')];
+    const hosts = ['one.test', 'two.test', 'barred.test'];
+    const sandbox = await create({ template: 'open', network: { allowOut: ['one.test'], denyOut: [ALL_TRAFFIC] } });
+    assert.deepEqual(await reachedOf(sandbox, hosts), [true, false, false]);
+    const { allowOut, denyOut } = (await sandbox.getInfo()).network;
+    assert.deepEqual([allowOut, denyOut], [['one.test'], ['barred.test', ALL_TRAFFIC]]);
+    for (const [network, expected] of [
+      [{}, [true, true, false]],
+      [{ denyOut: [second.address] }, [true, false, false]],
+      [{ allowInternetAccess: false }, [false, false, false]],
+      [{ allowOut: ['two.test', 'barred.test'], denyOut: [ALL_TRAFFIC] }, [false, true, false]],
+      [{ allowOut: [ALL_TRAFFIC], denyOut: [ALL_TRAFFIC] }, [true, true, false]],
+    ]) {
+      await sandbox.updateNetwork(network);
+      assert.deepEqual(await reachedOf(sandbox, hosts), expected, JSON.stringify(network));
+    }
+    assert.equal(await reaches(await create({ template: 'open', allowInternetAccess: false }), 'one.test'), false);
+    assert.equal(await reaches(await create({ allowInternetAccess: true }), 'one.test'), false);
+    await assert.rejects(create({ network: { allowOut: ['one.test'] } }), errorLike(SandboxError, /403: .*mode is "deny"/));
+    const overlapping = { allowOut: ['11.77.0.1'], denyOut: ['11.77.0.0/24'] };
+    await assert.rejects(sandbox.updateNetwork(overlapping), errorLike(SandboxError, /400: .*overlaps/));
+  },
+
+  async 'opens every port of an allowed address'({ create }, t) {
+    const { address } = await serveTcp(t, [], { handle: (socket) => socket.end('hello') });
+    const allowOut = [address, '2a77::/120'];
+    const sandbox = await create({ template: 'open', network: { allowOut, denyOut: [ALL_TRAFFIC] } });
+    assert.equal(await outputOf(sandbox, `cat </dev/tcp/${address}/7`), 'hello');
+    assert.deepEqual((await sandbox.getInfo()).network.allowOut, allowOut);
+  },
+
+  async 'sets headers that the sandbox never sees'({ create }, t) {
+    const up = await serveHttps(t, 'api.test');
+    const rules = { 'api.test': [{}, { transform: { headers: { Authorization: 'Bearer kept-outside' } } }] };
+    const sandbox = await create({ template: 'open', network: { rules } });
+    assert.equal(await reaches(sandbox, 'https://api.test'), true);
+    assert.doesNotMatch(JSON.stringify(await sandbox.getInfo()), /kept-outside/);
+    await sandbox.updateNetwork({});
+    assert.equal(await reaches(sandbox, '-k https://api.test'), true);
+    assert.deepEqual(up.requests.map(({ headers }) => headers.authorization), ['Bearer kept-outside', undefined]);
+  },
+
+  async 'lets getHost reach a port'({ create, port }) {
+    const sandbox = await create();
+    assert.equal(sandbox.getHost(3000), `3000-${sandbox.sandboxId}.localhost:${port}`);
+    assert.equal((await visit(sandbox.getHost(3000))).status, 502);
+    await serveInside(sandbox);
+    assert.deepEqual(await visit(sandbox.getHost(3000), { accept: 'x' }), { status: 200, body: '/page?a=b host,accept,connection' });
+    await sandbox.pause();
+    assert.match((await visit(sandbox.getHost(3000))).body, /is paused/);
+    await sandbox.kill();
+    assert.equal((await visit(sandbox.getHost(3000))).status, 502);
+  },
+
+  async 'keeps ports to the traffic token, if asked to or if another front end made the sandbox'({ create, api, options }) {
+    const guarded = await create({ network: { allowPublicTraffic: false } });
+    const native = await Sandbox.connect((await api.create()).id, options);
+    for (const [sandbox, other] of [[guarded, native], [native, guarded]]) {
+      await serveInside(sandbox);
+      const withToken = (token) => visit(sandbox.getHost(3000), token && { 'e2b-traffic-access-token': token });
+      assert.deepEqual(await withToken(sandbox.trafficAccessToken), { status: 200, body: '/page?a=b host,connection' });
+      for (const wrong of [undefined, other.trafficAccessToken]) assert.equal((await withToken(wrong)).status, 403);
+    }
+  },
+});

@@ -1,0 +1,107 @@
+// The TypeScript client, and its package.
+import '../lib/own-network.mjs';
+import assert from 'node:assert/strict';
+import fs from 'node:fs';
+import { text } from 'node:stream/consumers';
+import test from 'node:test';
+import { Sandboxd, SandboxdError } from 'sandboxd';
+import { makeCertificate } from '../lib/certificate.mjs';
+import { examplesOn, runModule } from '../lib/clients.mjs';
+import { Installation, startApi, until } from '../lib/index.mjs';
+import { keyFor } from '../lib/tenants.mjs';
+
+const clientOf = (installation) => new Sandboxd({ socketPath: `${installation.state}/api.sock` });
+
+test('the client', async (t) => {
+  const { installation } = await startApi(t);
+  const client = clientOf(installation);
+
+  await t.test("runs the manual's examples", async () => {
+    const [first, evaluation] = examplesOn('sdk.md', 'js');
+    assert.equal(await runModule(first, installation.env), '0 42\n');
+    assert.equal(await runModule(evaluation, installation.env), '45 of 50 passed\n');
+    assert.deepEqual(await client.list(), []);
+  });
+
+  await t.test('takes a sandbox through its life', async () => {
+    const sandbox = await client.create({ name: 'dev', labels: { 'a b': 'c&d' } });
+    await client.create();
+    assert.deepEqual((await client.list({ labels: { 'a b': 'c&d' } })).map(({ id }) => id), [sandbox.id]);
+    for (const [call, state] of [['pause', 'paused'], ['stop', 'stopped'], ['start', 'running'], ['refresh', 'running']])
+      assert.equal((await sandbox[call]()).state, state);
+    assert.deepEqual((await sandbox.update({ labels: { 'a b': null } })).labels, {});
+    await sandbox.changePolicy({ resources: { memory: '256M' } });
+    assert.equal(sandbox.info.limits.memory_bytes, 256 << 20);
+    const { id } = await sandbox.snapshot('saved');
+    assert.deepEqual([(await client.getSnapshot('saved')).id, (await client.snapshots()).length], [id, 1]);
+    await client.deleteSnapshot('saved');
+    await (await client.get('dev')).delete();
+    await assert.rejects(client.get('dev'), (error) => error instanceof SandboxdError && error.status === 404 && error.code === 'not_found');
+    await assert.rejects(client.create({ memory: 1 }), { code: 'bad_request', message: /memory/ });
+  });
+
+  await t.test('knows the policies, images and secrets', async () => {
+    const { default: usual, policies } = await client.policies();
+    assert.deepEqual([usual, policies.online.network.mode, (await client.images())[0].name], ['default', 'public', 'debian']);
+    await client.setSecret('token', 'value');
+    assert.match(await installation.succeed(['secret', 'ls']), /token/);
+    await client.deleteSecret('token');
+    await assert.rejects(client.deleteSecret('token'), { code: 'not_found' });
+  });
+
+  await t.test('handles files', async () => {
+    const sandbox = await client.create();
+    const { files } = sandbox;
+    assert.equal((await files.write('a/é', '\ufefftext', { mode: '0600' })).mode, '0600');
+    await files.move('a/é', { to: 'b' });
+    assert.deepEqual([await files.readText('b'), (await files.stat('b')).size], ['\ufefftext', 7]);
+    await files.mkdir('many');
+    await sandbox.run('touch many/{1..1500}');
+    assert.equal((await files.list('many')).length, 1500);
+    await files.remove('many', { recursive: true });
+    await assert.rejects(files.stream('many'), { code: 'file_not_found' });
+  });
+
+  await t.test('talks to a command', async () => {
+    const sandbox = await client.create();
+    assert.deepEqual(await sandbox.run(['cat'], { input: 'in' }), { ended: 'exit', exit_code: 0, signal: null, message: null, stdout: 'in', stderr: '' });
+    assert.equal((await sandbox.run(['missing'])).exit_code, 127);
+    assert.equal((await sandbox.run('sleep 100', { timeout: 0.2 })).ended, 'timeout');
+    const terminal = await sandbox.spawn('read line; stty size', { terminal: true });
+    await terminal.resize({ rows: 5, columns: 6 });
+    await terminal.write('\n');
+    assert.match(await text(terminal.stdout), /5 6/);
+    const sleeping = await sandbox.spawn(['sleep', '100']);
+    await sleeping.signal('TERM');
+    assert.equal((await sleeping.wait()).signal, 15);
+    const detaching = `import { Sandboxd } from 'sandboxd';
+      (await (await new Sandboxd().get('${sandbox.id}')).spawn('seq 1 2000000; touch done; sleep 600')).detach();`;
+    await runModule(detaching, installation.env);
+    await until(() => sandbox.files.stat('done').catch(() => false));
+  });
+});
+
+test('a command is followed through a restart of the daemon', async (t) => {
+  const { installation, daemon } = await startApi(t);
+  const client = clientOf(installation);
+  const command = await (await client.create()).spawn('echo one; cat; echo three', { input: true });
+  await daemon.kill();
+  await until(() => client.list().then(() => false, (error) => error.code === 'unreachable' && /sandboxd serve/.test(error.message)));
+  await installation.serve();
+  await command.write('two\n', { close: true });
+  assert.deepEqual([await text(command.stdout), (await command.wait()).exit_code], ['one\ntwo\nthree\n', 0]);
+});
+
+test('a remote daemon is verified', async (t) => {
+  const installation = Installation.for(t);
+  const { cert, key } = makeCertificate(`${installation.dir}/daemon`, 'IP:127.0.0.1');
+  const tls = { cert_file: cert, key_file: key };
+  const { api } = await startApi(t, { settings: { listen: '127.0.0.1:7443', tls, tenants: { acme: { policies: ['small', 'strict'] } } } });
+  const options = { url: 'https://127.0.0.1:7443/', key: `${await keyFor(api, 'acme')}\n` };
+  await assert.rejects(new Sandboxd(options).list(), { code: 'unreachable', message: /certificate/ });
+  const client = new Sandboxd({ ...options, ca: fs.readFileSync(tls.cert_file, 'utf8') });
+  const { default: usual, policies } = await client.policies();
+  assert.deepEqual([usual, Object.keys(policies)], ['small', ['small', 'strict']]);
+  assert.equal((await (await client.create()).run('echo far')).stdout, 'far\n');
+  assert.throws(() => new Sandboxd({ url: 'host:7070' }), /write it like https/);
+});
