@@ -21,10 +21,11 @@ const OFFLINE = {
   network: { mode: 'allow-list', allow: ['model.test'] },
 };
 
-/** Names the files and environments that hold `text`, which the command itself spells in halves. */
+/** Names the files and environments that hold `text`, which it spells in halves. Root cannot read the user's environments. */
 const searchFor = (text) =>
-  `sudo grep -rlas "$(echo ${text.slice(0, 9)} ${text.slice(9)} | tr -d ' ')" /proc/[0-9]*/environ /proc/[0-9]*/cmdline ` +
-  '/workspace /home /etc /dev/shm /tmp --exclude-dir=node_modules --exclude-dir=.pnpm-store; echo searched';
+  `for as in env sudo; do $as grep -rlas "$(echo ${text.slice(0, 9)} ${text.slice(9)} | tr -d ' ')" ` +
+  '/proc/[0-9]*/environ /proc/[0-9]*/cmdline /workspace /home /etc /dev/shm /tmp ' +
+  '--exclude-dir=node_modules --exclude-dir=.pnpm-store; done; echo searched';
 
 test('Claude Code', async (t) => {
   const model = await serveModel(t, KEY, { 'Make a file hello.txt': 'touch hello.txt && ls' });
