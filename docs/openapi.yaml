@@ -588,6 +588,7 @@ paths:
                 user: { type: string }
                 startup: { type: [object, 'null'] }
                 network: { type: object }
+                network_add: { $ref: '#/components/schemas/NetworkAddition' }
                 labels: { $ref: '#/components/schemas/Labels' }
                 entry: { $ref: '#/components/schemas/CommandLine' }
                 timeout: { $ref: '#/components/schemas/Timeout' }

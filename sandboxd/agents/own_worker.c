@@ -28,7 +28,7 @@ struct own_worker {
     uint64_t began_at;
     uint64_t awake_since; /* silence counts from here at the earliest */
     bool has_run, is_stopping, is_silent;
-    unsigned failures; /* in this turn */
+    unsigned failures; /* since the turn began */
     struct err failure;
 };
 

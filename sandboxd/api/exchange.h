@@ -70,7 +70,7 @@ struct MHD_PostProcessor *exchange_open_form(const struct exchange *exchange,
 
 /* Gets the JSON of a success, which may be NULL, and answers in its place. */
 typedef void exchange_sequel(struct exchange *exchange, unsigned status, const cJSON *json);
-/* Has a native route that sets no hooks serve it, with `request` as its body. Takes that over. */
+/* Has a native route that sets no hooks serve it. It takes `request` over, as the body, if any. */
 void exchange_delegate(struct exchange *exchange, void (*handle)(struct exchange *exchange),
                        cJSON *request, exchange_sequel *sequel);
 /* Makes it a request of that key's tenant, or fails it. */

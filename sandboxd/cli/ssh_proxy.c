@@ -22,6 +22,7 @@ static const struct usage usage = {
  * server would clear the environment, which has the policy's and the image's variables.
  */
 static const char script[] =
+    "# An SSH connection\n"
     "[ -x /usr/sbin/sshd ] || {\n"
     "    echo 'sandboxd: the sandbox has no /usr/sbin/sshd; install openssh-server' >&2\n"
     "    exit 127\n"

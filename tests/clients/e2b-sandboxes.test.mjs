@@ -209,8 +209,12 @@ onOneE2b('sandboxes', { settings: { tenants } }, {
 
   async "are held to their tenant's ceilings"({ create, api }) {
     const apiKey = await keyFor(api, 'full');
+    const resting = await create({ apiKey });
+    await resting.pause({ mode: 'filesystem' });
     await create({ apiKey });
     await assert.rejects(create({ apiKey }), errorLike(e2b.RateLimitError, /max_sandboxes/));
+    await assert.rejects(resting.connect(), e2b.RateLimitError);
+    assert.equal((await api.call('GET', `/v1/sandboxes/${resting.sandboxId}`)).deadline, null);
   },
 
   async "run the manual's example"({ url, options }) {

@@ -34,6 +34,25 @@ onOneGateway('tenants', { settings: { tenants }, policies: { listed } }, {
     assert.match(await sandbox.curl('-d x ro.ok.test'), /refuses it/);
   },
 
+  async 'a key adds to its network and resets it, within its policy'(t, started) {
+    await serveHttp(t, ['c.ok.test', 'd.ok.test']);
+    const { api, create } = await as('acme', started);
+    const sandbox = await create({ network: { mode: 'deny' }, network_add: { allow: ['c.ok.test'] } });
+    const reached = async () => [await sandbox.curl('c.ok.test'), await sandbox.curl('d.ok.test')].map((it) => it === 'ok');
+    const change = `${sandbox.route}/policy`;
+    assert.deepEqual(await reached(), [true, false]);
+    for (const [method, route] of [['POST', '/v1/sandboxes'], ['POST', `${sandbox.route}/fork`], ['PATCH', change]])
+      await api.refuses(403, /may only narrow/, method, route, { network_add: { allow: ['other.test'] } });
+    await api.refuses(400, /network_add.*mode/, 'PATCH', change, { network_add: { mode: 'public' } });
+    for (const network_reset of ['deny', ['env'], [1]]) await api.refuses(400, /network_reset/, 'PATCH', change, { network_reset });
+
+    await sandbox.change({ network_reset: ['allow'], network_add: { deny: ['c.ok.test'] } });
+    assert.deepEqual(await reached(), [false, true]);
+    await sandbox.change({ network_reset: ['deny', 'inject'] });
+    const { deny, inject } = (await api.call('GET', sandbox.route)).resolved_policy.network;
+    assert.deepEqual([deny, inject], [listed.network.deny, listed.network.inject]);
+  },
+
   async "a key cannot list a private address, nor vouch for the host's own"(t, started) {
     const { api, create } = await as('rival', started);
     const inner = await serveHttp(t, [], { at: 'private' });

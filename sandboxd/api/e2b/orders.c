@@ -121,7 +121,7 @@ static void on_found(struct lookup *lookup, const struct command_record *record,
 
     if (record && order->type == RUNNER_FEED && !(record->flags & EXEC_INPUT))
         err_set(&e, EBUSY, "the command takes no input; start it with `stdin: true`");
-    if (failure || e.code) {
+    if (!record || e.code) {
         conclude(order, NULL, failure ?: &e);
         return;
     }

@@ -252,11 +252,6 @@ void e2b_pause(struct exchange *exchange)
                       e2b_confirm);
 }
 
-static void start(struct exchange *exchange, unsigned status, const cJSON *native)
-{
-    exchange_delegate(exchange, start_sandbox, NULL, on_ready);
-}
-
 /* Looking in on a sandbox that was made to stay must not have it deleted five minutes later. */
 static void extend_life(const struct entry *entry, uint32_t seconds)
 {
@@ -267,17 +262,34 @@ static void extend_life(const struct entry *entry, uint32_t seconds)
         sandbox_set_deadline(entry->sandbox, wanted_ms, facts->at_deadline);
 }
 
-void e2b_connect(struct exchange *exchange)
+static const struct field connect_fields[] = {TIMEOUT, MEMORY, {0}};
+
+/* No sooner: one that could not be resumed must not be deleted for that. */
+static void on_resumed(struct exchange *exchange, unsigned status, const cJSON *native)
 {
-    static const struct field fields[] = {TIMEOUT, MEMORY, {0}};
     const struct entry *entry = find_sandbox(exchange);
     struct wish wish = usual;
 
-    if (!entry || exchange_read_body(exchange, fields, &wish) < 0)
+    if (entry && exchange_read_body(exchange, connect_fields, &wish) == 0) {
+        extend_life(entry, wish.timeout);
+        exchange_reply(exchange, status, e2b_introduce(exchange, entry));
+    }
+}
+
+static void resume(struct exchange *exchange, unsigned status, const cJSON *native)
+{
+    exchange_delegate(exchange, start_sandbox, NULL, on_resumed);
+}
+
+void e2b_connect(struct exchange *exchange)
+{
+    const struct entry *entry = find_sandbox(exchange);
+    struct wish wish = usual;
+
+    if (!entry || exchange_read_body(exchange, connect_fields, &wish) < 0)
         return;
-    extend_life(entry, wish.timeout);
     if (!wish.keeps_memory && !e2b_is_running(entry))
-        exchange_delegate(exchange, stop_sandbox, NULL, start);
+        exchange_delegate(exchange, stop_sandbox, NULL, resume);
     else
-        start(exchange, MHD_HTTP_OK, NULL);
+        resume(exchange, MHD_HTTP_OK, NULL);
 }

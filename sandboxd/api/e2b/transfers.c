@@ -200,8 +200,10 @@ static void advance(struct upload *upload)
 
 static void end_last_part(struct upload *upload)
 {
-    if (!TAILQ_EMPTY(&upload->parts))
-        TAILQ_LAST(&upload->parts, parts)->is_whole = true;
+    struct part *last = TAILQ_LAST(&upload->parts, parts);
+
+    if (last)
+        last->is_whole = true;
 }
 
 static struct part *add_part(struct upload *upload, const char *name)
