@@ -78,6 +78,8 @@ void flow_start(struct guest *guest, int socket)
         return;
     }
     setsockopt(socket, IPPROTO_TCP, TCP_NODELAY, &(int){true}, sizeof(int));
+    /* It is on loopback, where the pacing of a host's BBR only costs time. */
+    setsockopt(socket, IPPROTO_TCP, TCP_CONGESTION, "reno", strlen("reno"));
     if (flow->is_granted)
         intercept_start(flow, false, span_of(""));
     else

@@ -59,7 +59,7 @@ async function watchMemory({ inside }, gateway) {
   }
 }
 
-const [roundsText = '5'] = process.argv.slice(2);
+const [roundsText = '11'] = process.argv.slice(2);
 assert(/^[1-9]\d*$/.test(roundsText), 'usage: network.mjs [ROUNDS]');
 
 const endings = [];
