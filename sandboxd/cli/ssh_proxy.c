@@ -18,8 +18,9 @@ static const struct usage usage = {
 };
 
 /*
- * Its files are in memory, so a full disk does not stop it and no snapshot gets a host key. The
- * server would clear the environment, which has the policy's and the image's variables.
+ * Its files are in memory, so a full disk does not stop it and no snapshot gets a host key. Their
+ * removal ignores signals, as that is just when the client hangs up. SetEnv keeps the variables of
+ * the policy and the image, which the server would clear.
  */
 static const char script[] =
     "# An SSH connection\n"
@@ -28,8 +29,9 @@ static const char script[] =
     "    exit 127\n"
     "}\n"
     "dir=$(mktemp -d /dev/shm/sshd.XXXXXX) || exit\n"
-    "trap 'rm -rf \"$dir\"' EXIT\n"
-    "trap 'exit 129' HUP TERM\n"
+    "clean() { trap '' HUP TERM; rm -rf \"$dir\"; }\n"
+    "trap clean EXIT\n"
+    "trap 'clean; exit 129' HUP TERM\n"
     "[ \"$(id -u)\" -ne 0 ] || mkdir -p /run/sshd\n"
     "printf '%s\\n' \"$1\" >\"$dir/allowed\"\n"
     "ssh-keygen -q -t ed25519 -N '' -f \"$dir/key\" </dev/null >&2 || exit\n"

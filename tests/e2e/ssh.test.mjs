@@ -88,7 +88,9 @@ test('ssh', async (t) => {
       const cut = start("exec ssh dev.sandboxd 'setsid sleep 702 >/dev/null 2>&1 & exec yes' >/dev/null");
       await until(() => countProcesses(api, dev, 'sleep 702'));
       await cut.kill();
-      await until(async () => (await shOk(api, dev, 'ls /dev/shm; pgrep -l "^(sshd|yes)" || true')) === '');
+      await shell('for i in $(seq 20); do ssh dev.sandboxd true; done');
+      let left;
+      await until(async () => !(left = await shOk(api, dev, 'ls /dev/shm; pgrep -l "^(sshd|yes)" || true')), { what: () => `${left} to go` });
       assert.deepEqual([await countProcesses(api, dev, 'sleep 701'), await countProcesses(api, dev, 'sleep 702')], [1, 1]);
     });
 
