@@ -2,14 +2,16 @@
 import { gatewaySettings, serveHttp, serveHttps } from '../lib/network.mjs';
 import assert from 'node:assert/strict';
 import crypto from 'node:crypto';
+import { once } from 'node:events';
 import { buffer, text } from 'node:stream/consumers';
 import test from 'node:test';
 import { HarnessCapabilityUnsupportedError, HarnessSandboxAuthenticationError } from '@ai-sdk/harness';
 import { createCredentialRequestTransformation } from '@ai-sdk/harness/utils';
 import * as harness from 'sandboxd/harness';
+import { WebSocket } from 'ws';
 import { LISTENING, runModule } from '../lib/clients.mjs';
 import { seqOutput } from '../lib/commands.mjs';
-import { sleep, startApi, until } from '../lib/index.mjs';
+import { sleep, startApi, until, within } from '../lib/index.mjs';
 import { keyFor } from '../lib/tenants.mjs';
 
 const { createSandboxd, createSandboxdNetworkSandboxSession, resumeSandboxdNetworkSandboxSession } = harness;
@@ -21,6 +23,14 @@ const policies = {
   slow: { startup: { command: 'sleep 100' } },
   once: { startup: { command: 'echo ran >> startups' } },
 };
+
+/** Sends its 101 and its first message in one write. */
+const GREETING_SERVER = String.raw`require('http').createServer().on('upgrade', (request, socket) => {
+  const key = request.headers['sec-websocket-key'] + '258EAFA5-E914-47DA-95CA-C5AB0DC85B11';
+  const accept = require('crypto').createHash('sha1').update(key).digest('base64');
+  const head = 'HTTP/1.1 101 OK\r\nConnection: Upgrade\r\nUpgrade: websocket\r\nSec-WebSocket-Accept: ' + accept;
+  socket.on('error', () => {}).write(head + '\r\n\r\n\x81\x02hi', 'latin1');
+}).listen(4000, () => console.log('up'))`;
 
 /** A server on port 4000 whose start has been read, as an adapter reads its bridge's. */
 async function serveInside(session) {
@@ -98,7 +108,7 @@ test('the provider', async (t) => {
   });
 
   await t.test('gives URLs for the exposed ports alone', async () => {
-    const session = await provider().createSession({ sessionId: 'ports' });
+    const session = await provider({ ports: [3000, 4000] }).createSession({ sessionId: 'ports' });
     await serveInside(session);
     const { url } = await session.getPortEndpoint({ port: 4000 });
     assert.equal(await (await fetch(`${url}page`)).text(), 'hello\n');
@@ -108,6 +118,19 @@ test('the provider', async (t) => {
     assert.deepEqual([session.ports, (await fetch(`${url}page`)).status], [[5000], 404]);
     for (let i = 0; i < 70; i++) await (await provider().resumeSession({ sessionId: 'ports' })).getPortUrl({ port: 5000 });
     await session.destroy();
+  });
+
+  await t.test("delivers a bridge's greeting to a client that listens only once it is open", async () => {
+    const session = await provider().createSession();
+    const bridge = await session.spawn({ command: 'node -e "$SERVER"', env: { SERVER: GREETING_SERVER } });
+    await bridge.stdout.getReader().read();
+    for (let i = 0; i < 20; i++) {
+      const socket = new WebSocket(`${await session.getPortUrl({ port: 4000, protocol: 'ws' })}?token=x`);
+      await once(socket, 'open');
+      assert.equal(String((await within(once(socket, 'message'), { what: 'the greeting' }))[0]), 'hi');
+      socket.terminate();
+    }
+    await session.stop();
   });
 
   await t.test('stops, resumes in another process, and destroys', async () => {

@@ -1,4 +1,4 @@
-// URLs for a session's ports: previews, or local ports if the daemon does not listen on TCP.
+// URLs for a session's ports: previews, or local ports for the bridge and where there can be no preview.
 import { HarnessCapabilityUnsupportedError } from '@ai-sdk/harness';
 import { hasCode, nullIf } from '../errors.js';
 import type { Sandbox } from '../sandbox.js';
@@ -13,7 +13,7 @@ interface Opening {
 const MAX_PREVIEWS_OF_PORT = 16;
 
 export class Ports {
-  readonly #openings = new Map<number, Promise<Opening>>();
+  readonly #openings = new Map<string, Promise<Opening>>();
 
   constructor(
     private readonly sandbox: Sandbox,
@@ -26,9 +26,11 @@ export class Ports {
       const message = `port ${port} is not exposed; add it to the option "ports", or call setPorts`;
       throw new HarnessCapabilityUnsupportedError({ message });
     }
-    const opening = this.#openings.get(port) ?? this.#open(port);
-    this.#openings.set(port, opening);
-    opening.catch(() => this.#openings.delete(port));
+    const isBridge = protocol === 'ws' && port === this.exposed[0];
+    const key = `${isBridge ? 'bridge' : 'site'} ${port}`;
+    const opening = this.#openings.get(key) ?? (isBridge ? this.#forward(port) : this.#preview(port));
+    this.#openings.set(key, opening);
+    opening.catch(() => this.#openings.delete(key));
     const { url } = await opening;
     return protocol === 'ws' ? url.replace(/^http/, 'ws') : url;
   }
@@ -41,9 +43,9 @@ export class Ports {
   }
 
   async close(ports: readonly number[] = this.exposed): Promise<void> {
-    for (const port of ports) {
-      const opening = await this.#openings.get(port)?.catch(() => undefined);
-      this.#openings.delete(port);
+    for (const key of ports.flatMap((port) => [`bridge ${port}`, `site ${port}`])) {
+      const opening = await this.#openings.get(key)?.catch(() => undefined);
+      this.#openings.delete(key);
       await opening?.close();
     }
   }
@@ -58,15 +60,19 @@ export class Ports {
     for (const { id } of newestFirst.slice(spared)) await this.#revoke(id);
   }
 
-  async #open(port: number): Promise<Opening> {
+  async #forward(port: number): Promise<Opening> {
+    const forward = await this.sandbox.forward(port);
+    return { url: `http://127.0.0.1:${forward.port}/`, close: () => forward.close() };
+  }
+
+  async #preview(port: number): Promise<Opening> {
     try {
       await this.#revokeOldest(port, MAX_PREVIEWS_OF_PORT - 1);
       const { id, path_url } = await this.sandbox.preview(port);
       return { url: path_url, close: () => this.#revoke(id) };
     } catch (error) {
       if (!hasCode(error, 'conflict')) throw error;
-      const forward = await this.sandbox.forward(port);
-      return { url: `http://127.0.0.1:${forward.port}/`, close: () => forward.close() };
+      return this.#forward(port);
     }
   }
 }
