@@ -139,13 +139,14 @@ static const struct route *find_allowed_route(struct exchange *exchange, const c
                       "only root may do this, on the daemon's own host");
         return NULL;
     }
-    return route && route->admit && route->admit(exchange) < 0 ? NULL : route;
+    return route;
 }
 
 void exchange_admit(struct exchange_state *state, const char *path)
 {
     struct exchange *exchange = &state->exchange;
     const char *length = exchange_header(exchange, MHD_HTTP_HEADER_CONTENT_LENGTH);
+    uint64_t size = length ? strtoull(length, NULL, 10) : 0;
     const struct route *route = NULL;
     unsigned lengths = 0;
 
@@ -159,9 +160,14 @@ void exchange_admit(struct exchange_state *state, const char *path)
     else
         route = find_allowed_route(exchange, path);
 
-    if (route && !route->streams_body && length &&
-        strtoull(length, NULL, 10) > exchange_max_body(exchange))
+    if (!route)
+        return;
+    if ((!route->admit || route->admit(exchange) == 0) && !route->streams_body &&
+        size > exchange_max_body(exchange))
         exchange_refuse_body(exchange);
-    else
+    /* The E2B SDK cannot read a refusal while it sends, so a body that is not huge is waited out.
+     */
+    state->handled = state->over;
+    if (!state->over || (route->admit && size <= MAX_REFUSED_BODY))
         state->route = route;
 }

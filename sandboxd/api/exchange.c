@@ -1,9 +1,6 @@
 /* The course of one request: its body, the waits in between, and a client that leaves. */
 #include "exchange_state.h"
 
-/* No reply can be sent in the middle of a body. Past this, the connection just ends. */
-#define MAX_REFUSED_BODY (4 * MiB)
-
 static void release(struct exchange_state *state)
 {
     struct exchange *exchange = &state->exchange;
@@ -161,7 +158,7 @@ enum MHD_Result exchange_serve(struct exchange_state *state, struct span part)
         return MHD_NO;
     if (!state->begun) {
         state->begun = true;
-        if (state->route && state->route->streams_body)
+        if (state->route && state->route->streams_body && !state->handled)
             handle(state);
         /* A client that is already sending might lose an early reply to a reset. */
         bool early = !state->route || exchange_header(&state->exchange, MHD_HTTP_HEADER_EXPECT);

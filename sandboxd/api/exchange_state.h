@@ -7,6 +7,9 @@
 #include "routes.h"
 #include "tls_pump.h"
 
+/* No reply can be sent in the middle of a body. Past this, the connection just ends. */
+#define MAX_REFUSED_BODY (4 * MiB)
+
 struct exchange_state {
     struct exchange exchange;
     struct server *server;

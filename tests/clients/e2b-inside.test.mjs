@@ -77,7 +77,8 @@ onOneE2b('commands', { settings, policies }, {
     const stream = sandbox.commands.streamInput(command.pid);
     for (const part of parts.slice(1)) await stream.send(part);
     await stream.close();
-    await assert.rejects(command.sendStdin(Buffer.alloc(1 << 20)), errorLike(InvalidArgumentError, /1MiB at most/));
+    for (let i = 0; i < 30; i++)
+      await assert.rejects(command.sendStdin(Buffer.alloc(2 << 20)), errorLike(InvalidArgumentError, /1MiB at most/));
     await command.closeStdin();
     assert.equal((await command.wait()).stdout, `${sha256(Buffer.concat(parts))}  -\n`);
 

@@ -197,6 +197,8 @@ onOneE2b('sandboxes', { settings: { tenants } }, {
     assert.equal(await ask('v2/sandboxes', { 'x-api-key': token }), 401);
     const forged = new Sandbox({ ...options, sandboxId: sandbox.sandboxId, envdVersion: '0.5.7', envdAccessToken: 'x' });
     await assert.rejects(forged.commands.run('true'), AuthenticationError);
+    await assert.rejects(forged.files.write('forged', Buffer.alloc(2 << 20)), AuthenticationError);
+    assert.equal(await sandbox.files.exists('forged'), false);
   },
 
   async "lose their tokens with the token's key"({ create, api }) {
