@@ -82,6 +82,14 @@ void text_add_printable(struct buf *out, struct span text)
     }
 }
 
+void text_add_quoted(struct buf *out, struct span word)
+{
+    buf_add_text(out, "'");
+    for (const char *at = word.data; at < word.data + word.size; at++)
+        buf_add(out, *at == '\'' ? "'\\''" : at, *at == '\'' ? 4 : 1);
+    buf_add_text(out, "'");
+}
+
 bool name_valid(const char *name)
 {
     size_t length = 0;

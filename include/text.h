@@ -22,6 +22,8 @@ bool utf8_valid(struct span text);
 void utf8_add_repaired(struct buf *out, struct span text);
 /* Appends `text` so that it cannot break a line or steer a terminal: such bytes become \xNN. */
 void text_add_printable(struct buf *out, struct span text);
+/* Appends `word` in single quotes, so that a shell reads it as one word and expands nothing. */
+void text_add_quoted(struct buf *out, struct span word);
 
 /* Whether `name` follows NAME_RULE, which makes it safe as a file name. */
 bool name_valid(const char *name);

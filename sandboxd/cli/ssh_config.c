@@ -12,6 +12,7 @@
 #include "client.h"
 #include "io.h"
 #include "ssh.h"
+#include "text.h"
 
 #define FOLDER "sandboxd"
 #define MAX_FILE (16 * MiB)
@@ -117,10 +118,8 @@ static int make_key(const char *folder, struct buf *public_key, struct err *e)
 
 static void add_word(struct buf *script, const char *before, const char *word)
 {
-    buf_printf(script, "%s'", before);
-    for (; *word; word++)
-        buf_add(script, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-    buf_add_text(script, "'");
+    buf_add_text(script, before);
+    text_add_quoted(script, span_of(word));
 }
 
 /* An editor that runs ssh has none of this shell's variables, nor its directory. */

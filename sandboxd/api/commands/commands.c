@@ -1,5 +1,7 @@
 #include "commands.h"
 
+#include <sys/param.h>
+
 #include "fields.h"
 #include "text.h"
 
@@ -29,12 +31,12 @@ static bool runs_shell_text(const struct strings *argv)
 
 static void add_quoted(struct buf *out, const char *word)
 {
-    bool plain = *word && !word[strspn(word, PLAIN_CHARACTERS)];
+    struct span start = {word, strnlen(word, RUNNER_MAX_LABEL)};
 
-    buf_add_text(out, plain ? "" : "'");
-    for (; *word && out->size < RUNNER_MAX_LABEL; word++)
-        buf_add(out, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-    buf_add_text(out, plain ? "" : "'");
+    if (*word && !word[strspn(word, PLAIN_CHARACTERS)])
+        buf_add(out, start.data, start.size);
+    else
+        text_add_quoted(out, start);
 }
 
 char *command_label(const struct strings *argv)
@@ -50,6 +52,7 @@ char *command_label(const struct strings *argv)
         buf_add_text(&label, i ? " " : "");
         add_quoted(&label, argv->items[i]);
     }
+    buf_resize(&label, MIN(label.size, RUNNER_MAX_LABEL));
     return label.data;
 }
 

@@ -155,7 +155,8 @@ static void on_done(struct file_operation *operation, const struct err *failure)
     else if (verb == FILES_MKDIR && !call->is_new)
         exchange_fail(call->exchange, MHD_HTTP_CONFLICT, "already_exists", "the directory exists");
     else if (verb == FILES_LIST)
-        rpc_reply(call->exchange, rpc_wrap("entries", cJSON_Duplicate(call->entries, true)));
+        rpc_reply(call->exchange,
+                  rpc_wrap("entries", cJSON_CreateArrayReference(call->entries->child)));
     else
         rpc_reply(call->exchange, rpc_wrap("entry", cJSON_DetachItemFromArray(call->entries, 0)));
     call_free(call);

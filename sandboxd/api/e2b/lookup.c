@@ -8,6 +8,14 @@ struct search {
 const struct field selector_fields[] = {
     {"pid", &field_count, .offset = 0, 0, UINT32_MAX}, {.key = "tag"}, {0}};
 
+static const struct field size_fields[] = {
+    {"rows", &field_count, .offset = offsetof(struct terminal_size, rows), 0, UINT16_MAX},
+    {"cols", &field_count, .offset = offsetof(struct terminal_size, columns), 0, UINT16_MAX},
+    {0},
+};
+
+const struct field pty_fields[] = {{"size", &field_object, .members = size_fields}, {0}};
+
 static void consider(const struct command_record *record, void *context)
 {
     struct search *search = context;

@@ -15,6 +15,8 @@ struct lookup {
 
 /* {"pid": N}, into a uint32_t. */
 extern const struct field selector_fields[];
+/* {"size": {"rows": N, "cols": N}}, into a struct terminal_size. */
+extern const struct field pty_fields[];
 
 /* Finds the command that has the pid, and still runs. */
 void lookup_start(struct lookup *lookup);

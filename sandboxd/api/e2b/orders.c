@@ -195,14 +195,8 @@ void e2b_signal_process(struct exchange *exchange)
 
 void e2b_resize_process(struct exchange *exchange)
 {
-    static const struct field size[] = {
-        {"rows", &field_count, AT(size.rows), 0, UINT16_MAX},
-        {"cols", &field_count, AT(size.columns), 0, UINT16_MAX},
-        {0},
-    };
-    static const struct field terminal[] = {{"size", &field_object, .members = size}, {0}};
     static const struct field fields[] = {
-        SELECTOR, {"pty", &field_object, .members = terminal}, {0}};
+        SELECTOR, {"pty", &field_object, AT(size), .members = pty_fields}, {0}};
     struct order *order = order_new(exchange, RUNNER_RESIZE, fields);
 
     if (order)

@@ -20,6 +20,7 @@ struct wish {
     struct command_spec spec;
     char *program, *directory, *user;
     struct strings arguments;
+    struct terminal_size size;
     bool has_input;
 };
 
@@ -170,6 +171,8 @@ static void start(struct exchange *exchange, struct sandbox *sandbox, struct wis
     spec->user = wish->user;
     spec->directory = e2b_path(wish->directory);
     spec->from_home = true;
+    spec->rows = wish->size.rows;
+    spec->columns = wish->size.columns;
     spec->timeout_ms = limit ? MIN(strtoull(limit, NULL, 10), MAX_DURATION_MS) : 0;
     spec->note = strlen(config) <= RUNNER_MAX_NOTE ? config : NULL;
     spec->flags = EXEC_BACKGROUND | EXEC_FOLLOWED;
@@ -201,15 +204,9 @@ void e2b_start_process(struct exchange *exchange)
         {"cwd", &field_e2b_path, AT(directory)},
         {0},
     };
-    static const struct field size[] = {
-        {"rows", &field_count, AT(spec.rows), 0, UINT16_MAX},
-        {"cols", &field_count, AT(spec.columns), 0, UINT16_MAX},
-        {0},
-    };
-    static const struct field terminal[] = {{"size", &field_object, .members = size}, {0}};
     static const struct field fields[] = {
         {"process", &field_object, .members = config},
-        {"pty", &field_object, .members = terminal},
+        {"pty", &field_object, AT(size), .members = pty_fields},
         {"stdin", &field_flag, AT(has_input)},
         {.key = "tag"},
         {0},
