@@ -52,6 +52,10 @@ static int read_proxy(struct reader *r, const struct field *field, const cJSON *
         const char *login = strrchr(url, '@'), *start = login ? login + 1 : url + strlen(scheme);
         size_t size = strcspn(start, "/");
 
+        if (login && strpbrk(url + strlen(scheme), "/?#@") != login)
+            return err_set(r->e, EINVAL,
+                           "its user or password has a /, ?, # or @; write those as %%2F, %%3F, "
+                           "%%23 and %%40");
         if (host_parse_authority((struct span){start, size}, &host, &port, r->e) == 0 && port &&
             strlen(start) <= size + 1)
             return field_text.read(r, field, value, slot);

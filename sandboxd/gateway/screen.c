@@ -26,13 +26,18 @@ static int enforce(struct verdict verdict, struct err *e)
     return verdict.allowed ? 0 : err_set(e, EACCES, "%s", verdict.rule);
 }
 
+static bool is_web_port(const struct flow *flow)
+{
+    return flow->port == 80 || flow->port == 443;
+}
+
 /* A rule with no port is for a host's web ports, and must not stand in the way of its SSH. */
 static bool expects_requests(const struct flow *flow)
 {
     const struct request_rule *rule = NULL;
 
     while ((rule = network_next_rule(&flow->guest->network, rule, &flow->host, flow->port)))
-        if (rule->host.first_port || flow->port == 80 || flow->port == 443)
+        if (rule->host.first_port || is_web_port(flow))
             return true;
     return false;
 }
@@ -58,6 +63,10 @@ static int sniff(struct screen *screen, const struct flow *flow, struct err *e)
     /* The name in HTTP/2 is compressed. Where a web server is to be expected, it is refused. */
     if (protocol == PROTOCOL_HTTP2 && (flow->port == 80 || flow_has_rules(flow)))
         protocol = PROTOCOL_HTTP;
+    /* A line for a log server may quote a request. */
+    if (protocol == PROTOCOL_HTTP && is_first && !is_web_port(flow) &&
+        sniff_is_record(buf_span(&screen->held)))
+        protocol = PROTOCOL_OTHER;
     if (protocol == PROTOCOL_UNKNOWN)
         return 0;
     if (is_first)

@@ -61,6 +61,11 @@ enum protocol sniff_protocol(struct span input)
     return at == end || memchr(at, ' ', (size_t)(end - at)) ? PROTOCOL_HTTP : PROTOCOL_OTHER;
 }
 
+bool sniff_is_record(struct span input)
+{
+    return input.size && *input.data && strchr("{[<", *input.data);
+}
+
 /* A read past the end sets `bad`, and gives nothing. */
 struct cursor {
     struct span rest;

@@ -16,6 +16,8 @@ enum protocol {
 
 /* It knows by SNIFF_MAX_SIZE bytes. */
 enum protocol sniff_protocol(struct span input);
+/* Whether it begins as JSON, XML or syslog does, and as no HTTP method can. */
+bool sniff_is_record(struct span input);
 /*
  * 1 once `input` has the whole hello, in any number of records, and 0 until then. The text of
  * `name` is empty if the hello has none.

@@ -30,6 +30,9 @@ static void on_finished(struct curl_loop *unused, CURL *easy, CURLcode result)
 
     curl_easy_getinfo(easy, CURLINFO_PRIVATE, &upstream);
     upstream->is_connected = result == CURLE_OK;
+    /* libcurl quotes a proxy's URL that it cannot use, password and all. */
+    if (result == CURLE_COULDNT_RESOLVE_PROXY)
+        *upstream->detail = '\0';
     if (result != CURLE_OK)
         err_set(&upstream->trouble, EHOSTUNREACH, "%s%s",
                 upstream->is_proxied ? "through the operator's proxy: " : "",

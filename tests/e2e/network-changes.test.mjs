@@ -179,5 +179,11 @@ test('`run` and `image build` have a gateway of their own', async (t) => {
   const refused = await installation.run('true', { policy: 'online' });
   assert.equal(refused.status, 125);
   assert.match(refused.stderr, /sandboxd\.json:3: gateway\.proxy: .*http:\/\/HOST:PORT/);
+  for (const mark of '/?#@') {
+    installation.writeSettings({ gateway: { proxy: `http://user:hidden${mark}word@a:1` } });
+    const { stderr } = await installation.run('true', { policy: 'online' });
+    assert.match(stderr, /gateway\.proxy: .*%2F/);
+    assert.doesNotMatch(stderr, /hidden/);
+  }
   assert(fs.existsSync(`${installation.state}/gateway/authority.key`));
 });

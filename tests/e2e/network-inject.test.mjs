@@ -57,6 +57,26 @@ onOneGateway('injection', {}, {
     assert.notEqual((await sandbox.attempt('curl -s https://big.test/cut')).exit_code, 0);
   },
 
+  async 'a plain reply of no stated length shows whether it is whole'(t, { create }) {
+    const handle = ({ url, socket }) =>
+      socket.write('HTTP/1.1 200 OK\r\n\r\nsome\n', () =>
+        url === '/cut' ? setTimeout(() => socket.resetAndDestroy(), 300) : socket.end());
+    await serveHttp(t, 'endless.test', { handle });
+    const sandbox = await create(injecting('endless.test', { scheme: 'http' }));
+    assert.equal(await sandbox.run('curl -sS endless.test/whole'), 'some\n');
+    assert.notEqual((await sandbox.attempt('curl -s endless.test/cut')).exit_code, 0);
+    await sandbox.audited({ event: 'request', path: '/cut', error: /broke the connection off/ });
+  },
+
+  async 'a client that has stopped sending gets a prompt reply, and is told of a lost one'(t, { create }) {
+    await serveHttp(t, 'half.test', { handle: ({ url }, reply) => url === '/never' || reply.end('ok') });
+    const sandbox = await create(injecting('half.test', { scheme: 'http' }));
+    const ask = (path) => sandbox.talk({ host: 'half.test', port: 80, steps: [get('half.test', path), null, TO_THE_END] });
+    assert.match(await ask('/'), /^HTTP\/1\.1 200 .*ok$/s);
+    assert.equal(await ask('/never'), RESET);
+    await sandbox.audited({ event: 'request', path: '/never', error: /client closed its side/ });
+  },
+
   async 'each event arrives as it is sent, while the request is still being written'(t, { create }) {
     const handle = (request, reply) => {
       reply.writeHead(200, { 'content-type': 'text/event-stream' }).write('data: first\n\n');

@@ -89,6 +89,17 @@ onOneGateway('modes', { gateway }, {
     assert.equal(await sandbox.curl('same.test'), 'ok');
   },
 
+  async 'a record that quotes a request reaches a log server, and no web port'(t, { create }) {
+    const { address } = await serveTcp(t, 'logs.test');
+    await serveTcp(t, 'logs.test', { at: address, port: 80 });
+    const sandbox = await create(allowing('logs.test:7', 'logs.test:80'));
+    for (const line of ['<34>web: "GET / HTTP/1.1" 200\n', `{"a": "${'b'.repeat(70_000)}"}\n`]) {
+      const steps = [`${line}\n`, { until: '\n\n' }];
+      assert.equal(await sandbox.talk({ host: 'logs.test', port: 7, steps }), `${line}\n`);
+      assert.match(await sandbox.talk({ host: 'logs.test', port: 80, steps }), /^HTTP\/1\.1 4/);
+    }
+  },
+
   async 'any protocol works, whoever speaks first, and a half-closed connection goes on'(t, { create }) {
     const noise = crypto.randomBytes(24 << 20);
     await serveTcp(t, 'any.test', { at: 'public6', handle: (socket) => socket.write('220 hi\n') && socket.pipe(socket) });

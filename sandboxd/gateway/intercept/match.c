@@ -128,21 +128,31 @@ static const struct strings *query_of(struct candidate *candidate)
     return &candidate->query;
 }
 
+static bool has_name(const struct strings *names, const char *name, bool ignores_case)
+{
+    for (size_t i = 0; i < names->count; i++)
+        if ((ignores_case ? strcasecmp : strcmp)(names->items[i], name) == 0)
+            return true;
+    return false;
+}
+
 /* Of several with one name, a server may take any. */
 static bool has_pair(struct candidate *candidate, const struct pair_matcher *matcher,
                      const struct strings *pairs, bool are_headers, enum doubt doubt)
 {
-    bool found = false, has_other = false;
+    struct strings fitting = {0}, unfitting = {0};
+    bool found = false;
 
-    for (size_t i = 0; i < pairs->count; i += 2) {
-        if (!test(candidate, &matcher->key, pairs->items[i], are_headers))
-            continue;
-        if (test(candidate, &matcher->value, pairs->items[i + 1], false))
-            found = true;
-        else
-            has_other = true;
-    }
-    return found && !(has_other && doubt == DOUBT_FAILS && matcher->key.kind == MATCH_EXACT);
+    for (size_t i = 0; i < pairs->count; i += 2)
+        if (test(candidate, &matcher->key, pairs->items[i], are_headers))
+            strings_add(test(candidate, &matcher->value, pairs->items[i + 1], false) ? &fitting
+                                                                                     : &unfitting,
+                        pairs->items[i]);
+    for (size_t i = 0; i < fitting.count && !found; i++)
+        found = doubt != DOUBT_FAILS || !has_name(&unfitting, fitting.items[i], are_headers);
+    strings_free(&fitting);
+    strings_free(&unfitting);
+    return found;
 }
 
 static bool has_method(const struct strings *methods, const char *method)

@@ -15,7 +15,10 @@
 #define TURN_SIZE (128 * KiB)
 /* How long the scrubber may keep a stream's last word. */
 #define HOLD_MS 500
-/* For a client that has stopped sending to get its reply, and for a refused one to read why. */
+/*
+ * For a client that has stopped sending to get its reply, and for a refused one to read why. It is
+ * short since most such clients have gone, and a server should not work on for them.
+ */
 #define LINGER_MS 3000
 
 struct exchange {
@@ -37,7 +40,7 @@ struct relay {
     size_t sent_to_server;
     struct exchange exchange;
     unsigned exchanges_done;
-    bool client_has_ended, client_is_behind, server_is_deaf, is_closing, is_shut;
+    bool client_has_ended, client_is_behind, server_is_deaf, is_closing, is_cut, is_shut;
     struct timer holding, lingering;
 };
 
@@ -94,9 +97,15 @@ static void drop_server(struct relay *relay)
     upstream_close(&relay->upstream);
 }
 
-/* Unless it `is_whole`, the client finds TLS cut off, or a body shorter than it was told. */
+static bool awaits_reply(const struct relay *relay)
+{
+    return relay->exchange.request.method && relay->exchange.reply.state < REPLY_TUNNEL;
+}
+
+/* Unless it `is_whole`, the client finds TLS cut off, or a plain connection reset in mid-reply. */
 static void begin_closing(struct relay *relay, bool is_whole)
 {
+    relay->is_cut = !is_whole && !relay->is_tls && awaits_reply(relay);
     if (is_whole)
         inside_finish(relay->inside);
     drop_server(relay);
@@ -316,7 +325,10 @@ static void on_server_ended(struct relay *relay, bool is_orderly)
     const struct exchange *exchange = &relay->exchange;
     bool is_unanswered = relay->flow->received == exchange->received_before;
 
-    if (!exchange->request.method || exchange->reply.state >= REPLY_ENDLESS) {
+    if (exchange->reply.state == REPLY_ENDLESS && !is_orderly) {
+        flush_reply(relay);
+        fail(relay, "the server broke the connection off in the middle of its reply");
+    } else if (!exchange->request.method || exchange->reply.state >= REPLY_ENDLESS) {
         flush_reply(relay);
         begin_closing(relay, is_orderly);
     } else if (is_unanswered && relay->exchanges_done) {
@@ -377,7 +389,12 @@ static bool conclude(struct relay *relay)
 
 static void on_lingered(struct timer *timer)
 {
-    flow_end(CONTAINER_OF(timer, struct relay, lingering)->flow, FLOW_DONE);
+    struct relay *relay = CONTAINER_OF(timer, struct relay, lingering);
+    bool is_cut = !relay->is_closing && awaits_reply(relay);
+
+    if (is_cut)
+        end_exchange(relay, "the client closed its side before the end of the reply");
+    flow_end(relay->flow, is_cut ? FLOW_CUT : FLOW_DONE);
 }
 
 /* Closing a socket with unread bytes resets it, and a client that is sending would miss its reply.
@@ -388,6 +405,8 @@ static bool has_closed(struct relay *relay)
 
     if (relay->client_is_behind)
         return false;
+    if (relay->is_cut)
+        return true;
     if (!relay->is_shut) {
         shutdown(client, SHUT_WR);
         timer_start(&relay->lingering, LINGER_MS, on_lingered);
@@ -438,7 +457,7 @@ static void take_turn(struct flow *flow)
     int flushed = inside_flush(relay->inside);
     relay->client_is_behind = flushed == 0;
     if (flushed < 0 || (relay->is_closing && has_closed(relay)))
-        flow_end(flow, FLOW_DONE);
+        flow_end(flow, relay->is_cut ? FLOW_CUT : FLOW_DONE);
     else
         await_more(relay, has_progressed || (was_behind && flushed));
 }

@@ -135,6 +135,12 @@ static void a_rule_can_refuse_all_but_some(void **state)
     expect(REFUSED, keys, "POST //search", "");
     expect(REFUSED, "'refuse': true, 'methods': ['POST']", "post /a", "");
     expect(REFUSED, "'refuse': true, 'query': [{'key': 'a', 'value': '1'}]", "GET /?a=0&a=1", "");
+
+    const char *loose = SETS ", 'query': [{'key': {'regex': '^a'}, 'value': '1'}],"
+                             "'match_headers': [{'key': {'prefix': 'x-'}, 'value': '1'}]";
+    expect(WITH_SECRET, loose, "GET /?a=1&a=1&ab=0", "X-A: 1\r\nX-B: 0\r\n");
+    expect(PLAIN, loose, "GET /?a=1&a=0", "X-A: 1\r\n");
+    expect(PLAIN, loose, "GET /?a=1", "X-A: 1\r\nx-a: 0\r\n");
 }
 
 static void a_regular_expression_that_runs_away_refuses(void **state)
