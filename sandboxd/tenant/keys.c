@@ -61,7 +61,8 @@ static void record(const struct tenants *tenants, const char *kind, const char *
 
 int keys_load(struct tenants *tenants, struct err *e)
 {
-    auto_json cJSON *rows = db_load(tenants->registry->db, "SELECT * FROM keys", e);
+    auto_json cJSON *rows =
+        db_load(tenants->registry->db, "SELECT digest, tenant, signing_secret FROM keys", e);
     const cJSON *row;
 
     cJSON_ArrayForEach (row, rows)

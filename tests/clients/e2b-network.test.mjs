@@ -48,9 +48,10 @@ onOneE2b('the network', { settings, policies }, {
     }
     assert.equal(await reaches(await create({ template: 'open', allowInternetAccess: false }), 'one.test'), false);
     assert.equal(await reaches(await create({ allowInternetAccess: true }), 'one.test'), false);
-    await assert.rejects(create({ network: { allowOut: ['one.test'] } }), errorLike(SandboxError, /403: .*mode is "deny"/));
-    const overlapping = { allowOut: ['11.77.0.1'], denyOut: ['11.77.0.0/24'] };
-    await assert.rejects(sandbox.updateNetwork(overlapping), errorLike(SandboxError, /400: .*overlaps/));
+    for (const allowOut of [['11.77.0.1'], [ALL_TRAFFIC]]) {
+      await assert.rejects(create({ network: { allowOut } }), errorLike(SandboxError, /403: .*"deny"/));
+      await assert.rejects(sandbox.updateNetwork({ allowOut, denyOut: ['11.77.0.0/24'] }), errorLike(SandboxError, /400: .*overlaps/));
+    }
   },
 
   async 'opens every port of an allowed address'({ create }, t) {
@@ -70,6 +71,21 @@ onOneE2b('the network', { settings, policies }, {
     await sandbox.updateNetwork({});
     assert.equal(await reaches(sandbox, '-k https://api.test'), true);
     assert.deepEqual(up.requests.map(({ headers }) => headers.authorization), ['Bearer kept-outside', undefined]);
+  },
+
+  async "is the policy's again in a sandbox made from a snapshot"({ create }, t) {
+    const up = await serveHttps(t, ['rule.test', 'other.test', 'barred.test']);
+    const rules = { 'rule.test': [{ transform: { headers: { Authorization: 'theirs' } } }] };
+    const source = await create({ template: 'open', envs: { A: 'b' }, network: { rules, allowOut: ['rule.test'], denyOut: [ALL_TRAFFIC] } });
+    const { snapshotId: template } = await source.createSnapshot();
+    const urls = ['rule', 'other', 'barred'].map((name) => `-k https://${name}.test`);
+    assert.deepEqual(await reachedOf(source, urls), [true, false, false]);
+    const made = await create({ template });
+    assert.deepEqual(await reachedOf(made, urls), [true, true, false]);
+    assert.deepEqual(up.requests.map(({ headers }) => headers.authorization), ['theirs', undefined, undefined]);
+    assert.equal(await outputOf(made, 'printf $A'), 'b');
+    const narrowed = await create({ template, network: { allowOut: ['other.test'], denyOut: [ALL_TRAFFIC] } });
+    assert.deepEqual(await reachedOf(narrowed, urls), [false, true, false]);
   },
 
   async 'lets getHost reach a port'({ create, port }) {

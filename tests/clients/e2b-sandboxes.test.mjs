@@ -148,6 +148,9 @@ onOneE2b('sandboxes', { settings: { tenants } }, {
     const made = await Promise.all(['one', 'one', 'two'].map((idempotencyKey) => create({ idempotencyKey })));
     assert.equal(made[0].sandboxId, made[1].sandboxId);
     assert.notEqual(made[0].sandboxId, made[2].sandboxId);
+    await made[0].pause();
+    const { state, endAt } = await (await create({ idempotencyKey: 'one', timeoutMs: 600_000 })).getInfo();
+    assert.deepEqual([state, endAt - Date.now() <= 600_000], ['running', true]);
   },
 
   async 'of another front end can be reached by name, and get no deadline'({ api, options }) {

@@ -172,6 +172,9 @@ test('the provider', async (t) => {
       const { state, deadline } = await about(session);
       assert.deepEqual([state, deadline], ['running', null]);
     }
+    const limited = { keep: true, stopAfter: '1h' };
+    assert.notEqual((await about(await provider(limited).resumeSession({ sessionId: 'kept' }))).deadline, null);
+    assert.equal((await about(await resumeSandboxdNetworkSandboxSession({ ...remote, ...limited, sandboxId: 'mine' }))).deadline, null);
   });
 
   await t.test('runs a set-up once for each identity, policy, image and tenant', async () => {

@@ -89,22 +89,36 @@ static int add_rules(cJSON *inject, const cJSON *rules, struct err *e)
     return 0;
 }
 
+/* Gives the request's `network`, which a template may have begun. */
+static cJSON *set_mode(cJSON *request, const char *mode)
+{
+    cJSON *network = json_get(request, "network") ?: cJSON_AddObjectToObject(request, "network");
+
+    cJSON_DeleteItemFromObjectCaseSensitive(network, "mode");
+    json_set_text(network, "mode", mode);
+    return network;
+}
+
 static int translate(const struct wish *wish, cJSON *request, struct err *e)
 {
     cJSON *additions = cJSON_AddObjectToObject(request, "network_add");
+    bool allows_all = has_all_traffic(&wish->allow);
+    bool denies_all = !wish->allows_internet || has_all_traffic(&wish->deny);
 
     if (add_rules(cJSON_AddArrayToObject(additions, "inject"), wish->rules, e) < 0)
         return -1;
-    if (has_all_traffic(&wish->allow))
-        return 0;
-    if (!wish->allows_internet || has_all_traffic(&wish->deny)) {
-        cJSON *network = cJSON_AddObjectToObject(request, "network");
+    if (denies_all && !allows_all) {
+        cJSON *network = set_mode(request, wish->allow.count ? "allow-list" : "deny");
 
-        json_set_text(network, "mode", wish->allow.count ? "allow-list" : "deny");
+        cJSON_DeleteItemFromObjectCaseSensitive(network, "allow");
         add_hosts(cJSON_AddArrayToObject(network, "allow"), &wish->allow);
         return 0;
     }
+    if (allows_all)
+        set_mode(request, "public");
     add_hosts(cJSON_AddArrayToObject(additions, "allow"), &wish->allow);
+    if (denies_all)
+        return 0;
     add_hosts(cJSON_AddArrayToObject(additions, "deny"), &wish->deny);
     return check_exceptions(wish, e);
 }

@@ -49,6 +49,21 @@ static cJSON *request_to_create(uint32_t seconds, enum deadline_action on_timeou
     return request;
 }
 
+/* Unlike a fork, it does not inherit the source's rules, which may hold someone's credentials. */
+static void add_snapshot(const struct exchange *exchange, const char *name, cJSON *request)
+{
+    const struct services *services = exchange->services;
+    const char *policy_name = NULL;
+
+    snapshots_policy(services->snapshots, exchange->tenant, name, &policy_name);
+
+    const struct policy *policy = settings_choose_policy(services->settings, exchange->tenant,
+                                                         false, &policy_name, &(struct err){0});
+    json_set_text(request, "snapshot", name);
+    cJSON_AddItemToObject(request, "network",
+                          network_to_json(policy ? &policy->network : &(struct network){0}));
+}
+
 static int add_template(const struct exchange *exchange, const char *name, cJSON *request,
                         struct err *e)
 {
@@ -61,7 +76,7 @@ static int add_template(const struct exchange *exchange, const char *name, cJSON
     if (settings_choose_policy(services->settings, exchange->tenant, false, &name, &as_policy))
         json_set_text(request, "policy", name);
     else if (snapshots_find(services->snapshots, exchange->tenant, name, e))
-        json_set_text(request, "snapshot", name);
+        add_snapshot(exchange, name, request);
     else if (image_load(services->registry->images, exchange->tenant, name, &image, e) == 0)
         json_set_text(request, "image", name);
     else if (settings_policy(services->settings, name))
@@ -123,22 +138,27 @@ static int fill_in(const struct exchange *exchange, const struct wish *wish, cJS
 }
 
 /* From its native description. It may have been deleted while that was being saved. */
-static cJSON *introduce(struct exchange *exchange, const cJSON *native)
+static const struct entry *entry_of(const struct exchange *exchange, const cJSON *native)
 {
-    const struct entry *entry =
-        registry_find(exchange->services->registry, NULL, json_get_text(native, "id"));
-
-    return entry ? e2b_introduce(exchange, entry) : NULL;
+    return registry_find(exchange->services->registry, NULL, json_get_text(native, "id"));
 }
 
+/* An idempotency key may have found a paused one, which has no deadline. */
 static void on_ready(struct exchange *exchange, unsigned status, const cJSON *native)
 {
-    cJSON *json = introduce(exchange, native);
+    const struct entry *entry = entry_of(exchange, native);
+    const char *timeout = json_get_text(exchange_parse_body(exchange), "timeout");
+    uint64_t timeout_ms;
 
-    if (json)
-        exchange_reply(exchange, status, json);
-    else
+    if (!entry) {
         exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "not_found", "the sandbox has been deleted");
+        return;
+    }
+
+    const struct sandbox_facts *facts = &entry->sandbox->facts;
+    if (!facts->deadline_ms && duration_parse(timeout, &timeout_ms, &(struct err){0}) == 0)
+        sandbox_set_deadline(entry->sandbox, clock_wall_ms() + timeout_ms, facts->at_deadline);
+    exchange_reply(exchange, status, e2b_introduce(exchange, entry));
 }
 
 void e2b_create(struct exchange *exchange)
@@ -186,9 +206,11 @@ static void on_forked(struct exchange *exchange, unsigned status, const cJSON *n
     cJSON *list = cJSON_CreateArray();
 
     cJSON_ArrayForEach (fork, forks) {
+        const struct entry *entry = entry_of(exchange, fork);
         cJSON *result = cJSON_CreateObject();
 
-        cJSON_AddItemToObject(result, "sandbox", introduce(exchange, fork));
+        if (entry)
+            cJSON_AddItemToObject(result, "sandbox", e2b_introduce(exchange, entry));
         cJSON_AddItemToArray(list, result);
     }
     exchange_reply(exchange, status, list);

@@ -13,6 +13,8 @@ export type * from './contract.js';
 export type { SandboxOptions } from './options.js';
 
 const STOP_AFTER = '8h';
+/** On a sandbox made with `keep`, to tell it from one that the provider did not make. */
+const KEPT_LABEL = 'harness.kept';
 
 export interface CreateOptions extends SandboxOptions {
   /** Its name. With none it cannot be resumed, so `stop` deletes it. */
@@ -42,7 +44,9 @@ const nameOfId = (sandboxId: string): string => nameFor(sandboxId, { namePrefix:
 async function attach(name: string, options: Omit<ResumeOptions, 'sandboxId'>): Promise<NetworkSession> {
   const { abortSignal: signal, stopAfter = STOP_AFTER } = options;
   const sandbox = await new Sandboxd(options).get(name, { signal });
-  if (sandbox.info.labels[ON_STOP_LABEL] && !options.sandbox && !options.keep)
+  const { labels } = sandbox.info;
+  const isRenewed = options.stopAfter !== undefined || !(options.keep || labels[KEPT_LABEL]);
+  if ((labels[ON_STOP_LABEL] || labels[KEPT_LABEL]) && !options.sandbox && isRenewed)
     await sandbox.update({ timeout: stopAfter });
   if (options.networkPolicy || options.requestTransformations)
     await sandbox.changePolicy({ network_reset: options.networkPolicy && ['deny'], ...networkOf(options) });
@@ -57,7 +61,7 @@ async function create(name: string | undefined, options: CreateOptions): Promise
   const request: CreateRequest = {
     ...requestOf(options),
     name,
-    labels: { ...options.labels, [ON_STOP_LABEL]: keep ? null : onStop },
+    labels: { ...options.labels, ...(keep ? { [KEPT_LABEL]: 'true', [ON_STOP_LABEL]: null } : { [ON_STOP_LABEL]: onStop }) },
     timeout: stopAfter,
     on_timeout: onStop,
   };
