@@ -36,6 +36,7 @@ concurrently('startup', {
     const session = api.createSession({ metadata: HOSTILE });
     assert.deepEqual(JSON.parse((await session.bash('cat metadata')).text), HOSTILE);
     session.endTurn();
+    await session.released();
     await untilSandbox(installation, session, 'stopped');
     assert.equal((await session.bash('cat id; ls')).text, `${session.id}\nid\nmetadata`);
   },
@@ -93,6 +94,7 @@ concurrently('finish', {
     for (const turn of [1, 2]) {
       await session.bash(`echo ${turn} > result`);
       session.endTurn();
+      await session.released();
       await untilSandbox(installation, session, 'stopped');
     }
     assert.equal(read(session.id), '1\n2\n');

@@ -135,6 +135,7 @@ withOneDaemon(
     async 'the session is told once that it expired'({ api, installation }) {
       const session = await sessionWithFile(api);
       session.endTurn();
+      await session.released();
       await untilSandbox(installation, session, undefined);
       await assertToldOnce(session);
     },

@@ -156,6 +156,7 @@ test('a canary rolls forward and back, and sessions keep the image they began on
   sessions.push(await begin());
 
   for (const session of sessions) session.endTurn();
+  for (const session of sessions) await session.released();
   for (const session of sessions) await untilSandbox(installation, session, 'stopped');
   assert.deepEqual(await Promise.all(sessions.map(versionOf)), ['one', 'two', 'one', 'three']);
   assert.equal((await sessions[1].bash('cat began')).text, 'two');

@@ -169,6 +169,7 @@ test("at its tenant's ceiling a session waits in the queue, and an idle one give
   first.endTurn();
   assert.equal((await answered).text, 'second');
   await until(async () => (await acme.call('GET', `/v1/sandboxes/${first.id}`)).state === 'stopped');
+  await first.released();
   second.endTurn();
   assert.equal((await first.bash('cat file')).text, 'kept');
   assert.deepEqual(box.api.refusals, []);

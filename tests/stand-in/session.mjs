@@ -201,7 +201,10 @@ export class Session {
     await until(() => this.events.openStreams > 0, { what: `a stream of ${this.id}`, timeoutMs });
   }
 
-  /** Waits until all of its work items are stopped. */
+  /**
+   * Waits until all of its work items are stopped. A turn that begins while a stop is on its way
+   * gets no new item here, so wait for this before one that would begin about then.
+   */
   async released({ timeoutMs } = {}) {
     const what = () => `the release of ${this.id}, whose item is ${this.item.state}`;
     await until(() => this.dormant, { what, timeoutMs });
