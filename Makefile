@@ -58,7 +58,7 @@ launcher_USES := policy common
 launcher_LIBS := -lseccomp -lcap -lnl-3
 control_DIRS := sandboxd/control sandboxd/agents sandboxd/agents/skills sandboxd/agents/memory \
 	sandboxd/api sandboxd/api/commands sandboxd/api/e2b sandboxd/api/files sandboxd/api/ports \
-	sandboxd/store sandboxd/snapshot sandboxd/tenant
+	sandboxd/pool sandboxd/store sandboxd/snapshot sandboxd/tenant
 control_USES := sandbox policy common
 control_LIBS := -lcurl -lsqlite3 -lmicrohttpd -lgnutls -lmbedcrypto $(sandbox_LIBS)
 gateway_DIRS := sandboxd/gateway sandboxd/gateway/intercept

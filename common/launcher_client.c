@@ -1,9 +1,14 @@
 /* The asking end of launcher_protocol.h. */
+#include <poll.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "cgroup_home.h"
 #include "programs.h"
+#include "state.h"
+
+/* A daemon that is slower than this would lose to a cold start. */
+#define BORROW_WAIT_MS 20
 
 int launcher_send(int launcher, struct launcher_request *request, const int *fds, size_t count,
                   struct err *e)
@@ -64,10 +69,33 @@ int private_launcher_start(int state, struct private_launcher *launcher, struct 
     return 0;
 }
 
+bool private_launcher_borrow(int state, struct launcher_request *request,
+                             struct private_launcher *launcher)
+{
+    const struct sockaddr_un address = state_address(state, STATE_POOL_SOCKET);
+    auto_fd pool = socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    struct io_fds lent;
+
+    if (pool < 0 || connect(pool, (const struct sockaddr *)&address, sizeof address) < 0)
+        return false;
+    request->version = LAUNCHER_VERSION;
+    if (io_send(pool, request, sizeof *request, NULL) < 0 ||
+        poll(&(struct pollfd){pool, POLLIN, 0}, 1, BORROW_WAIT_MS) <= 0 ||
+        io_receive(pool, request->id, ID_LENGTH, &lent) != ID_LENGTH || lent.count != 1)
+        return false;
+    *launcher = (struct private_launcher){.socket = lent.items[0]};
+    return true;
+}
+
+/* The launcher takes a socket that is only half closed to mean that its caller waits. */
 void private_launcher_finish(struct private_launcher *launcher)
 {
+    shutdown(launcher->socket, SHUT_WR);
+    if (launcher->pid)
+        TEMP_FAILURE_RETRY(waitpid(launcher->pid, NULL, 0));
+    else
+        TEMP_FAILURE_RETRY(poll(&(struct pollfd){launcher->socket, 0, 0}, 1, -1));
     fd_drop(&launcher->socket);
-    TEMP_FAILURE_RETRY(waitpid(launcher->pid, NULL, 0));
 }
 
 int private_launcher_call(const struct private_launcher *launcher, struct launcher_request *request,

@@ -1,7 +1,9 @@
 #include "state.h"
 
 #include <fcntl.h>
+#include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <sys/stat.h>
 
 #include "io.h"
@@ -92,4 +94,12 @@ int state_open(bool create, struct err *e)
     if ((status.st_mode & 077 && fchmod(state, 0700) < 0) || lay_out(state) < 0)
         return err_sys(e, "cannot set up the state directory %s", path);
     return fd_take(&state);
+}
+
+struct sockaddr_un state_address(int state, const char *name)
+{
+    struct sockaddr_un address = {.sun_family = AF_UNIX};
+
+    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/%s", state, name);
+    return address;
 }

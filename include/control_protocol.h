@@ -15,6 +15,7 @@ enum {
     /* Listening on TCP, or /dev/null if the settings have no such address. */
     CONTROL_FD_LISTEN,
     CONTROL_FD_WEBHOOK_LISTEN,
+    CONTROL_FD_POOL, /* STATE_POOL_SOCKET, listening */
 };
 
 /* One byte, and one descriptor. */

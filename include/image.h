@@ -27,6 +27,8 @@ int image_load(int images, const char *tenant, const char *name, struct image *i
                struct err *e);
 /* The same, for root, from the state directory itself. */
 int image_find(int state, const char *tenant, const char *name, struct image *image, struct err *e);
+/* Has `image rm` count it as in use for as long as this process lasts. */
+void image_hold(int state, const struct image *image);
 /* What image_load() says of a missing image, for callers that find no state directory at all. */
 int image_missing(const char *name, struct err *e);
 void image_free(struct image *image);

@@ -10,6 +10,7 @@ struct launch_queue {
     int launcher;
     TAILQ_HEAD(, launch) unsent;
     struct watch writable;
+    size_t starts; /* of sandboxes, that are under way */
 };
 
 /* Embed it, and start it as {0} but for the callback. */
@@ -29,6 +30,8 @@ struct launch {
 };
 
 void launch_queue_init(struct launch_queue *queue, int launcher);
+/* Closes the socket, if it has one. No request may be waiting, but for one that is calling back. */
+void launch_queue_close(struct launch_queue *queue);
 /* An allocated request, for the caller to fill in further. */
 struct launcher_request *launch_request(enum launcher_verb verb, const char *id);
 /* Takes the request over, and the layer tool's three `streams` unless that is NULL. */

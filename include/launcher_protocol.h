@@ -80,6 +80,14 @@ enum launcher_verb {
      * launcher dies on the way, that disk stays frozen until the next request about its sandbox.
      */
     LAUNCHER_SNAPSHOT,
+    /*
+     * Builds a sandbox ahead of need. The reply brings one descriptor: a launcher for this sandbox
+     * alone, which deletes it when that socket is closed. There, LAUNCHER_CREATE sets the limits
+     * and brings the handles. Any request about it to the main launcher waits for that one to end.
+     */
+    LAUNCHER_WARM,
+    /* As LAUNCHER_CREATE, and a warm sandbox becomes the main launcher's, like any other. */
+    LAUNCHER_KEEP,
 };
 
 enum launcher_handle {
@@ -141,6 +149,16 @@ struct launcher_reply {
     uint64_t cpu_ms;
     uint64_t disk_bytes; /* after LAUNCHER_STOP, and of a new layer */
 };
+
+/* Whether a warm sandbox built for one request can serve the other. Its limits can still change. */
+static inline bool launcher_builds_alike(const struct launcher_request *a,
+                                         const struct launcher_request *b)
+{
+    return a->disk == b->disk && a->sudo == b->sudo && !a->mount_count && !b->mount_count &&
+           a->layer_count == b->layer_count &&
+           memcmp(a->layers, b->layers, sizeof a->layers) == 0 &&
+           memcmp(&a->syscalls, &b->syscalls, sizeof a->syscalls) == 0;
+}
 
 /* Reads HANDLE_CPU; 0 once the group is gone. */
 static inline uint64_t cpu_counter_ms(int counter, bool unified)

@@ -60,6 +60,7 @@ struct policy {
     struct policy_command worker; /* serves a session; its timeout is for silence */
     struct policy_tool *tools;
     size_t tool_count;
+    uint32_t warm; /* how many unused sandboxes the daemon keeps ready for it */
 };
 
 /* `reference` is a file, or the name of a policy in `config_dir`/policies or of a built-in one. */

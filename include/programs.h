@@ -8,6 +8,7 @@
 #include "launcher_protocol.h"
 
 #define PROGRAM_LAUNCHER "sandboxd-launcher"
+#define PROGRAM_WARM "sandboxd-warm" /* no file: what a warm sandbox's worker calls itself */
 #define PROGRAM_RUNNER "sandboxd-runner"
 #define PROGRAM_LAYER "sandboxd-layer"
 #define PROGRAM_CONTROL "sandboxd-control"
@@ -59,13 +60,19 @@ int launcher_receive(int socket, struct launcher_reply *reply, struct io_fds *ha
 /* A launcher of the caller's own. Its sandboxes end when it does, and it ends with its caller. */
 struct private_launcher {
     int socket;
-    pid_t pid;
+    pid_t pid; /* 0 if it is borrowed */
 };
 
 /*
  * Needs root. Call it before any input is read, for the sake of cgroup_home_claim().
  */
 int private_launcher_start(int state, struct private_launcher *launcher, struct err *e);
+/*
+ * In its place, the launcher of one of a running daemon's warm sandboxes that can serve `request`,
+ * whose id it sets. False if there is none.
+ */
+bool private_launcher_borrow(int state, struct launcher_request *request,
+                             struct private_launcher *launcher);
 /* Returns once everything that the launcher made is gone. */
 void private_launcher_finish(struct private_launcher *launcher);
 /* Sends a request with `count` descriptors besides the reply socket, and waits for the reply. */

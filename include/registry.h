@@ -54,6 +54,7 @@ struct registry {
     struct activity *activity;
     struct snapshots *snapshots;
     struct tenants *tenants;
+    struct pool *pool;
     bool draining; /* it takes no new sandboxes but those of sessions */
 
     /* The rest is the registry's own. */
@@ -98,7 +99,10 @@ struct entry_spec {
     const struct strings *command; /* likewise */
 };
 
-/* A stopped sandbox, on the snapshot or the image that the policy names now. */
+/* The snapshot or the image that the policy names now. */
+int registry_find_image(const struct registry *registry, const char *tenant,
+                        const struct policy *policy, struct image *image, struct err *e);
+/* A stopped sandbox on that. */
 struct entry *registry_create(struct registry *registry, const struct entry_spec *spec,
                               struct err *e);
 /* Saves all of it as it is now, safe from a power cut. `wait` may be NULL. */

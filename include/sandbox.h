@@ -136,6 +136,7 @@ struct sandbox {
     uint64_t not_before; /* after a failure, when to ask the launcher again */
     uint64_t grace_ends_ms;
     struct launch launch;
+    struct launch_queue warm; /* its own launcher, or -1, until it has been kept */
     struct channel *preparing;
     int handles[HANDLE_COUNT];
     bool unified;
@@ -148,6 +149,10 @@ struct sandbox {
 
 /* A stopped sandbox with no disk yet. It takes the policy and the image over. */
 struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, struct image *image);
+/* For a new one, whose launcher already knows it by that id. */
+void sandbox_take_id(struct sandbox *sandbox, const char *id);
+/* Makes a new one into that warm one, whose launcher it takes over. */
+void sandbox_take_warm(struct sandbox *sandbox, const char *id, int launcher);
 /*
  * Makes a new one into the one that an earlier daemon left in `state`, and finds its processes. If
  * it was in use then, `grace_ms` is how long its user has to come back before it counts as idle.

@@ -7,6 +7,7 @@
 #include "syscalls.h"
 #include "text.h"
 
+#define MAX_WARM 1000
 #define MAX_VARIABLES 256
 #define MAX_ENV_BYTES (64 * KiB)
 #define MAX_USER_NAME 32
@@ -261,7 +262,7 @@ const struct field policy_fields[] = {
     {"finish", &field_hook, AT(finish), .members = hook_fields},
     {"worker", &field_hook, AT(worker), .members = hook_fields},
     {"tools", .type = &field_tools},
-    {"warm", .type = NULL},
+    {"warm", &field_count, AT(warm), 0, MAX_WARM},
     {0},
 };
 

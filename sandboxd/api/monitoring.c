@@ -1,6 +1,7 @@
 /* /healthz, and /metrics in Prometheus's text format. */
 #include <microhttpd.h>
 
+#include "pool.h"
 #include "routes.h"
 #include "text.h"
 
@@ -140,6 +141,8 @@ static void add_sandboxes(struct page *page, const struct registry *registry)
     begin(page, "sandboxes", "Sandboxes on this host.");
     for (enum sandbox_state state = SANDBOX_STOPPED; state < SANDBOX_DELETED; state++)
         add_sample(page, counts[state], LABELS("state", sandbox_state_name(state)));
+    add_plain(page, "warm_sandboxes", (double)pool_count(registry->pool),
+              "Unused sandboxes that are ready.");
     add_plain(page, "slots", registry->slot_count, "How many sandboxes may run at once.");
     add_plain(page, "slots_used", registry->slots_held, "Slots that sandboxes hold.");
 }

@@ -5,7 +5,6 @@
 #pragma once
 
 #include <sys/types.h>
-#include <sys/un.h>
 
 #include "json.h"
 
@@ -72,5 +71,3 @@ const char *client_url(void);
 /* Whether SANDBOXD_URL or SANDBOXD_KEY is set, so that this host's files are not the caller's. */
 bool client_is_guest(void);
 int client_connect(struct client *client, struct err *e);
-/* By way of the open state directory, since its path may be too long for an address. */
-struct sockaddr_un client_address(int state);

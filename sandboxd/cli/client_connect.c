@@ -1,20 +1,11 @@
 /* A connection to the daemon, local or remote. */
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/socket.h>
 
 #include "client.h"
 #include "fetch_protocol.h"
 #include "programs.h"
 #include "state.h"
-
-struct sockaddr_un client_address(int state)
-{
-    struct sockaddr_un address = {.sun_family = AF_UNIX};
-
-    snprintf(address.sun_path, sizeof address.sun_path, "/proc/self/fd/%d/" STATE_SOCKET, state);
-    return address;
-}
 
 const char *client_url(void)
 {
@@ -33,7 +24,7 @@ bool client_is_guest(void)
 static int connect_locally(struct err *e)
 {
     auto_fd state = open(state_path(), O_PATH | O_DIRECTORY | O_CLOEXEC);
-    const struct sockaddr_un address = client_address(state);
+    const struct sockaddr_un address = state_address(state, STATE_SOCKET);
     auto_fd connection = state < 0 ? -1 : socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
     if (connection >= 0 &&

@@ -1,12 +1,14 @@
-/* `sandboxd run`: one command in a throwaway sandbox, with a launcher of its own and no daemon. */
+/* `sandboxd run`: one command in a throwaway sandbox, with a launcher of its own or a borrowed one.
+ */
 
-#include "cgroup_home.h"
 #include "client.h"
 #include "exec.h"
 #include "foreground.h"
 #include "programs.h"
 #include "settings.h"
 #include "state.h"
+
+#define OWN_PROCESSES 2 /* the runner, and the keeper of a command that has just ended */
 
 static const struct usage usage = {
     .command = "run",
@@ -40,39 +42,58 @@ static void read_flags(int argc, char **argv, struct run *run)
         strings_add(&run->command.argv, argv[i]);
 }
 
+static struct policy *read_policy(const struct run *run, struct err *e)
+{
+    struct policy *policy = sandbox_flags_policy(&run->sandbox, e);
+
+    if (!policy || !policy->snapshot)
+        return policy;
+    err_set(e, EINVAL,
+            "the policy starts from the snapshot \"%s\", which only the daemon can use; "
+            "use `sandboxd create` and `sandboxd exec`",
+            policy->snapshot);
+    policy_free(policy);
+    return NULL;
+}
+
 /* All that needs root. */
 static struct sandbox *prepare(const struct run *run, struct sandbox_host *host,
                                struct private_launcher *launcher, struct err *e)
 {
+    struct launcher_request wanted = {.verb = LAUNCHER_CREATE};
+    struct policy *policy = cli_need_root("run", e) < 0 ? NULL : read_policy(run, e);
     struct sandbox *sandbox = NULL;
     struct image image = {0};
 
-    if (cli_need_root("run", e) < 0 || cgroup_home_claim(e) < 0)
-        return NULL;
-    struct policy *policy = sandbox_flags_policy(&run->sandbox, e);
     if (!policy)
         return NULL;
-    if (policy->snapshot) {
-        err_set(e, EINVAL,
-                "the policy starts from the snapshot \"%s\", which only the daemon can use; "
-                "use `sandboxd create` and `sandboxd exec`",
-                policy->snapshot);
-        policy_free(policy);
-        return NULL;
-    }
 
     auto_fd state = state_open(false, e);
     if (state < 0 && e->code == ENOENT)
         image_missing(policy->image, e);
     if (state >= 0 &&
-        image_find(state, cli_tenant() ?: DEFAULT_TENANT, policy->image, &image, e) == 0 &&
-        private_launcher_start(state, launcher, e) == 0)
-        sandbox = foreground_sandbox(host, launcher->socket, policy, &image, e);
+        image_find(state, cli_tenant() ?: DEFAULT_TENANT, policy->image, &image, e) == 0) {
+        image_hold(state, &image);
+        launch_set_policy(&wanted, policy);
+        launch_set_layers(&wanted, image.layers.items, image.layers.count);
+        if ((policy->warm && private_launcher_borrow(state, &wanted, launcher)) ||
+            private_launcher_start(state, launcher, e) == 0)
+            sandbox = foreground_sandbox(host, launcher->socket, policy, &image, e);
+    }
     if (!sandbox) {
         image_free(&image);
         policy_free(policy);
+    } else if (*wanted.id) {
+        sandbox_take_id(sandbox, wanted.id);
     }
     return sandbox;
+}
+
+/* Otherwise nothing of the command's can act any more, and there is no need to wait for its end. */
+static bool has_stragglers(const struct sandbox *sandbox)
+{
+    return sandbox->state != SANDBOX_RUNNING || sandbox->policy->mount_count ||
+           sandbox_pids_used(sandbox) > OWN_PROCESSES;
 }
 
 static void on_hook_ended(struct sandbox *sandbox, const struct hook_report *report)
@@ -95,7 +116,7 @@ static void run_finish(struct sandbox *sandbox)
 int command_run(int argc, char **argv)
 {
     struct run run = {0};
-    struct private_launcher launcher = {0};
+    struct private_launcher launcher = {.socket = -1};
     struct sandbox_host host = {0};
     struct err e = {0};
     int status = EXIT_OWN_FAILURE;
@@ -105,15 +126,17 @@ int command_run(int argc, char **argv)
         run_remotely(&run.sandbox, &run.command, &usage);
 
     struct sandbox *sandbox = prepare(&run, &host, &launcher, &e);
+    bool waits = true;
     if (sandbox) {
         status = foreground_run(sandbox, &run.command);
         run_finish(sandbox);
+        waits = has_stragglers(sandbox);
         sandbox_free(sandbox);
     } else {
         cli_fail(&e);
     }
     private_gateway_finish(&host.gateway);
-    if (launcher.pid > 0)
+    if (waits && launcher.socket >= 0)
         private_launcher_finish(&launcher);
     _exit(status);
 }

@@ -47,34 +47,38 @@ struct supervisor {
     struct child launcher, control, gateway;
 };
 
+static bool lock_soon(int fd)
+{
+    for (uint64_t deadline = clock_monotonic_ms() + LOCK_WAIT_MS;
+         flock(fd, LOCK_EX | LOCK_NB) < 0;) {
+        if (clock_monotonic_ms() > deadline)
+            return false;
+        usleep(10000);
+    }
+    return true;
+}
+
 static int lock_home(int state, struct service_user user, struct err *e)
 {
     auto_fd home = service_home_open(state, STATE_CONTROL, user, 0700, e);
 
-    if (home < 0)
-        return -1;
-    for (uint64_t deadline = clock_monotonic_ms() + LOCK_WAIT_MS;
-         flock(home, LOCK_EX | LOCK_NB) < 0;) {
-        if (clock_monotonic_ms() > deadline)
-            return err_set(
-                e, EBUSY,
-                "another `sandboxd serve` is using %s; stop it, or set SANDBOXD_STATE to "
-                "another directory",
-                state_path());
-        usleep(10000);
-    }
+    if (home >= 0 && !lock_soon(home))
+        return err_set(e, EBUSY,
+                       "another `sandboxd serve` is using %s; stop it, or set SANDBOXD_STATE to "
+                       "another directory",
+                       state_path());
     return fd_take(&home);
 }
 
-static int listen_locally(int state, struct err *e)
+static int listen_locally(int state, const char *name, int type, struct err *e)
 {
-    const struct sockaddr_un address = client_address(state);
-    auto_fd listener = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    const struct sockaddr_un address = state_address(state, name);
+    auto_fd listener = socket(AF_UNIX, type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 
-    unlinkat(state, STATE_SOCKET, 0);
+    unlinkat(state, name, 0);
     if (listener < 0 || bind(listener, (const struct sockaddr *)&address, sizeof address) < 0 ||
-        fchmodat(state, STATE_SOCKET, 0600, 0) < 0 || listen(listener, SOMAXCONN) < 0)
-        return err_sys(e, "cannot listen on %s/" STATE_SOCKET, state_path());
+        fchmodat(state, name, 0600, 0) < 0 || listen(listener, SOMAXCONN) < 0)
+        return err_sys(e, "cannot listen on %s/%s", state_path(), name);
     return fd_take(&listener);
 }
 
@@ -113,8 +117,9 @@ static int prepare(struct supervisor *supervisor, bool log_json, struct err *e)
     int secrets = home < 0 ? -1 : secrets_open(state, e);
     if (secrets < 0 || listeners_open(*supervisor->settings, &tcp, e) < 0)
         return -1;
-    int listener = listen_locally(state, e);
-    if (listener < 0)
+    int listener = listen_locally(state, STATE_SOCKET, SOCK_STREAM, e);
+    int pool = listener < 0 ? -1 : listen_locally(state, STATE_POOL_SOCKET, SOCK_SEQPACKET, e);
+    if (pool < 0)
         return -1;
 
     supervisor->launcher.program =
@@ -125,8 +130,9 @@ static int prepare(struct supervisor *supervisor, bool log_json, struct err *e)
         .argument = log_json ? CONTROL_LOG_JSON : NULL,
         .environment = supervisor->variables.items,
         /* start_control() supplies the first two. */
-        .fds = {{-1, -1, requests[1], listener, images, home, secrets, tcp.network, tcp.webhook},
-                9},
+        .fds = {{-1, -1, requests[1], listener, images, home, secrets, tcp.network, tcp.webhook,
+                 pool},
+                10},
         .user = &supervisor->user,
     };
     return 0;
@@ -319,6 +325,15 @@ void supervisor_hold_signals(void)
     sigprocmask(SIG_BLOCK, &signals, NULL);
 }
 
+/* They go with the control plane, but take a moment. */
+static void await_warm_sandboxes(int state)
+{
+    auto_fd warm = openat(state, STATE_WARM, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    if (warm >= 0)
+        lock_soon(warm);
+}
+
 int supervise(int state, struct settings **settings, const struct settings_flags *flags,
               bool log_json, struct err *e)
 {
@@ -334,11 +349,14 @@ int supervise(int state, struct settings **settings, const struct settings_flags
     if (supervisor.settings_file >= 0 && prepare(&supervisor, log_json, e) == 0) {
         result = keep_running(&supervisor, e);
         unlinkat(state, STATE_SOCKET, 0);
+        unlinkat(state, STATE_POOL_SOCKET, 0);
     }
     if (!stop(&supervisor.control) && result == EXIT_SUCCESS)
         result = EXIT_FAILURE;
     stop(&supervisor.launcher);
     stop(&supervisor.gateway);
+    if (supervisor.control.started_ms)
+        await_warm_sandboxes(state);
     strings_free(&supervisor.variables);
     return result;
 }

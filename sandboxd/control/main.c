@@ -9,6 +9,7 @@
 #include "control_protocol.h"
 #include "log.h"
 #include "log_writer.h"
+#include "pool.h"
 #include "programs.h"
 
 /* Nothing is torn down: at any moment, the process may as well have been killed. */
@@ -89,6 +90,7 @@ static int reload(int file, struct err *e)
     control.services.settings = settings;
     registry_set_slots(&control.registry, settings->max_sandboxes);
     tenants_reconfigure(control.services.tenants, settings);
+    pool_reconfigure(control.registry.pool, settings);
     agents_reconfigure(control.services.agents, settings);
     gateway_configure(&control.registry.host.gateway, &settings->gateway);
     settings_free(old);
@@ -149,6 +151,8 @@ static int start(struct err *e)
         return -1;
     control.services.tenants = tenants_open(&control.registry, settings, e);
     if (!control.services.tenants)
+        return -1;
+    if (pool_open(&control.registry, settings, CONTROL_FD_POOL, e) < 0)
         return -1;
     control.services.ports = ports_open(&control.registry, CONTROL_FD_LISTEN, e);
     if (!control.services.ports)

@@ -121,13 +121,36 @@ static void add_indirect_users(const struct catalog *catalog, const char *layer,
     }
 }
 
+static int lock_top_layer(int layers, const struct image *image, int how)
+{
+    auto_fd layer = openat(layers, top_layer(image), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    return layer < 0 || flock(layer, how | LOCK_NB) < 0 ? -1 : fd_take(&layer);
+}
+
+void image_hold(int state, const struct image *image)
+{
+    auto_fd layers = openat(state, STATE_LAYERS, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    lock_top_layer(layers, image, LOCK_SH);
+}
+
+/* The claims of warm sandboxes, and of throwaway ones that are on their way out, do not count. */
+static bool is_lasting(const struct catalog *catalog, const char *user)
+{
+    auto_free char *path = mem_printf("../" STATE_SANDBOXES "/%s", user);
+
+    return faccessat(catalog->layers, path, F_OK, 0) == 0;
+}
+
 /* A sandbox that starts after this check has a claim of its own, and keeps its layers. */
 static int check_unused(const struct catalog *catalog, const char *tenant,
                         const struct image *image, struct err *e)
 {
     auto_strings struct strings users = {0};
     auto_strings struct strings indirect = {0};
-    size_t sandboxes = 0;
+    auto_fd unheld = lock_top_layer(catalog->layers, image, LOCK_EX);
+    size_t sandboxes = unheld < 0 && errno == EWOULDBLOCK;
     bool has_snapshots = false;
 
     layer_users(catalog->layers, top_layer(image), LAYER_USER_SANDBOX, &users);
@@ -138,7 +161,7 @@ static int check_unused(const struct catalog *catalog, const char *tenant,
         /* A snapshot's holder has the id of its layer. */
         if (faccessat(catalog->layers, users.items[i], F_OK, 0) == 0)
             has_snapshots = true;
-        else
+        else if (is_lasting(catalog, users.items[i]))
             sandboxes++;
     }
     if (sandboxes == 0 && !has_snapshots)

@@ -1,6 +1,5 @@
 /* The child puts the sandbox's view of the filesystem together. */
 #include <fcntl.h>
-#include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
@@ -8,8 +7,6 @@
 #include "layer_tool.h"
 #include "mounting.h"
 #include "spawn.h"
-
-#define MEMINFO_SOURCE "/dev/meminfo"
 
 static const struct {
     const char *path, *target;
@@ -39,7 +36,6 @@ static const char *const hidden_dirs[] = {
 int jail_make_kernel_mounts(struct jail *jail, struct err *e)
 {
     struct kernel_mounts *kernel = &jail->kernel;
-    uint64_t shm = jail->task->request->memory / 4;
 
     kernel->proc = mount_new("proc", MOUNT_INERT, e, "source=proc");
     if (kernel->proc < 0)
@@ -61,13 +57,7 @@ int jail_make_kernel_mounts(struct jail *jail, struct err *e)
     /* Terminals come from a pool that the whole host shares. */
     kernel->pts = mount_new("devpts", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC, e,
                             "source=devpts,ptmxmode=0666,mode=0620,gid=5,max=128");
-    if (kernel->pts < 0)
-        return -1;
-    /* No kill frees a tmpfs, so it gets a quarter of the memory; an inode costs about 1 KiB. */
-    kernel->shm = mount_new("tmpfs", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, e,
-                            "source=shm,mode=1777,size=%" PRIu64 ",nr_inodes=%" PRIu64,
-                            shm - shm / 32, shm / 32 / 1024);
-    return kernel->shm < 0 ? -1 : 0;
+    return kernel->pts < 0 ? -1 : 0;
 }
 
 /* The layer tool's root is empty, so that nothing it unpacks can be loaded into it. */
@@ -147,25 +137,11 @@ static int cover(const char *source, const char *path, uint64_t attributes, stru
     return 0;
 }
 
-/* Programs size themselves by MemTotal. The file is fixed, so all of it always looks free. */
-static int cover_meminfo(uint64_t memory, struct err *e)
+static int cover_meminfo(struct err *e)
 {
-    static const char *const whole[] = {"MemTotal:", "MemFree:", "MemAvailable:"};
-    static const char *const none[] = {
-        "Buffers:",  "Cached:", "SwapCached:", "Active:", "Inactive:",    "SwapTotal:",
-        "SwapFree:", "Dirty:",  "Shmem:",      "Slab:",   "SReclaimable:"};
-    auto_fd file = open(MEMINFO_SOURCE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-    auto_buf struct buf text = {0};
-
-    for (size_t i = 0; i < COUNT(whole); i++)
-        buf_printf(&text, "%-16s%8" PRIu64 " kB\n", whole[i], memory / 1024);
-    for (size_t i = 0; i < COUNT(none); i++)
-        buf_printf(&text, "%-16s%8d kB\n", none[i], 0);
-    if (file < 0 || io_write_all(file, text.data, text.size) < 0)
-        return err_sys(e, "write " MEMINFO_SOURCE);
-    if (cover(MEMINFO_SOURCE, "/proc/meminfo", MOUNT_INERT, e) < 0)
+    if (cover("/dev/" MEMINFO_SOURCE, "/proc/meminfo", MOUNT_INERT, e) < 0)
         return -1;
-    return unlink(MEMINFO_SOURCE) < 0 ? err_sys(e, "remove " MEMINFO_SOURCE) : 0;
+    return unlink("/dev/" MEMINFO_SOURCE) < 0 ? err_sys(e, "remove /dev/" MEMINFO_SOURCE) : 0;
 }
 
 static int hide_host_details(struct err *e)
@@ -194,12 +170,13 @@ int jail_attach_mounts(struct jail *jail, struct err *e)
 
     if (attach(kernel->proc, "/proc", e) < 0 || attach(kernel->sys, "/sys", e) < 0 ||
         attach(jail->mounts.items[MOUNT_DEV], "/dev", e) < 0 ||
-        attach(kernel->pts, "/dev/pts", e) < 0 || attach(kernel->shm, "/dev/shm", e) < 0)
+        attach(kernel->pts, "/dev/pts", e) < 0 ||
+        attach(jail->mounts.items[MOUNT_SHM], "/dev/shm", e) < 0)
         return -1;
     for (size_t i = 0; i < COUNT(dev_links); i++)
         if (symlink(dev_links[i].target, dev_links[i].path) < 0)
             return err_sys(e, "make %s", dev_links[i].path);
-    if (hide_host_details(e) < 0 || cover_meminfo(request->memory, e) < 0 ||
+    if (hide_host_details(e) < 0 || cover_meminfo(e) < 0 ||
         (kernel->cgroup >= 0 && attach(kernel->cgroup, "/sys/fs/cgroup", e) < 0))
         return -1;
     for (size_t i = 0; i < request->mount_count; i++)

@@ -13,6 +13,7 @@
 struct launcher {
     bool private; /* its sandboxes are throwaway ones, and die with it */
     int home;     /* holds a directory for each sandbox */
+    int warm;     /* the same for warm ones */
     int layers;
     int templates;
     int programs;
@@ -27,13 +28,19 @@ struct task {
 };
 
 /* request.c */
+/* Waits for one that is sound, and refuses the others. False once the socket's peer has gone. */
+bool request_next(int socket, struct launcher_request *request, struct io_fds *fds);
 int request_check(const struct launcher_request *request, size_t size, size_t fd_count,
                   struct err *e);
 
 /* verbs.c */
 bool peer_is_gone(int socket);
 void task_run(const struct task *task);
-void task_refuse(int socket, const struct err *e);
+/* With no handles. An error whose code is 0 is a success. */
+void task_reply(int socket, const struct err *e);
+
+/* warm.c. The whole life of a warm sandbox, up to its deletion or LAUNCHER_KEEP. */
+int warm_serve(const struct task *task, struct err *e);
 
 /*
  * rootfs.c. A private launcher would be idle while its worker makes the disk, so it mounts the
@@ -51,7 +58,7 @@ int sealed_copy(int programs, const char *name, struct err *e);
 /* scratch.c */
 /* Makes a private launcher's home, locked for as long as the descriptor is open. */
 int scratch_claim(int scratch, struct err *e);
-/* Deletes every sandbox in a home that the caller has locked. */
-void scratch_clear(int home, int layers);
+/* Deletes the sandboxes in a home. Unless it `waits`, it leaves those that are locked. */
+void scratch_clear(int home, bool waits, int layers);
 /* Deletes what belongs to private launchers that have let go of their lock. */
 void scratch_sweep(int scratch, int layers);

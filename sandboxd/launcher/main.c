@@ -1,5 +1,6 @@
 /* The launcher's main process: takes requests, checks them, and forks a worker for each. */
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -28,20 +29,13 @@ static void serve(const struct launcher *launcher, const struct err *broken)
 {
     static struct launcher_request request;
     struct io_fds premounted = {0};
+    struct task task = {.launcher = launcher, .request = &request};
 
-    for (;;) {
-        struct task task = {.launcher = launcher, .request = &request};
+    while (request_next(LAUNCHER_FD_REQUESTS, &request, &task.fds)) {
         struct err e = *broken;
-        ssize_t size = io_receive(LAUNCHER_FD_REQUESTS, &request, sizeof request, &task.fds);
 
-        if (task.fds.count == 0) {
-            if (size <= 0 && peer_is_gone(LAUNCHER_FD_REQUESTS))
-                break;
-            continue;
-        }
-        if (e.code || request_check(&request, (size_t)size, task.fds.count, &e) < 0 ||
-            start_worker(&task, &e) < 0)
-            task_refuse(task.fds.items[0], &e);
+        if (e.code || start_worker(&task, &e) < 0)
+            task_reply(task.fds.items[0], &e);
         else if (launcher->private && request.verb == LAUNCHER_CREATE && !premounted.count)
             rootfs_premount(launcher->layers, &request, &premounted);
         io_fds_close(&task.fds);
@@ -60,7 +54,8 @@ static int set_up(struct launcher *launcher, int *scratch, struct err *e)
     launcher->layers = io_ensure_dir(LAUNCHER_FD_STATE, STATE_LAYERS, 0700);
     launcher->templates = io_ensure_dir(LAUNCHER_FD_STATE, STATE_TEMPLATES, 0700);
     *scratch = io_ensure_dir(LAUNCHER_FD_STATE, STATE_SCRATCH, 0700);
-    if (launcher->layers < 0 || launcher->templates < 0 || *scratch < 0)
+    launcher->warm = io_ensure_dir(LAUNCHER_FD_STATE, STATE_WARM, 0700);
+    if (launcher->layers < 0 || launcher->templates < 0 || *scratch < 0 || launcher->warm < 0)
         return err_sys(e, "open the state directory");
     launcher->home = launcher->private ? scratch_claim(*scratch, e)
                                        : io_ensure_dir(LAUNCHER_FD_STATE, STATE_SANDBOXES, 0700);
@@ -90,15 +85,20 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
 
     set_up(&launcher, &scratch, &broken);
-    if (!launcher.private)
+    if (!launcher.private) {
         scratch_sweep(scratch, launcher.layers);
+        scratch_clear(launcher.warm, false, launcher.layers);
+    }
     serve(&launcher, &broken);
 
     if (launcher.private && !broken.code) {
+        /* A caller that does not wait may have one of its own that waits for this stream to end. */
+        if (poll(&(struct pollfd){LAUNCHER_FD_REQUESTS, 0, 0}, 1, 0) > 0)
+            dup2(STDIN_FILENO, STDERR_FILENO);
         /* Every worker holds the pipe open, so it ends when the last one does. */
         close(workers[1]);
         TEMP_FAILURE_RETRY(read(workers[0], &byte, 1));
-        scratch_clear(launcher.home, launcher.layers);
+        scratch_clear(launcher.home, true, launcher.layers);
         /* A child that failed to start may still have the descriptor. */
         flock(launcher.home, LOCK_UN);
         scratch_sweep(scratch, launcher.layers);

@@ -18,6 +18,17 @@ static int fail(const char *type, struct err *e)
     return -1;
 }
 
+static int configure(int context, const char *type, char *options, struct err *e)
+{
+    for (char *value; (value = strsep(&options, ","));) {
+        const char *key = strsep(&value, "=");
+
+        if (fsconfig(context, value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0) < 0)
+            return err_sys(e, "mount %s with %s", type, key);
+    }
+    return 0;
+}
+
 int mount_new(const char *type, unsigned attributes, struct err *e, const char *options, ...)
 {
     auto_fd context = fsopen(type, FSOPEN_CLOEXEC);
@@ -29,17 +40,23 @@ int mount_new(const char *type, unsigned attributes, struct err *e, const char *
     va_start(args, options);
     vsnprintf(list, sizeof list, options, args);
     va_end(args);
-    for (char *rest = list, *value; (value = strsep(&rest, ","));) {
-        const char *key = strsep(&value, "=");
-
-        if (fsconfig(context, value ? FSCONFIG_SET_STRING : FSCONFIG_SET_FLAG, key, value, 0) < 0)
-            return err_sys(e, "mount %s with %s", type, key);
-    }
+    if (configure(context, type, list, e) < 0)
+        return -1;
     if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
         return fail(type, e);
 
     int mount = fsmount(context, FSMOUNT_CLOEXEC, attributes);
     return mount < 0 ? fail(type, e) : mount;
+}
+
+int mount_reconfigure(int mount, char *options, struct err *e)
+{
+    auto_fd context = fspick(mount, "", FSPICK_EMPTY_PATH | FSPICK_CLOEXEC);
+
+    if (context < 0 || configure(context, "again", options, e) < 0 ||
+        fsconfig(context, FSCONFIG_CMD_RECONFIGURE, NULL, NULL, 0) < 0)
+        return err_sys(e, "change a mount's options");
+    return 0;
 }
 
 int open_beneath(int dir, const char *path)

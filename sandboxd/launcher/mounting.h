@@ -11,6 +11,8 @@
 /* A new filesystem. `options` is a list with commas, made of our own text alone. */
 __attribute__((format(printf, 4, 5))) int mount_new(const char *type, unsigned attributes,
                                                     struct err *e, const char *options, ...);
+/* Likewise for a filesystem that exists. It uses `options` up. */
+int mount_reconfigure(int mount, char *options, struct err *e);
 /* These three return -1 with errno set. The first gives O_PATH, and follows no link. */
 int open_beneath(int dir, const char *path);
 int mount_attach(int mount, int dir, const char *path);

@@ -17,19 +17,22 @@
 #define SOCKET "runner.sock"
 #define RUN_VERSION 1
 
-int record_open(struct record *record, int home, const char *id, bool create, struct err *e)
+int record_open(struct record *record, int home, const char *id, enum record_access access,
+                struct err *e)
 {
-    struct stat status;
+    const int lock = access == RECORD_ABANDONED ? LOCK_EX | LOCK_NB : LOCK_EX;
+    struct stat locked, named;
 
     *record = (struct record){.home = home, .id = id, .dir = -1};
-    /* Whoever held the lock may have deleted the directory. */
+    /* Whoever held the lock may have deleted the directory, or moved it. */
     do {
         fd_drop(&record->dir);
-        record->dir = create ? io_ensure_dir(home, id, 0700)
-                             : openat(home, id, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (record->dir < 0 || flock(record->dir, LOCK_EX) < 0 || fstat(record->dir, &status) < 0)
+        record->dir = access == RECORD_CREATE
+                          ? io_ensure_dir(home, id, 0700)
+                          : openat(home, id, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+        if (record->dir < 0 || flock(record->dir, lock) < 0 || fstat(record->dir, &locked) < 0)
             return err_sys(e, "open the directory of sandbox %s", id);
-    } while (status.st_nlink == 0);
+    } while (!locked.st_nlink || fstatat(home, id, &named, 0) < 0 || named.st_ino != locked.st_ino);
     return 0;
 }
 
@@ -60,6 +63,15 @@ int record_delete(const struct record *record, int layers, struct err *e)
     if (unlinkat(record->home, record->id, AT_REMOVEDIR) < 0)
         return err_sys(e, "remove the sandbox's directory");
     return 0;
+}
+
+int record_clear(int home, const char *id, enum record_access access, int layers, struct err *e)
+{
+    auto_record struct record record = RECORD_CLOSED;
+
+    if (record_open(&record, home, id, access, e) < 0)
+        return e->code == ENOENT || e->code == EAGAIN ? 0 : -1;
+    return record_end_run(&record, NULL, e) < 0 ? -1 : record_delete(&record, layers, e);
 }
 
 bool record_has_disk(const struct record *record)

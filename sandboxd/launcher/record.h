@@ -26,11 +26,19 @@ struct run_note {
 #define RECORD_CLOSED ((struct record){.dir = -1})
 #define auto_record __attribute__((cleanup(record_close)))
 
-/* Waits for the lock. Without `create`, an unknown sandbox is ENOENT. */
-int record_open(struct record *record, int home, const char *id, bool create, struct err *e);
+enum record_access {
+    RECORD_CREATE,
+    RECORD_EXISTING,  /* an unknown sandbox is ENOENT */
+    RECORD_ABANDONED, /* and one that is locked is EAGAIN, where the others wait */
+};
+
+int record_open(struct record *record, int home, const char *id, enum record_access access,
+                struct err *e);
 void record_close(struct record *record);
 /* Removes the directory and lets go of the layers. The sandbox must not be running. */
 int record_delete(const struct record *record, int layers, struct err *e);
+/* Ends and deletes the sandbox, if `access` finds it. */
+int record_clear(int home, const char *id, enum record_access access, int layers, struct err *e);
 
 bool record_has_disk(const struct record *record);
 /* Binds the sandbox to those layers. */
@@ -55,6 +63,10 @@ int record_attach(const struct record *record, struct launcher_reply *reply, str
 int record_await_disk(const struct record *record, struct err *e);
 /* Ends any processes, and removes all that a run leaves. Sets `cpu_ms`, if given, after a run. */
 int record_end_run(const struct record *record, uint64_t *cpu_ms, struct err *e);
+
+/* verbs.c. The first carries a request out, and replies. */
+void task_answer(const struct task *task, const struct record *record);
+int task_make_disk(const struct task *task, const struct record *record, struct err *e);
 
 /* snapshot.c. Puts a copy of the source's disk in the record, and binds it to the same layers. */
 int record_copy(const struct record *record, const char *source, int layers, struct err *e);

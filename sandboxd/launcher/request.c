@@ -42,7 +42,7 @@ static bool syscalls_valid(const struct launcher_syscalls *syscalls)
 static bool disk_valid(const struct launcher_request *request)
 {
     if (!within(request->disk, LIMIT_MIN_DISK, LIMIT_MAX_DISK) ||
-        !within(request->layer_count, request->verb == LAUNCHER_CREATE, LAUNCHER_MAX_LAYERS))
+        !within(request->layer_count, request->verb != LAUNCHER_MAKE_LAYER, LAUNCHER_MAX_LAYERS))
         return false;
     for (size_t i = 0; i < request->layer_count; i++)
         if (!id_valid(request->layers[i]))
@@ -54,7 +54,7 @@ static const char *first_fault(const struct launcher_request *request, size_t si
 {
     if (size != sizeof *request || request->version != LAUNCHER_VERSION)
         return "size or version";
-    if (!within(request->verb, LAUNCHER_CREATE, LAUNCHER_SNAPSHOT))
+    if (!within(request->verb, LAUNCHER_CREATE, LAUNCHER_KEEP))
         return "verb";
 
     bool makes_layer = request->verb == LAUNCHER_MAKE_LAYER;
@@ -67,7 +67,8 @@ static const char *first_fault(const struct launcher_request *request, size_t si
             : *request->source != '\0')
         return "source";
 
-    bool starts = request->verb == LAUNCHER_CREATE || request->verb == LAUNCHER_WAKE || makes_layer;
+    bool starts = request->verb == LAUNCHER_CREATE || request->verb == LAUNCHER_WAKE ||
+                  makes_layer || request->verb >= LAUNCHER_WARM;
     if ((starts || request->verb == LAUNCHER_LIMIT) && !limits_valid(request))
         return "limit";
     if (!starts)
@@ -89,4 +90,21 @@ int request_check(const struct launcher_request *request, size_t size, size_t fd
     const char *fault = first_fault(request, size, fd_count);
 
     return fault ? err_set(e, EBADMSG, "the launcher refuses a request with a bad %s", fault) : 0;
+}
+
+bool request_next(int socket, struct launcher_request *request, struct io_fds *fds)
+{
+    for (;;) {
+        ssize_t size = io_receive(socket, request, sizeof *request, fds);
+        struct err e = {0};
+
+        if (fds->count == 0 && size <= 0 && peer_is_gone(socket))
+            return false;
+        if (fds->count == 0)
+            continue;
+        if (request_check(request, (size_t)size, fds->count, &e) == 0)
+            return true;
+        task_reply(fds->items[0], &e);
+        io_fds_close(fds);
+    }
 }

@@ -125,7 +125,7 @@ static int add_source(const struct task *task, const struct identity *identity,
     auto_buf struct buf options = {0};
 
     buf_add_text(&options, "lowerdir=");
-    if (record_open(&holder, task->launcher->home, task->request->source, false, e) < 0 ||
+    if (record_open(&holder, task->launcher->home, task->request->source, RECORD_EXISTING, e) < 0 ||
         stage_layers(task, &holder, "s", identity, &options, e) < 0)
         return -1;
     buf_add_text(&options, FEATURES);

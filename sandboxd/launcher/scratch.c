@@ -28,17 +28,16 @@ int scratch_claim(int scratch, struct err *e)
     }
 }
 
-void scratch_clear(int home, int layers)
+void scratch_clear(int home, bool waits, int layers)
 {
     auto_strings struct strings ids = {0};
 
     io_list_dir(home, ".", &ids);
     for (size_t i = 0; i < ids.count; i++) {
-        auto_record struct record record = RECORD_CLOSED;
         struct err e = {0};
 
-        if (record_open(&record, home, ids.items[i], false, &e) < 0 ||
-            record_end_run(&record, NULL, &e) < 0 || record_delete(&record, layers, &e) < 0)
+        if (record_clear(home, ids.items[i], waits ? RECORD_EXISTING : RECORD_ABANDONED, layers,
+                         &e) < 0)
             fprintf(stderr, "sandboxd: cannot clear away sandbox %s: %s\n", ids.items[i], e.text);
     }
 }
@@ -53,7 +52,7 @@ void scratch_sweep(int scratch, int layers)
 
         if (home < 0 || flock(home, LOCK_EX | LOCK_NB) < 0)
             continue;
-        scratch_clear(home, layers);
+        scratch_clear(home, true, layers);
         unlinkat(scratch, names.items[i], AT_REMOVEDIR);
     }
 }

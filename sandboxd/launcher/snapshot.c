@@ -86,7 +86,7 @@ int record_copy(const struct record *record, const char *source, int layers, str
     auto_record struct record original = RECORD_CLOSED;
     auto_strings struct strings ids = {0};
 
-    if (record_open(&original, record->home, source, false, e) < 0 ||
+    if (record_open(&original, record->home, source, RECORD_EXISTING, e) < 0 ||
         record_thaw(&original, e) < 0 || record_get_layers(&original, &ids, e) < 0 ||
         record_set_layers(record, layers, &ids, e) < 0)
         return -1;

@@ -2,7 +2,6 @@
 #include "spawn.h"
 
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/sched.h>
 #include <sched.h>
 #include <signal.h>
@@ -27,6 +26,7 @@ struct launch {
     struct run_note note;
     struct loop disk;
     struct identity identity;
+    struct memory_views views;
     struct jail jail;
     int channel; /* to the child */
     int process;
@@ -91,29 +91,15 @@ static int open_program(struct launch *launch, struct err *e)
 
 /*
  * The worker's mounts stay out of the host's table. The child inherits the IPC namespace, which
- * thus belongs to the host's root: the sandbox cannot raise the limits set here. System V objects
- * outlive their processes, so no kill would free them; they get a quarter of the memory at most.
+ * thus belongs to the host's root: the sandbox cannot raise its limits.
  */
 static int leave_host_namespaces(struct launch *launch, struct err *e)
 {
-    uint64_t memory = launch->task->request->memory;
-    uint64_t shared = memory / 16 * 3;
-    uint64_t queues = MIN(memory / 32 / MiB + 1, 32000),
-             semaphores = MIN(memory / 32 / 256, 1 << 30);
-
     if (fchdir(launch->record->dir) < 0 || unshare(CLONE_NEWNS | CLONE_NEWIPC) < 0 ||
         mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0) {
         err_sys(e, "unshare");
         return err_remedy(e, "sandboxd needs real root, outside any container or chroot");
     }
-    auto_fd kernel = open("/proc/sys/kernel", O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (kernel < 0 || io_set(kernel, "shmmax", "%" PRIu64, shared) < 0 ||
-        io_set(kernel, "shmall", "%" PRIu64, shared / (uint64_t)getpagesize()) < 0 ||
-        io_set(kernel, "shmmni", "%" PRIu64, MIN(memory >> 18, 4096)) < 0 ||
-        io_set(kernel, "msgmnb", "8192") < 0 || io_set(kernel, "msgmni", "%" PRIu64, queues) < 0 ||
-        io_set(kernel, "sem", "32000 %" PRIu64 " 500 %" PRIu64, semaphores,
-               MIN(semaphores / 16, 32000)) < 0)
-        return err_sys(e, "limit System V memory");
     return 0;
 }
 
@@ -180,26 +166,40 @@ static int map_ids(struct launch *launch, struct err *e)
     return io_send(launch->channel, "", 1, NULL) < 0 ? err_sys(e, "tell the child") : 0;
 }
 
-static int hand_over_mounts(struct launch *launch, struct err *e)
+static int add_mount(struct io_fds *mounts, int mount)
+{
+    mounts->items[mounts->count++] = mount;
+    return mount;
+}
+
+static int add_runners_mounts(struct launch *launch, int shares, struct io_fds *mounts,
+                              struct err *e)
 {
     const struct launcher_request *request = launch->task->request;
+    const struct identity *identity = &launch->identity;
+
+    if (add_mount(mounts, host_dev_make(identity, e)) < 0 ||
+        memory_views_make(mounts->items[MOUNT_DEV], identity, &launch->views, e) < 0 ||
+        memory_fit(&launch->views, request->memory, e) < 0)
+        return -1;
+    if (add_mount(mounts, fcntl(launch->views.shm, F_DUPFD_CLOEXEC, 0)) < 0)
+        return err_sys(e, "dup");
+    for (size_t i = 0; i < request->mount_count; i++)
+        if (add_mount(mounts, host_mount_make(&request->mounts[i], shares, identity, e)) < 0)
+            return -1;
+    return 0;
+}
+
+static int hand_over_mounts(struct launch *launch, struct err *e)
+{
     /* By path, as a mount can be copied only from the caller's own namespace. */
     auto_fd shares = open("../../" STATE_CONTROL, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct io_fds mounts = {0};
     int result = rootfs_make(launch->task, launch->record, &launch->disk, launch->new_disk,
                              &launch->identity, &mounts, e);
 
-    while (result == 0 && mounts.count < MOUNT_FIRST_OF_POLICY + request->mount_count) {
-        int mount = mounts.count == MOUNT_DEV
-                        ? host_dev_make(&launch->identity, e)
-                        : host_mount_make(&request->mounts[mounts.count - MOUNT_FIRST_OF_POLICY],
-                                          shares, &launch->identity, e);
-
-        if (mount < 0)
-            result = -1;
-        else
-            mounts.items[mounts.count++] = mount;
-    }
+    if (result == 0 && !makes_layer(launch->task))
+        result = add_runners_mounts(launch, shares, &mounts, e);
     if (result == 0 && io_send(launch->channel, "", 1, &mounts) < 0)
         result = err_sys(e, "tell the child");
     io_fds_close(&mounts);
@@ -207,7 +207,7 @@ static int hand_over_mounts(struct launch *launch, struct err *e)
 }
 
 /* Programs size themselves by their affinity, so it has just enough cores, unlike a neighbour's. */
-int spawn_choose_cores(const struct run_note *note, uint32_t millicores, struct err *e)
+static int choose_cores(const struct run_note *note, uint32_t millicores, struct err *e)
 {
     cpu_set_t available, chosen;
 
@@ -223,12 +223,18 @@ int spawn_choose_cores(const struct run_note *note, uint32_t millicores, struct 
     return sched_setaffinity(note->pid, sizeof chosen, &chosen) < 0 ? err_sys(e, "set cores") : 0;
 }
 
+int spawn_limit(const struct run_note *note, const struct launcher_request *limits, struct err *e)
+{
+    return cgroup_limit(&note->cgroup, limits, e) < 0 ? -1
+                                                      : choose_cores(note, limits->millicores, e);
+}
+
 /* The runner outranks its own commands, so that it can always end them. */
 static int schedule(struct launch *launch, struct err *e)
 {
     pid_t pid = launch->note.pid;
 
-    if (spawn_choose_cores(&launch->note, launch->task->request->millicores, e) < 0)
+    if (choose_cores(&launch->note, launch->task->request->millicores, e) < 0)
         return -1;
     if (sched_setscheduler(pid, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){0}) < 0 ||
         setpriority(PRIO_PROCESS, (id_t)pid, makes_layer(launch->task) ? 0 : RUNNER_NICE) < 0)
@@ -269,7 +275,7 @@ static int read_child_failure(int channel, int flags, struct err *e)
 }
 
 int spawn_sandbox(const struct task *task, const struct record *record, bool new_disk, int *process,
-                  struct err *e)
+                  struct memory_views *views, struct err *e)
 {
     struct launch launch = {.task = task,
                             .record = record,
@@ -290,6 +296,8 @@ int spawn_sandbox(const struct task *task, const struct record *record, bool new
         pidfd_send_signal(launch.process, SIGKILL, NULL, 0);
     if (result == 0 && process)
         *process = fd_take(&launch.process);
+    if (result == 0 && views)
+        *views = launch.views;
     /* Whoever cleans up next waits until the loop device is closed. */
     fd_drop(&launch.disk.device);
     fd_drop(&launch.channel);

@@ -13,17 +13,25 @@
 enum {
     MOUNT_ROOT,
     MOUNT_DEV,
-    MOUNT_SOURCE = MOUNT_DEV, /* for the layer tool, which has no /dev */
+    MOUNT_SOURCE = MOUNT_DEV, /* the layer tool has this, if any, and none of the others */
+    MOUNT_SHM,
     MOUNT_FIRST_OF_POLICY,
 };
 
+/* What goes by a sandbox's memory limit, besides its cgroup and its IPC namespace. */
+struct memory_views {
+    int shm;     /* the mount */
+    int meminfo; /* the file */
+};
+
 /*
- * spawn.c. Returns once the program runs. With `process`, the child stays the caller's, which gets
- * its pidfd; without, it becomes the launcher's.
+ * spawn.c. Returns once the program runs. `process` gets its pidfd, and `views` what it says; both
+ * may be NULL. The layer tool stays the caller's child, and a runner becomes the launcher's.
  */
 int spawn_sandbox(const struct task *task, const struct record *record, bool new_disk, int *process,
-                  struct err *e);
-int spawn_choose_cores(const struct run_note *note, uint32_t millicores, struct err *e);
+                  struct memory_views *views, struct err *e);
+/* Changes the cgroup's limits and the runner's cores. */
+int spawn_limit(const struct run_note *note, const struct launcher_request *limits, struct err *e);
 
 /* What the worker knows of its child. */
 struct identity {
@@ -48,13 +56,19 @@ int host_dev_make(const struct identity *identity, struct err *e);
 int host_mount_make(const struct launcher_mount *mount, int shares, const struct identity *identity,
                     struct err *e);
 
+/* memory.c. The file starts out as MEMINFO_SOURCE in `dev`, for the child to put in its place. */
+#define MEMINFO_SOURCE "meminfo"
+int memory_views_make(int dev, const struct identity *identity, struct memory_views *views,
+                      struct err *e);
+/* The caller must be in the sandbox's IPC namespace, and nothing may have run there yet. */
+int memory_fit(const struct memory_views *views, uint64_t memory, struct err *e);
+
 /* The filesystems that belong to the child's own namespaces. */
 struct kernel_mounts {
     int proc;
     int sys;
     int cgroup; /* -1 on v1 */
     int pts;
-    int shm;
 };
 
 /* The child. */

@@ -27,7 +27,7 @@ static void undo(const struct task *task, const struct record *record, bool with
         record_delete(record, task->launcher->layers, &(struct err){0});
 }
 
-static int make_disk(const struct task *task, const struct record *record, struct err *e)
+int task_make_disk(const struct task *task, const struct record *record, struct err *e)
 {
     const struct launcher *launcher = task->launcher;
     auto_strings struct strings layers = {0};
@@ -55,8 +55,8 @@ static int start(const struct task *task, const struct record *record, struct ou
         outcome->new_disk = true;
     }
 
-    if ((outcome->new_disk && make_disk(task, record, e) < 0) ||
-        spawn_sandbox(task, record, outcome->new_disk, NULL, e) < 0 ||
+    if ((outcome->new_disk && task_make_disk(task, record, e) < 0) ||
+        spawn_sandbox(task, record, outcome->new_disk, NULL, NULL, e) < 0 ||
         record_attach(record, &outcome->reply, &outcome->handles, e) < 0) {
         undo(task, record, outcome->new_disk);
         return -1;
@@ -83,7 +83,8 @@ static int run_layer_tool(const struct task *task, const struct record *record, 
 {
     auto_fd process = -1;
 
-    if (make_disk(task, record, e) < 0 || spawn_sandbox(task, record, true, &process, e) < 0 ||
+    if (task_make_disk(task, record, e) < 0 ||
+        spawn_sandbox(task, record, true, &process, NULL, e) < 0 ||
         await_layer_tool(task, process, e) < 0)
         return -1;
     return record_end_run(record, NULL, e);
@@ -121,33 +122,18 @@ static int change_run(const struct launcher_request *request, const struct recor
         return -1;
     if (request->verb == LAUNCHER_NETWORK)
         return network_open(process, listeners, e);
-    if (cgroup_limit(&note.cgroup, request, e) < 0)
-        return -1;
-    return spawn_choose_cores(&note, request->millicores, e);
+    return spawn_limit(&note, request, e);
 }
 
-static int perform(const struct task *task, struct record *record, struct outcome *outcome,
+static int perform(const struct task *task, const struct record *record, struct outcome *outcome,
                    struct err *e)
 {
-    enum launcher_verb verb = task->request->verb;
-    bool creates = verb == LAUNCHER_CREATE || verb >= LAUNCHER_MAKE_LAYER;
-
-    /* That would change a layer under those that use it, or take a holder's layers away. */
-    if (creates && faccessat(task->launcher->layers, task->request->id, F_OK, 0) == 0)
-        return err_set(e, EEXIST, "a layer has the id %s", task->request->id);
-    if (record_open(record, task->launcher->home, task->request->id, creates, e) < 0) {
-        if (e->code != ENOENT || creates)
-            return -1;
-        if (verb == LAUNCHER_STOP || verb == LAUNCHER_DELETE)
-            return 0;
-        return err_set(e, verb == LAUNCHER_ATTACH ? ESRCH : ENOENT, DISK_MISSING);
-    }
-
     if (record_thaw(record, e) < 0)
         return -1;
-    switch (verb) {
+    switch (task->request->verb) {
     case LAUNCHER_CREATE:
     case LAUNCHER_WAKE:
+    case LAUNCHER_KEEP:
         return start(task, record, outcome, e);
     case LAUNCHER_ATTACH:
         return record_attach(record, &outcome->reply, &outcome->handles, e);
@@ -166,11 +152,12 @@ static int perform(const struct task *task, struct record *record, struct outcom
     case LAUNCHER_MAKE_LAYER:
     case LAUNCHER_SNAPSHOT:
         return make_layer(task, record, &outcome->reply, e);
+    default:
+        return err_set(e, EBADMSG, "unknown verb");
     }
-    return err_set(e, EBADMSG, "unknown verb");
 }
 
-void task_refuse(int socket, const struct err *e)
+void task_reply(int socket, const struct err *e)
 {
     struct launcher_reply reply = {.error = *e};
 
@@ -179,18 +166,52 @@ void task_refuse(int socket, const struct err *e)
         io_send(socket, &reply, sizeof reply, NULL);
 }
 
-void task_run(const struct task *task)
+void task_answer(const struct task *task, const struct record *record)
 {
-    auto_record struct record record = RECORD_CLOSED;
     struct outcome outcome = {0};
     struct err e = {0};
 
-    if (perform(task, &record, &outcome, &e) < 0) {
-        task_refuse(task->fds.items[0], &e);
+    if (perform(task, record, &outcome, &e) < 0) {
+        task_reply(task->fds.items[0], &e);
         return;
     }
     io_send(task->fds.items[0], &outcome.reply, sizeof outcome.reply, &outcome.handles);
+    io_fds_close(&outcome.handles);
     /* Nobody waits for this. A stop does it again, and reports a failure. */
     if (outcome.new_disk && !task->launcher->private)
-        record_sync(&record, &e);
+        record_sync(record, &e);
+}
+
+static int open_and_answer(const struct task *task, struct err *e)
+{
+    const struct launcher *launcher = task->launcher;
+    const char *id = task->request->id;
+    enum launcher_verb verb = task->request->verb;
+    bool creates = verb == LAUNCHER_CREATE || verb >= LAUNCHER_MAKE_LAYER;
+    auto_record struct record record = RECORD_CLOSED;
+
+    /* That would change a layer under those that use it, or take a holder's layers away. */
+    if (creates && faccessat(launcher->layers, id, F_OK, 0) == 0)
+        return err_set(e, EEXIST, "a layer has the id %s", id);
+    if (record_clear(launcher->warm, id, RECORD_EXISTING, launcher->layers, e) < 0)
+        return -1;
+    if (verb == LAUNCHER_WARM)
+        return warm_serve(task, e);
+    if (record_open(&record, launcher->home, id, creates ? RECORD_CREATE : RECORD_EXISTING, e) == 0)
+        task_answer(task, &record);
+    else if (e->code != ENOENT || creates)
+        return -1;
+    else if (verb == LAUNCHER_STOP || verb == LAUNCHER_DELETE)
+        task_reply(task->fds.items[0], &(struct err){0});
+    else
+        return err_set(e, verb == LAUNCHER_ATTACH ? ESRCH : ENOENT, DISK_MISSING);
+    return 0;
+}
+
+void task_run(const struct task *task)
+{
+    struct err e = {0};
+
+    if (open_and_answer(task, &e) < 0)
+        task_reply(task->fds.items[0], &e);
 }

@@ -13,6 +13,11 @@ struct launcher_request *launch_request(enum launcher_verb verb, const char *id)
     return request;
 }
 
+static bool is_start(enum launcher_verb verb)
+{
+    return verb == LAUNCHER_CREATE || verb == LAUNCHER_WAKE;
+}
+
 static void dequeue(struct launch *launch)
 {
     TAILQ_REMOVE(&launch->queue->unsent, launch, link);
@@ -30,6 +35,7 @@ void launch_abandon(struct launch *launch)
         dequeue(launch);
     watch_stop(&launch->reply);
     fd_drop(&launch->socket);
+    launch->queue->starts -= is_start(launch->verb);
     launch->verb = 0;
 }
 
@@ -84,6 +90,7 @@ void launch_start(struct launch *launch, struct launch_queue *queue,
                               .socket = -1};
     if (streams)
         memcpy(launch->streams, streams, sizeof launch->streams);
+    queue->starts += is_start(launch->verb);
     TAILQ_INSERT_TAIL(&queue->unsent, launch, link);
     watch_start(&queue->writable, queue->launcher, UV_WRITABLE, send_requests);
 }
@@ -92,4 +99,10 @@ void launch_queue_init(struct launch_queue *queue, int launcher)
 {
     *queue = (struct launch_queue){.launcher = launcher};
     TAILQ_INIT(&queue->unsent);
+}
+
+void launch_queue_close(struct launch_queue *queue)
+{
+    watch_stop(&queue->writable);
+    fd_drop(&queue->launcher);
 }

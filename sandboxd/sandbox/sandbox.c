@@ -244,9 +244,13 @@ static void on_launched(struct launch *launch, enum launcher_verb verb, const st
                         const struct launcher_reply *reply, struct io_fds *handles)
 {
     struct sandbox *sandbox = CONTAINER_OF(launch, struct sandbox, launch);
-    bool starts = verb == LAUNCHER_CREATE || verb == LAUNCHER_WAKE;
+    bool starts = verb == LAUNCHER_CREATE || verb == LAUNCHER_WAKE || verb == LAUNCHER_KEEP;
 
     sandbox_reconsider(sandbox);
+    launch_queue_close(&sandbox->warm);
+    /* It is built anew instead. */
+    if (failure && verb == LAUNCHER_KEEP)
+        return;
     sandbox->failures = failure ? sandbox->failures + 1 : 0;
     if (verb == LAUNCHER_ATTACH && (!failure || failure->code == ESRCH))
         sandbox->recovering = false;
@@ -404,8 +408,13 @@ static uint64_t tend_deadline(struct sandbox *sandbox)
 
 static void ask(struct sandbox *sandbox, enum launcher_verb verb)
 {
+    bool keeps = verb == LAUNCHER_CREATE && sandbox->warm.launcher >= 0;
+
+    if (!keeps)
+        launch_queue_close(&sandbox->warm);
     sandbox->launch.done = on_launched;
-    launch_start(&sandbox->launch, &sandbox->host->launches, sandbox_request(sandbox, verb), NULL);
+    launch_start(&sandbox->launch, keeps ? &sandbox->warm : &sandbox->host->launches,
+                 sandbox_request(sandbox, keeps ? LAUNCHER_KEEP : verb), NULL);
 }
 
 static uint64_t ask_launcher(struct sandbox *sandbox)
@@ -492,10 +501,23 @@ struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, st
     *image = (struct image){0};
     sandbox->facts.idle_since_ms = clock_wall_ms();
     TAILQ_INIT(&sandbox->users);
+    launch_queue_init(&sandbox->warm, -1);
     for (size_t i = 0; i < HANDLE_COUNT; i++)
         sandbox->handles[i] = -1;
     sandbox_reconsider(sandbox);
     return sandbox;
+}
+
+void sandbox_take_id(struct sandbox *sandbox, const char *id)
+{
+    snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
+    memcpy(sandbox->record, sandbox->id, sizeof sandbox->record);
+}
+
+void sandbox_take_warm(struct sandbox *sandbox, const char *id, int launcher)
+{
+    sandbox_take_id(sandbox, id);
+    launch_queue_init(&sandbox->warm, launcher);
 }
 
 void sandbox_recover(struct sandbox *sandbox, const char *id, const char *record,
@@ -519,6 +541,7 @@ void sandbox_free(struct sandbox *sandbox)
 {
     hook_abandon(sandbox);
     launch_abandon(&sandbox->launch);
+    launch_queue_close(&sandbox->warm);
     drop_handles(sandbox);
     timer_stop(&sandbox->timer);
     uplink_free(sandbox);

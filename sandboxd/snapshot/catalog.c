@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <sys/param.h>
 
+#include "pool.h"
+
 #define MAX_PER_TENANT 10000
 
 const char snapshot_tables[] =
@@ -237,6 +239,7 @@ static void on_published(struct db_wait *wait, const cJSON *rows, const struct e
     } else {
         item->is_ready = true;
         record_making(item);
+        pool_note_snapshots(item->snapshots->registry->pool);
         item->order.done(item->order.owner, &item->snapshot, NULL);
         if (item->order.is_passing)
             forget(item);
@@ -289,6 +292,7 @@ void snapshot_delete(const struct snapshot *snapshot, void (*done)(void *owner),
     if (deletion->item->is_ready)
         catalog_record(snapshot, "snapshot.deleted");
     deletion->item->is_ready = false;
+    pool_note_snapshots(catalog_of(snapshot)->registry->pool);
     db_run(catalog_of(snapshot)->registry->db, &deletion->saving, DB_POWER_SAFE,
            "DELETE FROM snapshots WHERE id = ?", "t", snapshot->id);
 }

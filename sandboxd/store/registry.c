@@ -8,6 +8,7 @@
 
 #include "entry_row.h"
 #include "log.h"
+#include "pool.h"
 #include "slots.h"
 #include "snapshot.h"
 #include "tenant.h"
@@ -215,12 +216,12 @@ static void add(struct registry *registry, struct entry *entry)
     }
 }
 
-static int find_image(const struct registry *registry, const struct entry_spec *spec,
-                      struct image *image, struct err *e)
+int registry_find_image(const struct registry *registry, const char *tenant,
+                        const struct policy *policy, struct image *image, struct err *e)
 {
-    if (spec->policy->snapshot)
-        return snapshots_image(registry->snapshots, spec->tenant, spec->policy->snapshot, image, e);
-    return image_load(registry->images, spec->tenant, spec->policy->image, image, e);
+    if (policy->snapshot)
+        return snapshots_image(registry->snapshots, tenant, policy->snapshot, image, e);
+    return image_load(registry->images, tenant, policy->image, image, e);
 }
 
 struct entry *registry_create(struct registry *registry, const struct entry_spec *spec,
@@ -234,7 +235,7 @@ struct entry *registry_create(struct registry *registry, const struct entry_spec
                 spec->name);
         return NULL;
     }
-    if (find_image(registry, spec, &image, e) < 0)
+    if (registry_find_image(registry, spec->tenant, spec->policy, &image, e) < 0)
         return NULL;
 
     struct entry *entry = mem_new(struct entry);
@@ -250,6 +251,7 @@ struct entry *registry_create(struct registry *registry, const struct entry_spec
     for (size_t i = 0; spec->command && i < spec->command->count; i++)
         strings_add(&entry->command, spec->command->items[i]);
     entry->sandbox->session = spec->is_session ? mem_strdup(spec->name) : NULL;
+    pool_offer(registry->pool, entry->sandbox);
     add(registry, entry);
     return entry;
 }

@@ -1,0 +1,67 @@
+/* Shared memory outlives its processes, so no kill frees it. Each kind gets a quarter at most. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/param.h>
+
+#include "mounting.h"
+#include "spawn.h"
+
+int memory_views_make(int dev, const struct identity *identity, struct memory_views *views,
+                      struct err *e)
+{
+    uid_t root = identity->root;
+
+    views->meminfo = openat(dev, MEMINFO_SOURCE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
+    if (views->meminfo < 0 || fchown(views->meminfo, root, root) < 0)
+        return err_sys(e, "make /proc/meminfo");
+    /* A tmpfs with no limits could not be given any. */
+    views->shm = mount_new("tmpfs", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, e,
+                           "source=shm,mode=1777,size=4k,nr_inodes=2,uid=%u,gid=%u", root, root);
+    return views->shm < 0 ? -1 : 0;
+}
+
+static int limit_system_v(uint64_t memory)
+{
+    uint64_t shared = memory / 16 * 3;
+    uint64_t queues = MIN(memory / 32 / MiB + 1, 32000),
+             semaphores = MIN(memory / 32 / 256, 1 << 30);
+    auto_fd kernel = open("/proc/sys/kernel", O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    if (kernel < 0 || io_set(kernel, "shmmax", "%" PRIu64, shared) < 0 ||
+        io_set(kernel, "shmall", "%" PRIu64, shared / (uint64_t)getpagesize()) < 0 ||
+        io_set(kernel, "shmmni", "%" PRIu64, MIN(memory >> 18, 4096)) < 0 ||
+        io_set(kernel, "msgmnb", "8192") < 0 || io_set(kernel, "msgmni", "%" PRIu64, queues) < 0)
+        return -1;
+    return io_set(kernel, "sem", "32000 %" PRIu64 " 500 %" PRIu64, semaphores,
+                  MIN(semaphores / 16, 32000));
+}
+
+/* Programs size themselves by MemTotal. The file is fixed, so all of it always looks free. */
+static int write_meminfo(int file, uint64_t memory)
+{
+    static const char *const whole[] = {"MemTotal:", "MemFree:", "MemAvailable:"};
+    static const char *const none[] = {
+        "Buffers:",  "Cached:", "SwapCached:", "Active:", "Inactive:",    "SwapTotal:",
+        "SwapFree:", "Dirty:",  "Shmem:",      "Slab:",   "SReclaimable:"};
+    auto_buf struct buf text = {0};
+
+    for (size_t i = 0; i < COUNT(whole); i++)
+        buf_printf(&text, "%-16s%8" PRIu64 " kB\n", whole[i], memory / 1024);
+    for (size_t i = 0; i < COUNT(none); i++)
+        buf_printf(&text, "%-16s%8d kB\n", none[i], 0);
+    return pwrite(file, text.data, text.size, 0) < 0 ? -1 : ftruncate(file, (off_t)text.size);
+}
+
+int memory_fit(const struct memory_views *views, uint64_t memory, struct err *e)
+{
+    uint64_t shm = memory / 4;
+
+    if (limit_system_v(memory) < 0)
+        return err_sys(e, "limit System V memory");
+    if (write_meminfo(views->meminfo, memory) < 0)
+        return err_sys(e, "write /proc/meminfo");
+    /* An inode costs about 1 KiB. */
+    auto_free char *options =
+        mem_printf("size=%" PRIu64 ",nr_inodes=%" PRIu64, shm - shm / 32, shm / 32 / 1024);
+    return mount_reconfigure(views->shm, options, e);
+}
