@@ -17,7 +17,7 @@ AGENT_TEST_IMAGE := $(TEST_CLIENTS)/images/images/agent.json
 E2E_TESTS := $(sort $(wildcard tests/e2e/*.test.mjs))
 CLIENT_TESTS := $(sort $(wildcard tests/clients/*.test.mjs))
 GUEST_TESTS := $(addprefix tests/e2e/,$(addsuffix .test.mjs,limits isolation isolation-calls \
-	isolation-mounts policy-apply)) $(wildcard tests/vm/*.test.mjs)
+	isolation-mounts policy-apply warm)) $(wildcard tests/vm/*.test.mjs)
 NODE_MODULES := tests/node_modules/.package-lock.json
 SDK_MODULES := sdk/node_modules/.package-lock.json
 SDK := sdk/dist/index.js

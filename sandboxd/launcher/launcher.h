@@ -60,5 +60,5 @@ int sealed_copy(int programs, const char *name, struct err *e);
 int scratch_claim(int scratch, struct err *e);
 /* Deletes the sandboxes in a home. Unless it `waits`, it leaves those that are locked. */
 void scratch_clear(int home, bool waits, int layers);
-/* Deletes what belongs to private launchers that have let go of their lock. */
-void scratch_sweep(int scratch, int layers);
+/* Deletes what belongs to private launchers and warm workers that have let go of their lock. */
+void scratch_sweep(int scratch, const struct launcher *launcher);

@@ -85,10 +85,8 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
 
     set_up(&launcher, &scratch, &broken);
-    if (!launcher.private) {
-        scratch_sweep(scratch, launcher.layers);
-        scratch_clear(launcher.warm, false, launcher.layers);
-    }
+    if (!launcher.private)
+        scratch_sweep(scratch, &launcher);
     serve(&launcher, &broken);
 
     if (launcher.private && !broken.code) {
@@ -101,7 +99,7 @@ int main(int argc, char **argv)
         scratch_clear(launcher.home, true, launcher.layers);
         /* A child that failed to start may still have the descriptor. */
         flock(launcher.home, LOCK_UN);
-        scratch_sweep(scratch, launcher.layers);
+        scratch_sweep(scratch, &launcher);
     }
     return EXIT_SUCCESS;
 }

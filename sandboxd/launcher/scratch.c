@@ -42,17 +42,18 @@ void scratch_clear(int home, bool waits, int layers)
     }
 }
 
-void scratch_sweep(int scratch, int layers)
+void scratch_sweep(int scratch, const struct launcher *launcher)
 {
     auto_strings struct strings names = {0};
 
+    scratch_clear(launcher->warm, false, launcher->layers);
     io_list_dir(scratch, ".", &names);
     for (size_t i = 0; i < names.count; i++) {
         auto_fd home = openat(scratch, names.items[i], O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
         if (home < 0 || flock(home, LOCK_EX | LOCK_NB) < 0)
             continue;
-        scratch_clear(home, true, layers);
+        scratch_clear(home, true, launcher->layers);
         unlinkat(scratch, names.items[i], AT_REMOVEDIR);
     }
 }

@@ -13,7 +13,7 @@ function unlessGone(read, otherwise) {
 }
 
 export const entries = (dir, options) => unlessGone(() => fs.readdirSync(dir, options), []);
-const contents = (file) => unlessGone(() => fs.readFileSync(file, 'utf8'), '');
+export const contents = (file) => unlessGone(() => fs.readFileSync(file, 'utf8'), '');
 
 /** The loop devices whose backing file has `text` in its path. */
 export function loopDevices(text) {

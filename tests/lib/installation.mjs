@@ -5,7 +5,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Child } from './child.mjs';
 import { Daemon } from './daemon.mjs';
-import { cgroups, entries, loopDevices, mounts } from './host.mjs';
+import { cgroups, contents, entries, loopDevices, mounts } from './host.mjs';
 import { scaled, until } from './wait.mjs';
 
 export const repository = fileURLToPath(new URL('../..', import.meta.url));
@@ -178,27 +178,38 @@ export class Installation {
     return daemon;
   }
 
+  /** Of the sandboxes in the pool, or on their way into it, or lent to `run`. */
+  warmIds() {
+    return entries(path.join(this.state, 'warm'));
+  }
+
   #noteSandboxIds() {
     const scratch = path.join(this.state, 'scratch');
     const ids = [
       ...entries(path.join(this.state, 'sandboxes')),
+      ...this.warmIds(),
       ...entries(scratch).flatMap((owner) => entries(path.join(scratch, owner))),
     ];
     for (const id of ids) this.#sandboxIds.add(id);
   }
 
-  /** Whatever sandboxes hold on the host now, one line each. */
+  /** Whatever sandboxes hold on the host now, one line each. A running daemon may keep warm ones. */
   leftovers() {
     this.#noteSandboxIds();
     const mark = `/${path.basename(this.dir)}/`;
     const files = (dir) => entries(path.join(this.state, dir)).map((name) => `${dir}/${name}`);
+    const isServed = this.#children.some((child) => child instanceof Daemon && child.running);
+    const spared = (isServed ? this.warmIds() : []).flatMap((id) => [id, ...this.#layersOf(id)]);
     return [
-      ...files('sandboxes'),
-      ...files('scratch'),
+      ...['sandboxes', 'scratch', 'warm'].flatMap(files),
       ...loopDevices(mark),
       ...mounts(mark),
       ...cgroups(this.#sandboxIds),
-    ];
+    ].filter((line) => !spared.some((id) => line.includes(id)));
+  }
+
+  #layersOf(warmId) {
+    return contents(path.join(this.state, 'warm', warmId, 'layers')).match(/\w+/g) ?? [];
   }
 
   /** The kernel releases loop devices a moment after their last use, so this waits. */

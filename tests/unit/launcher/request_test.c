@@ -239,7 +239,7 @@ static void a_bad_field_is_refused(void **state)
 
     REFUSED(r.version++, "bad size or version");
     REFUSED(r.verb = 0, "bad verb");
-    REFUSED(r.verb = LAUNCHER_SNAPSHOT + 1, "bad verb");
+    REFUSED(r.verb = LAUNCHER_KEEP + 1, "bad verb");
     REFUSED(r.id[0] = '\0', "bad id");
     REFUSED(r.id[ID_LENGTH] = 'a', "bad id");
     REFUSED(memcpy(r.id, "../", 3), "bad id");
@@ -313,6 +313,68 @@ static void every_request_is_safe_to_repeat(void **state)
     assert_unaffected(*state);
 }
 
+/* A fixture whose launcher is that of a new warm sandbox. */
+static struct fixture build_warm(const struct fixture *f)
+{
+    struct launcher_request request = sound(LAUNCHER_WARM);
+    struct launcher_reply reply;
+    struct io_fds handles;
+    struct err e = {0};
+    auto_fd socket = launcher_send(f->launcher.socket, &request, NULL, 0, &e);
+
+    assert_return_code(launcher_receive(socket, &reply, &handles, &e), e.code);
+    assert_int_equal(handles.count, 1);
+    return (struct fixture){.launcher.socket = handles.items[0]};
+}
+
+static void assert_ends_warm(const struct fixture *f, const struct launcher_request *request,
+                             const char *fault)
+{
+    struct fixture warm = build_warm(f);
+
+    assert_non_null(strstr(answer(&warm, request, sizeof *request, 0).text, fault));
+    close(warm.launcher.socket);
+    assert_int_equal(ask(f, LAUNCHER_WAKE).code, ENOENT);
+}
+
+#define ENDS_WARM(change, fault) \
+    (r = sound(LAUNCHER_KEEP), (change), assert_ends_warm(*state, &r, fault))
+
+static void a_warm_sandbox_serves_only_what_it_was_built_for(void **state)
+{
+    struct launcher_request r;
+
+    ENDS_WARM(r.sudo = true, "another policy");
+    ENDS_WARM(r.disk *= 2, "another policy");
+    ENDS_WARM(id_generate(r.layers[0]), "another policy");
+    ENDS_WARM((r.syscalls.deny_count = 1, memcpy(r.syscalls.deny[0], "ptrace", 7)),
+              "another policy");
+    ENDS_WARM((r.mount_count = 1, r.mounts[0] = (struct launcher_mount){"/usr", "/mnt", 0}),
+              "another policy");
+    ENDS_WARM(memcpy(r.id, layer_id, ID_LENGTH), "claimed first");
+    ENDS_WARM(r.verb = LAUNCHER_ATTACH, "claimed first");
+    ENDS_WARM(r.verb = LAUNCHER_WARM, "claimed first");
+    assert_unaffected(*state);
+}
+
+static void a_warm_sandbox_lasts_only_if_it_is_kept(void **state)
+{
+    struct fixture warm = build_warm(*state);
+
+    assert_string_equal(ask(&warm, LAUNCHER_CREATE).text, "");
+    assert_int_equal(ask(&warm, LAUNCHER_KEEP).code, EBADMSG);
+    close(warm.launcher.socket);
+    assert_int_equal(ask(*state, LAUNCHER_ATTACH).code, ESRCH);
+
+    warm = build_warm(*state);
+    assert_string_equal(ask(&warm, LAUNCHER_KEEP).text, "");
+    close(warm.launcher.socket);
+    assert_string_equal(ask(*state, LAUNCHER_ATTACH).text, "");
+    assert_int_equal(ask(*state, LAUNCHER_WARM).code, EEXIST);
+    assert_string_equal(ask(*state, LAUNCHER_DELETE).text, "");
+    assert_unaffected(*state);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -323,6 +385,8 @@ int main(void)
         cmocka_unit_test(a_bad_mount_is_refused),
         cmocka_unit_test(a_request_out_of_order_is_refused),
         cmocka_unit_test(every_request_is_safe_to_repeat),
+        cmocka_unit_test(a_warm_sandbox_serves_only_what_it_was_built_for),
+        cmocka_unit_test(a_warm_sandbox_lasts_only_if_it_is_kept),
     };
     struct err e = {0};
 

@@ -230,10 +230,25 @@ static void errors_give_the_place_and_the_remedy(void **state)
     }
 }
 
-static void what_this_version_lacks_is_refused(void **state)
+static void warm_is_a_count(void **state)
 {
-    put_file("p.json", "{'warm': 0}");
-    assert_refused("p.json", "this version of sandboxd does not support");
+    static const char *const refused[] = {"{'warm': -1}", "{'warm': 1001}", "{'warm': true}",
+                                          "{'warm': 1.5}"};
+    static const struct {
+        const char *name;
+        uint32_t warm;
+    } kept[] = {{"default", 4}, {"small", 0}, {"large", 0}, {"strict", 0}, {"online", 4}};
+
+    for (size_t i = 0; i < COUNT(refused); i++) {
+        put_file("p.json", refused[i]);
+        assert_refused("p.json", "warm");
+    }
+    for (size_t i = 0; i < COUNT(kept); i++) {
+        struct policy *policy = policy_load("/nonexistent", kept[i].name, &(struct err){0});
+
+        assert_int_equal(policy->warm, kept[i].warm);
+        policy_free(policy);
+    }
 }
 
 /* `before` and `after` stand around each item's number; `most` items pass and one more does not. */
@@ -336,7 +351,7 @@ int main(void)
         config_test(a_broken_link_never_falls_back_to_a_built_in_policy),
         config_test(cycles_and_long_chains_are_refused),
         config_test(errors_give_the_place_and_the_remedy),
-        config_test(what_this_version_lacks_is_refused),
+        config_test(warm_is_a_count),
         config_test(everything_is_bounded),
         config_test(flags_follow_the_same_rules),
         config_test(the_resolved_form_stands_alone),
