@@ -27,6 +27,9 @@ void agents_drain(struct agents *agents);
 /* Whether all of that is over, and every workspace is on disk. */
 bool agents_is_drained(const struct agents *agents);
 
+/* The process must exit as soon as the database has caught up with this. */
+void agents_prepare_exit(struct agents *agents);
+
 /* Fails, with the reason, if a queue is not being drained. */
 int agents_check_health(const struct agents *agents, struct err *e);
 

@@ -115,9 +115,6 @@ static int run_process(const struct spawn *spawn, const struct rlimit *open_file
     struct user user;
     sigset_t none;
 
-    /* Before any file of the tenant's is read: if memory runs out, this process is to go. */
-    if (io_set(AT_FDCWD, "/proc/self/oom_score_adj", "1000") < 0)
-        return err_sys(e, "set oom_score_adj");
     sigemptyset(&none);
     if (setsid() < 0 || sigprocmask(SIG_SETMASK, &none, NULL) < 0 ||
         setrlimit(RLIMIT_NOFILE, open_files) < 0)
@@ -140,25 +137,44 @@ int keeper_fork_failed(struct err *e)
     return err_remedy(e, "end some, or raise resources.memory in the sandbox's policy");
 }
 
-/* Returns the pid once the body has run a program or has ended. */
+static _Noreturn void be_process(const struct spawn *spawn, const struct rlimit *open_files,
+                                 int score, const int failures[2])
+{
+    struct failure failure = {0};
+
+    close(REPORT_FD);
+    close(score);
+    close(failures[0]);
+    if (run_process(spawn, open_files, &failure) == 0)
+        _exit(EXIT_SUCCESS);
+    io_write_all(failures[1], &failure, sizeof failure);
+    _exit(EXIT_FAILURE);
+}
+
+/*
+ * Returns the pid once the body has run a program or has ended. A process that only goes on to a
+ * program borrows the keeper's memory, which saves copying it. A tool must not: the keeper is root.
+ */
 static pid_t start_process(const struct spawn *spawn, const struct rlimit *open_files,
                            struct failure *failure)
 {
+    bool borrows = spawn->body == spawn_program || spawn->body == spawn_layer_tool;
+    auto_fd score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
+    char own_score[8];
+    ssize_t size = read(score, own_score, sizeof own_score);
     int ends[2];
 
-    if (prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 || pipe2(ends, O_CLOEXEC) < 0)
+    /* The process inherits this score: if memory runs out, it is to go. */
+    if (size < 0 || write(score, "1000", 4) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
+        pipe2(ends, O_CLOEXEC) < 0)
         return err_sys(&failure->err, "start a keeper");
-    pid_t pid = fork();
+    /* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): the keeper would wait anyway */
+    pid_t pid = borrows ? vfork() : fork();
+    if (pid == 0)
+        be_process(spawn, open_files, score, ends); /* NOLINT(clang-analyzer-unix.Vfork) */
     if (pid < 0)
         return keeper_fork_failed(&failure->err);
-    if (pid == 0) {
-        close(REPORT_FD);
-        close(ends[0]);
-        if (run_process(spawn, open_files, failure) == 0)
-            _exit(EXIT_SUCCESS);
-        io_write_all(ends[1], failure, sizeof *failure);
-        _exit(EXIT_FAILURE);
-    }
+    io_write_all(score, own_score, (size_t)size);
     close_range(STDIN_FILENO, STDERR_FILENO, 0);
     close(ends[1]);
     auto_fd failures = ends[0];

@@ -31,6 +31,8 @@ static FILE *open_database(const char *path, struct err *e)
     FILE *file = fdopen(fd_take(&fd), "r");
     if (!file)
         (void)err_sys(e, "open %s", path);
+    else
+        rewind(file); /* or the C library asks the kernel for its position at every line */
     return file;
 }
 

@@ -167,6 +167,11 @@ static void on_sandbox_changed(struct registry_watch *watch, struct entry *entry
     }
 }
 
+void agents_prepare_exit(struct agents *agents)
+{
+    journal_seal_all(agents->db);
+}
+
 static void keep_house(struct timer *timer)
 {
     struct agents *agents = CONTAINER_OF(timer, struct agents, housekeeping);

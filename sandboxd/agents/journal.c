@@ -1,10 +1,28 @@
 #include "journal.h"
 
+#include <fcntl.h>
+
 #include "io.h"
 
 #define DAY_MS (24 * 3600 * 1000ULL)
 #define CALLS_KEPT_MS (90 * DAY_MS)
 #define NOTICES_KEPT_MS (400 * DAY_MS)
+
+/*
+ * The id of a row that stands for the open journal itself, with the host's boot as its run. It
+ * alone is made safe from a power cut, so one from another boot means that later rows may be
+ * missing.
+ */
+#define OPEN_MARK ""
+
+static const char *this_boot(void)
+{
+    static struct buf id;
+
+    if (!id.size)
+        io_read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KiB, &id);
+    return buf_text(&id);
+}
 
 static char *copy_or_null(const char *text)
 {
@@ -50,7 +68,9 @@ static void on_loaded(struct db_wait *wait, const cJSON *rows, const struct err 
         const char *call = json_get_text(row, "id");
         char *text = copy_or_null(json_get_text(row, "result"));
 
-        if (call) {
+        if (call && strcmp(call, OPEN_MARK) == 0) {
+            journal->has_gaps = !json_text_is(row, "run", this_boot());
+        } else if (call) {
             struct journal_entry *entry = entry_for(journal, call, json_get_text(row, "run"));
 
             entry->result = text;
@@ -72,6 +92,9 @@ void journal_open(struct journal *journal, struct db *db, const char *session)
     journal->db = db;
     journal->session = session;
     journal->loading.done = on_loaded;
+    db_run(db, NULL, DB_POWER_SAFE,
+           "INSERT OR IGNORE INTO calls (session, id, run, started_ms) VALUES (?, ?, ?, ?)", "tttn",
+           session, OPEN_MARK, this_boot(), clock_wall_ms());
     db_run(
         db, &journal->loading, DB_PROCESS_SAFE,
         "SELECT rowid, id, run, delivered, result, thread, directory FROM calls WHERE session = ?1"
@@ -102,6 +125,8 @@ static void prune(const char *call, void *entry, void *context)
 void journal_close(struct journal *journal, const struct calls *calls)
 {
     db_abandon(&journal->loading);
+    if (journal->is_open && !journal->has_gaps)
+        delete_row(journal, OPEN_MARK);
     if (calls->fate == SESSION_LIVE) {
         map_each(&journal->entries, prune, &(struct pruning){journal, calls});
     } else {
@@ -123,9 +148,23 @@ void journal_note_start(struct journal *journal, const char *call, const char *r
                         struct db_wait *wait)
 {
     entry_for(journal, call, run);
-    db_run(journal->db, wait, DB_POWER_SAFE,
+    db_run(journal->db, wait, DB_PROCESS_SAFE,
            "INSERT OR REPLACE INTO calls (session, id, run, started_ms) VALUES (?, ?, ?, ?)",
            "tttn", journal->session, call, run, clock_wall_ms());
+}
+
+void journal_note_gaps_filled(struct journal *journal)
+{
+    journal->has_gaps = false;
+    db_run(journal->db, NULL, DB_POWER_SAFE,
+           "UPDATE calls SET run = ? WHERE session = ? AND id = ?", "ttt", this_boot(),
+           journal->session, OPEN_MARK);
+}
+
+void journal_seal_all(struct db *db)
+{
+    db_run(db, NULL, DB_POWER_SAFE, "DELETE FROM calls WHERE id = ? AND run = ?", "tt", OPEN_MARK,
+           this_boot());
 }
 
 void journal_forget(struct journal *journal, const char *call)
@@ -198,8 +237,8 @@ void journal_expire(struct db *db)
 {
     uint64_t now = clock_wall_ms();
 
-    db_run(db, NULL, DB_PROCESS_SAFE, "DELETE FROM calls WHERE started_ms + ? < ?", "nn",
-           (uint64_t)CALLS_KEPT_MS, now);
+    db_run(db, NULL, DB_PROCESS_SAFE, "DELETE FROM calls WHERE started_ms + ? < ? AND run != ?",
+           "nnt", (uint64_t)CALLS_KEPT_MS, now, this_boot());
     db_run(db, NULL, DB_PROCESS_SAFE, "DELETE FROM notices WHERE made_ms + ? < ?", "nn",
            (uint64_t)NOTICES_KEPT_MS, now);
 }

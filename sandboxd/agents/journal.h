@@ -17,6 +17,7 @@ struct journal_entry {
 struct journal {
     void (*opened)(struct journal *journal, const struct err *failure);
     bool is_open;
+    bool has_gaps; /* the host went down with it open, so any call may have started unrecorded */
     struct map entries;
     struct map directories; /* by thread: where its shell was last */
     char *notice;           /* for the session's next result, or NULL */
@@ -33,6 +34,10 @@ void journal_close(struct journal *journal, const struct calls *calls);
 struct journal_entry *journal_find(const struct journal *journal, const char *call);
 void journal_note_start(struct journal *journal, const char *call, const char *run,
                         struct db_wait *wait);
+/* Once every call that could be in a gap has been noted as started. */
+void journal_note_gaps_filled(struct journal *journal);
+/* For a daemon that is about to exit and starts no more calls: none of its journals has a gap. */
+void journal_seal_all(struct db *db);
 /* For a call that turns out never to have reached its sandbox. */
 void journal_forget(struct journal *journal, const char *call);
 /* Takes the result over. */

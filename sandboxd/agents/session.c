@@ -223,11 +223,26 @@ static bool has_room_for(const struct session *session, const struct call *call)
     return true;
 }
 
+/* No run has an empty name, so the outcome of each is unknown. */
+static void fill_journal_gaps(struct session *session)
+{
+    const struct calls *calls = session->feed.calls;
+    const struct call *call;
+
+    TAILQ_FOREACH (call, &calls->open, link)
+        if (!journal_find(&session->journal, call->id) &&
+            calls_is_due(calls, call, session_owns_call, session))
+            journal_note_start(&session->journal, call->id, "", NULL);
+    journal_note_gaps_filled(&session->journal);
+}
+
 static void start_due_calls(struct session *session)
 {
     const struct calls *calls = session->feed.calls;
     const struct call *call;
 
+    if (session->journal.has_gaps)
+        fill_journal_gaps(session);
     if (!session->has_resumed)
         map_each(&session->journal.entries, resume_call, session);
     session->has_resumed = true;

@@ -87,9 +87,6 @@ static ssize_t give_part(void *owner, uint64_t position, char *out, size_t room)
     }
     if (state->wants_room && state->unsent.size == 0)
         exchange_reconsider(state);
-    /* The library sends one block in each run, and its next would be a millisecond away. */
-    if (state->unsent.size)
-        server_run_soon(state->server);
     return (ssize_t)size;
 }
 

@@ -19,6 +19,7 @@ struct server {
     struct clients strangers, resting;
     struct watch watch;
     struct timer timer;
+    uv_idle_t turn; /* unlike a timer with no delay, it lets the loop poll between its calls */
     bool retired;
 };
 
@@ -28,33 +29,47 @@ static bool has_connections(const struct server *server)
         ->num_connections;
 }
 
-static void run(struct timer *timer)
+static void on_timeout(struct timer *timer)
 {
-    struct server *server = CONTAINER_OF(timer, struct server, timer);
+    server_run_soon(CONTAINER_OF(timer, struct server, timer));
+}
+
+static void on_closed(uv_handle_t *handle)
+{
+    free(handle->data);
+}
+
+/* The library takes each connection one step at a time, so this goes on while it has any to take.
+ */
+static void run(uv_idle_t *turn)
+{
+    struct server *server = turn->data;
     MHD_UNSIGNED_LONG_LONG wait_ms;
 
+    uv_idle_stop(turn);
     MHD_run(server->daemon);
     if (server->retired && !has_connections(server)) {
-        timer_stop(timer);
+        timer_stop(&server->timer);
         watch_stop(&server->watch);
         MHD_stop_daemon(server->daemon);
-        free(server);
-    } else if (!timer_is_set(timer) && MHD_get_timeout(server->daemon, &wait_ms) == MHD_YES) {
-        timer_start(timer, wait_ms ? wait_ms : 1, run);
+        uv_close((uv_handle_t *)turn, on_closed);
+    } else if (MHD_get_timeout(server->daemon, &wait_ms) == MHD_NO) {
+        timer_stop(&server->timer);
+    } else if (wait_ms) {
+        timer_start(&server->timer, wait_ms, on_timeout);
+    } else {
+        server_run_soon(server);
     }
 }
 
 static void on_ready(struct watch *watch, int events)
 {
-    struct server *server = CONTAINER_OF(watch, struct server, watch);
-
-    timer_stop(&server->timer);
-    run(&server->timer);
+    run(&CONTAINER_OF(watch, struct server, watch)->turn);
 }
 
 void server_run_soon(struct server *server)
 {
-    timer_start(&server->timer, 0, run);
+    uv_idle_start(&server->turn, run);
 }
 
 /* The only moment at which the library shows the request's target as it was sent. */
@@ -186,6 +201,8 @@ struct server *server_start(int socket, enum listener listener, const struct ser
         free(server);
         return NULL;
     }
+    uv_idle_init(uv_default_loop(), &server->turn);
+    server->turn.data = server;
     watch_start(&server->watch,
                 MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
                 UV_READABLE, on_ready);
@@ -196,5 +213,5 @@ void server_retire(struct server *server)
 {
     MHD_quiesce_daemon(server->daemon);
     server->retired = true;
-    timer_start(&server->timer, 0, run);
+    server_run_soon(server);
 }

@@ -34,6 +34,7 @@ static void exit_when_saved(int status)
         return;
     control.status = status;
     control.last_write.done = on_all_saved;
+    agents_prepare_exit(control.services.agents);
     db_run(control.registry.db, &control.last_write, DB_PROCESS_SAFE, "SELECT 1", "");
 }
 

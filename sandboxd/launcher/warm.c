@@ -115,7 +115,7 @@ int warm_serve(const struct task *task, struct err *e)
                 &(struct io_fds){{pair[1]}, 1});
         close(pair[1]);
         if (serve(launcher, &warm, pair[0]))
-            return record_sync(&warm.record, e);
+            return fsync(launcher->home);
     }
     record_close(&warm.record);
     record_clear(launcher->warm, id, RECORD_EXISTING, launcher->layers, &(struct err){0});

@@ -6,11 +6,14 @@
 
 #include "log.h"
 #include "loop.h"
+#include "map.h"
 #include "mem.h"
 #include "schema.h"
 
 #define FILE_NAME "sandboxd.db"
 #define MAX_PARAMETERS 20
+/* Writes that nothing waits for keep out of the way of the request that caused them. */
+#define GATHERING_MS 10
 
 struct db_statement {
     const char *sql;
@@ -24,15 +27,23 @@ struct db_statement {
     STAILQ_ENTRY(db_statement) link;
 };
 
+/* Only the batch that is running touches it. */
+struct connection {
+    sqlite3 *sqlite;
+    struct map prepared; /* by their text */
+    enum db_safety safety;
+};
+
 struct batch {
-    sqlite3 *connection;
+    struct connection *connection;
+    bool is_urgent;
     STAILQ_HEAD(, db_statement) statements;
     enum db_safety safety;
     struct err failure;
 };
 
 struct db {
-    sqlite3 *connection;
+    struct connection connection;
     struct batch *next;
     struct timer gathering;
     struct chore running;
@@ -62,11 +73,23 @@ static int fail(sqlite3 *connection, struct err *e)
                    full ? "; free some space in the state directory" : "");
 }
 
-static int execute(sqlite3 *connection, struct db_statement *statement, struct err *e)
+static sqlite3_stmt *prepare(struct connection *connection, const char *sql)
 {
-    sqlite3_stmt *prepared = NULL;
-    int status = sqlite3_prepare_v2(connection, statement->sql, -1, &prepared, NULL);
+    sqlite3_stmt *prepared = map_get(&connection->prepared, sql);
 
+    if (!prepared && sqlite3_prepare_v3(connection->sqlite, sql, -1, SQLITE_PREPARE_PERSISTENT,
+                                        &prepared, NULL) == SQLITE_OK)
+        map_put(&connection->prepared, sql, prepared);
+    return prepared;
+}
+
+static int execute(struct connection *connection, struct db_statement *statement, struct err *e)
+{
+    sqlite3_stmt *prepared = prepare(connection, statement->sql);
+    int status = SQLITE_OK;
+
+    if (!prepared)
+        return fail(connection->sqlite, e);
     for (int i = 0; status == SQLITE_OK && statement->types[i]; i++)
         status = statement->types[i] == 't'
                      ? sqlite3_bind_text(prepared, i + 1, statement->parameters[i].text, -1,
@@ -80,8 +103,9 @@ static int execute(sqlite3 *connection, struct db_statement *statement, struct e
             cJSON_AddItemToArray(statement->rows, read_row(prepared));
     }
 
-    int result = status == SQLITE_DONE ? 0 : fail(connection, e);
-    sqlite3_finalize(prepared);
+    int result = status == SQLITE_DONE ? 0 : fail(connection->sqlite, e);
+    sqlite3_reset(prepared);
+    sqlite3_clear_bindings(prepared);
     return result;
 }
 
@@ -90,21 +114,30 @@ static int execute_plain(sqlite3 *connection, const char *sql, struct err *e)
     return sqlite3_exec(connection, sql, NULL, NULL, NULL) == SQLITE_OK ? 0 : fail(connection, e);
 }
 
+static int begin(struct connection *connection, enum db_safety safety, struct err *e)
+{
+    if (safety != connection->safety &&
+        execute_plain(connection->sqlite,
+                      safety == DB_POWER_SAFE ? "PRAGMA synchronous = FULL"
+                                              : "PRAGMA synchronous = NORMAL",
+                      e) < 0)
+        return -1;
+    connection->safety = safety;
+    return execute_plain(connection->sqlite, "BEGIN", e);
+}
+
 static void run_batch(void *data)
 {
     struct batch *batch = data;
+    sqlite3 *sqlite = batch->connection->sqlite;
     struct db_statement *statement;
-    int result =
-        execute_plain(batch->connection,
-                      batch->safety == DB_POWER_SAFE ? "PRAGMA synchronous = FULL; BEGIN"
-                                                     : "PRAGMA synchronous = NORMAL; BEGIN",
-                      &batch->failure);
+    int result = begin(batch->connection, batch->safety, &batch->failure);
 
     STAILQ_FOREACH (statement, &batch->statements, link)
         if (result == 0)
             result = execute(batch->connection, statement, &batch->failure);
-    if (result < 0 || execute_plain(batch->connection, "COMMIT", &batch->failure) < 0)
-        sqlite3_exec(batch->connection, "ROLLBACK", NULL, NULL, NULL);
+    if (result < 0 || execute_plain(sqlite, "COMMIT", &batch->failure) < 0)
+        sqlite3_exec(sqlite, "ROLLBACK", NULL, NULL, NULL);
 }
 
 static void free_batch(void *data)
@@ -140,7 +173,7 @@ static void on_batch_done(struct chore *chore, void *data)
             wait->done(wait, statement->rows, failure);
         }
     }
-    if (db->next)
+    if (db->next && (db->next->is_urgent || !timer_is_set(&db->gathering)))
         timer_start(&db->gathering, 0, start_next);
 }
 
@@ -177,8 +210,12 @@ void db_run(struct db *db, struct db_wait *wait, enum db_safety safety, const ch
 
     if (!db->next) {
         db->next = mem_new(struct batch);
-        db->next->connection = db->connection;
+        db->next->connection = &db->connection;
         STAILQ_INIT(&db->next->statements);
+        timer_start(&db->gathering, GATHERING_MS, start_next);
+    }
+    if ((wait || safety == DB_POWER_SAFE) && !db->next->is_urgent) {
+        db->next->is_urgent = true;
         timer_start(&db->gathering, 0, start_next);
     }
     if (safety == DB_POWER_SAFE)
@@ -197,7 +234,7 @@ cJSON *db_load(struct db *db, const char *sql, struct err *e)
 {
     struct db_statement statement = {.sql = sql, .types = ""};
 
-    if (execute(db->connection, &statement, e) == 0)
+    if (execute(&db->connection, &statement, e) == 0)
         return statement.rows;
     cJSON_Delete(statement.rows);
     return NULL;
@@ -226,7 +263,8 @@ static int connect_to_file(sqlite3 **connection, struct err *e)
 {
     /* Deleted rows held tokens and results, so they are overwritten where that costs no I/O. */
     static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608;"
-                                   "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST";
+                                   "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST;"
+                                   "PRAGMA synchronous = FULL";
 
     if (sqlite3_open_v2(FILE_NAME, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
                         relative_vfs()) != SQLITE_OK)
@@ -238,10 +276,11 @@ struct db *db_open(struct err *e)
 {
     struct db *db = mem_new(struct db);
 
-    if (connect_to_file(&db->connection, e) == 0)
+    db->connection.safety = DB_POWER_SAFE;
+    if (connect_to_file(&db->connection.sqlite, e) == 0)
         return db;
     err_wrap(e, "cannot open control/" FILE_NAME " in the state directory");
-    sqlite3_close(db->connection);
+    sqlite3_close(db->connection.sqlite);
     free(db);
     return NULL;
 }

@@ -32,6 +32,7 @@ struct tenants {
     uint64_t last_read_ms;
     struct db *reader; /* for reports; NULL until the first */
     struct timer metering, disk_watch;
+    uint64_t host_memory;
     bool disk_is_low;
 };
 

@@ -39,7 +39,11 @@ static uint64_t space_left(const struct tenants *tenants, uint64_t wanted)
     if (statvfs(".", &space) < 0)
         return 0;
 
-    uint64_t left = (uint64_t)space.f_bavail * space.f_frsize, unwritten = unwritten_on_host();
+    uint64_t left = (uint64_t)space.f_bavail * space.f_frsize;
+    /* Asking takes longer with each loop device, and no more can be unwritten than there is memory.
+     */
+    uint64_t unwritten =
+        left > 2 * tenants->host_memory + wanted ? tenants->host_memory : unwritten_on_host();
     if (left > wanted && left - wanted > unwritten)
         return left - unwritten;
     TAILQ_FOREACH (entry, &tenants->registry->entries, link) {

@@ -56,6 +56,7 @@ struct tenants *tenants_open(struct registry *registry, const struct settings *s
     struct tenants *tenants = registry->tenants = mem_new(struct tenants);
 
     tenants->registry = registry;
+    tenants->host_memory = uv_get_total_memory();
     if (keys_load(tenants, e) < 0 || ledger_open(tenants, e) < 0)
         return NULL;
     tenants_reconfigure(tenants, settings);

@@ -1,5 +1,6 @@
 // No call runs twice, and no result is lost, whichever of the daemon's processes ends.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import { sleep, until } from '../lib/index.mjs';
 import {
   HeldCommand,
@@ -73,8 +74,50 @@ concurrently(
   ),
 );
 
+/** Ends the daemon and the command's sandbox, and leaves the journal as the next boot may find it. */
+async function reboot(serving, command, { cut }) {
+  const { runner } = command;
+  if (cut) {
+    // Or it would see the supervisor go, and close its journals.
+    const control = programOf(serving.daemon, 'control');
+    process.kill(control, 'SIGSTOP');
+    serving.daemon.signal('SIGKILL');
+    process.kill(control, 'SIGKILL');
+  }
+  await serving.daemon.stop();
+  process.kill(runner, 'SIGKILL');
+  await command.ended();
+  const unsynced = cut ? "DELETE FROM calls WHERE id != '';" : '';
+  const sql = `${unsynced} UPDATE calls SET run = 'another boot' WHERE id = ''`;
+  const script = 'import sqlite3, sys; sqlite3.connect(sys.argv[1]).executescript(sys.argv[2])';
+  const database = `${serving.installation.state}/control/sandboxd.db`;
+  execFileSync('python3', ['-c', script, database, sql]);
+}
+
 concurrently('harder cases', {
-  async 'after a reboot, a started call has an unknown outcome and the files remain'(t) {
+  async 'after a power cut, every unanswered call counts as started'(t) {
+    const serving = await startServing(t);
+    const session = serving.api.createSession();
+    const command = await HeldCommand.start(session);
+    const queued = session.begin('bash', { command: 'echo queued >> runs' });
+    await reboot(serving, command, { cut: true });
+    await serveAgain(serving);
+    for (const call of [command.call, queued]) assertFailed(await call.result(), /outcome is unknown/);
+    await assertRanOnce(session);
+  },
+
+  async 'after an orderly reboot, only a call that did start counts as started'(t) {
+    const serving = await startServing(t);
+    const session = serving.api.createSession();
+    const command = await HeldCommand.start(session);
+    const queued = session.begin('bash', { command: 'echo queued' });
+    await reboot(serving, command, { cut: false });
+    await serveAgain(serving);
+    assertFailed(await command.call.result(), /outcome is unknown/);
+    assert.equal(withoutNotices(await queued.result()), 'queued');
+  },
+
+  async 'after its sandbox died too, a started call has an unknown outcome and the files remain'(t) {
     const serving = await startServing(t);
     const session = serving.api.createSession();
     await session.bash('echo kept > file');
