@@ -1,6 +1,7 @@
 /* `sandboxd run`: one command in a throwaway sandbox, with a launcher of its own or a borrowed one.
  */
 
+#include "cgroup_home.h"
 #include "client.h"
 #include "exec.h"
 #include "foreground.h"
@@ -15,7 +16,8 @@ static const struct usage usage = {
     .help = "Usage: sandboxd run [FLAGS] -- COMMAND [ARGUMENT...]\n"
             "\n"
             "Runs one command in a new sandbox, and then throws the sandbox away. It needs root\n"
-            "and no daemon; with SANDBOXD_URL or SANDBOXD_KEY, that daemon runs it instead.\n"
+            "and no daemon, but is quicker with one, whose warm sandboxes it takes. With\n"
+            "SANDBOXD_URL or SANDBOXD_KEY, that daemon runs it instead.\n"
             "\n" SANDBOX_HELP COMMAND_HELP "\n" STATUS_HELP "\n"
             "Examples:\n"
             "  sandboxd run -it -- bash\n"
@@ -44,8 +46,11 @@ static void read_flags(int argc, char **argv, struct run *run)
 
 static struct policy *read_policy(const struct run *run, struct err *e)
 {
-    struct policy *policy = sandbox_flags_policy(&run->sandbox, e);
+    /* Getting a cgroup may start this command again, and the file may be a pipe. */
+    if (run->sandbox.policy && policy_is_file(run->sandbox.policy) && cgroup_home_claim(e) < 0)
+        return NULL;
 
+    struct policy *policy = sandbox_flags_policy(&run->sandbox, e);
     if (!policy || !policy->snapshot)
         return policy;
     err_set(e, EINVAL,
