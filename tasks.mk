@@ -12,6 +12,7 @@ SANITIZED := $(BUILD)/sanitize
 TEST_IMAGES := $(BUILD)/test-images
 TEST_IMAGE := $(TEST_IMAGES)/images/debian.json
 TEST_GUEST := $(BUILD)/test-guest
+BENCH := $(BUILD)/bench
 TEST_CLIENTS := $(BUILD)/test-clients
 AGENT_TEST_IMAGE := $(TEST_CLIENTS)/images/images/agent.json
 E2E_TESTS := $(sort $(wildcard tests/e2e/*.test.mjs))
@@ -71,13 +72,29 @@ demo:
 	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) >&2
 	@$(TEST_ENV) node tests/demo.mjs
 
+# ONLY names some of the groups in tests/bench/groups.
 bench:
-	@$(need_root)$(INSTALL_PACKAGES) build run test
-	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(IMAGE_TAR) $(NODE_MODULES) >&2
-	@$(TEST_ENV) node tests/bench/start.mjs $(IMAGE_TAR)
-	@$(TEST_ENV) node tests/bench/history.mjs
-	@$(TEST_ENV) node tests/bench/fork.mjs
-	@$(TEST_ENV) node tests/bench/network.mjs
+	@$(need_root)$(INSTALL_PACKAGES) build run test bench
+	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(NODE_MODULES) $(BENCH)/stopwatch $(BENCH)/default-root.done \
+		$(if $(filter work,$(or $(ONLY),work)),$(BENCH)/compiler-root.done) >&2
+	@$(TEST_ENV) node tests/bench/main.mjs $(ONLY)
+
+$(BENCH)/stopwatch: $(BUILD)/obj/tests/bench/stopwatch.o
+	@mkdir -p $(@D)
+	$(LINK) $(CHECKS) -pie $^ -o $@
+
+# The roots have setuid programs, so no other user may reach them.
+$(BENCH)/default-root.done: $(IMAGE_TAR)
+	install -d -m 700 $(@D)
+	rm -rf $(basename $@) && mkdir $(basename $@)
+	tar --numeric-owner -xf $< -C $(basename $@)
+	touch $@
+
+$(BENCH)/compiler-root.done: tests/bench/make-compiler-root scripts/install-packages
+	@echo 'Building a root in which to compile. This takes a minute or two, once.' >&2
+	install -d -m 700 $(@D)
+	$< $(basename $@)
+	touch $@
 
 lint:
 	@$(INSTALL_PACKAGES) build lint

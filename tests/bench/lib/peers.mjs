@@ -1,0 +1,98 @@
+// Other sandboxes, each set up to run `true` on the default image's files and to stay in our cgroup.
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import { Child } from '../../lib/index.mjs';
+import { DEFAULT_ROOT } from './inputs.mjs';
+import { pathOf, timeCommand } from './stopwatch.mjs';
+
+const PODMAN_FILTER = '/usr/share/containers/seccomp.json';
+const CPU_PERIOD_US = 100_000;
+/** Those of the default policy. */
+const LIMITS = {
+  cpu: { quota: CPU_PERIOD_US, period: CPU_PERIOD_US },
+  memory: { limit: 2 ** 30 },
+  pids: { limit: 1024 },
+};
+
+// crun refuses a host with both versions of cgroups. The peers' locks and sockets end with the tmpfs.
+const PEERS_MOUNTS = `
+  if mountpoint -q /sys/fs/cgroup/unified; then umount /sys/fs/cgroup/unified; fi
+  mount -t tmpfs peers /run
+  mount -t tmpfs peers /dev/shm
+  echo ready
+  exec cat`;
+
+/** Gives the words that run a command in a mount namespace of the peers' own. */
+async function holdNamespace(scope) {
+  const holder = new Child('unshare', ['--mount', 'sh', '-ec', PEERS_MOUNTS]);
+  scope.after(() => holder.stop());
+  await holder.output(/ready/);
+  return ['nsenter', `--mount=/proc/${holder.pid}/ns/mnt`];
+}
+
+/** Podman's default filter, for this architecture alone and a process with no capabilities to speak of. */
+function systemCallFilter() {
+  const { defaultAction, defaultErrnoRet, syscalls } = JSON.parse(fs.readFileSync(PODMAN_FILTER, 'utf8'));
+  const architecture = process.arch === 'x64' ? 'amd64' : process.arch;
+  const applies = ({ includes: { caps, arches = [architecture] } = {} }) => !caps && arches.includes(architecture);
+  const rules = syscalls.filter(applies).map(({ names, action, errnoRet, args }) => ({
+    names,
+    action,
+    errnoRet,
+    args: args ?? [],
+  }));
+  return { defaultAction, defaultErrnoRet, syscalls: rules };
+}
+
+/** The words that run an OCI runtime on runc's default spec. */
+function runtimeWords(dir, runtime, { flags = [], filter = false, limits = false }) {
+  const bundle = fs.mkdtempSync(path.join(dir, `${runtime}-`));
+  const [name, config] = [`bench-${path.basename(bundle)}`, path.join(bundle, 'config.json')];
+  execFileSync('runc', ['spec', '--bundle', bundle]);
+
+  const spec = JSON.parse(fs.readFileSync(config, 'utf8'));
+  spec.root.path = DEFAULT_ROOT;
+  Object.assign(spec.process, { terminal: false, args: ['true'] });
+  if (filter) spec.linux.seccomp = systemCallFilter();
+  if (limits) {
+    // An absolute path would take the container out of the cgroup that this runs in.
+    spec.linux.cgroupsPath = name;
+    Object.assign(spec.linux.resources, LIMITS);
+  }
+  fs.writeFileSync(config, JSON.stringify(spec));
+  return [runtime, `--root=/run/${name}`, ...flags, 'run', '--bundle', bundle, name];
+}
+
+const podmanWords = (dir) => [
+  ...['podman', `--root=${dir}/root`, `--runroot=${dir}/run`, `--tmpdir=${dir}/tmp`],
+  ...[`--network-config-dir=${dir}/networks`, '--cgroup-manager=cgroupfs', '--events-backend=none'],
+  ...['run', '--rm', '--network=none', '--cgroups=disabled', '--log-driver=none'],
+  // Its defaults are above what some hosts allow.
+  ...['--ulimit=nofile=1024:1024', '--ulimit=nproc=1024:1024'],
+  ...['--rootfs', `${DEFAULT_ROOT}:O`, 'true'],
+];
+
+/** Gives, by name, functions that time one run. */
+export async function preparePeers(scope) {
+  const dir = scope.makeDirectory();
+  const through = await holdNamespace(scope);
+  const noCgroups = ['--cgroup-manager=disabled'];
+  const commands = {
+    bubblewrap: [
+      ...['bwrap', '--unshare-all', '--ro-bind', DEFAULT_ROOT, '/'],
+      ...['--proc', '/proc', '--dev', '/dev', 'true'],
+    ],
+    crun: runtimeWords(dir, 'crun', { flags: noCgroups, filter: true }),
+    'crun, no filter': runtimeWords(dir, 'crun', { flags: noCgroups }),
+    runc: runtimeWords(dir, 'runc', { limits: true, filter: true }),
+    'runc, no filter': runtimeWords(dir, 'runc', { limits: true }),
+    gVisor: runtimeWords(dir, 'runsc', { flags: ['--ignore-cgroups', '--network=none'] }),
+    Podman: podmanWords(dir),
+  };
+  const timer = ([program, ...args]) => {
+    const words = [pathOf(program), ...args];
+    return () => timeCommand(words, { through });
+  };
+  return Object.fromEntries(Object.entries(commands).map(([name, words]) => [name, timer(words)]));
+}
