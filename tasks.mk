@@ -73,10 +73,12 @@ demo:
 	@$(TEST_ENV) node tests/demo.mjs
 
 # ONLY names some of the groups in tests/bench/groups.
+if_benching = $(if $(filter $1,$(or $(ONLY),$1)),$2)
 bench:
 	@$(need_root)$(INSTALL_PACKAGES) build run test bench
 	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(NODE_MODULES) $(BENCH)/stopwatch $(BENCH)/default-root.done \
-		$(if $(filter work,$(or $(ONLY),work)),$(BENCH)/compiler-root.done) >&2
+		$(call if_benching,burst,$(AGENT_TEST_IMAGE)) \
+		$(call if_benching,work,$(BENCH)/compiler-root.done) >&2
 	@$(TEST_ENV) node tests/bench/main.mjs $(ONLY)
 
 $(BENCH)/stopwatch: $(BUILD)/obj/tests/bench/stopwatch.o

@@ -1,13 +1,15 @@
 // Many sandboxes at once, each until `node -v` has returned, beside as many bare `node -v`.
 import assert from 'node:assert/strict';
+import { WITH_AGENT_IMAGE, inputs } from '../../lib/clients.mjs';
 import { SPREAD_HEAD, amount, compare, spreadCells, trimmed } from '../lib/figures.mjs';
-import { DEFAULT_ROOT } from '../lib/inputs.mjs';
 import { commandLaps, requestLaps } from '../lib/stopwatch.mjs';
 import { COLD, Subject, creatingAndRunning, exitedWell } from '../lib/subject.mjs';
 
 const ROUNDS = 5;
 const COPIES = 100;
 const TRIMMED_SHARE = 0.05;
+/** The default image's Node takes so long to load that it would hide the cost of a start. */
+const image = 'agent';
 const options = { copies: COPIES, pauseMs: 500 };
 
 /** Every time counts from the first one's beginning, so that waiting for a CPU counts too. */
@@ -29,16 +31,20 @@ async function burst(subject, request) {
 }
 
 function bareBurst() {
-  const laps = commandLaps(['/usr/bin/node', '-v'], { root: DEFAULT_ROOT, ...options });
+  const laps = commandLaps([`${inputs}/node/bin/node`, '-v'], options);
   const outcome = outcomeOf(laps, (lap) => lap.succeeded);
   assert.equal(outcome.failures, 0);
   return outcome;
 }
 
 export default async function measure(scope) {
-  const subject = await new Subject(scope).serve({ policies: { burst: { warm: COPIES } } });
+  const subject = await new Subject(scope, WITH_AGENT_IMAGE).serve({ policies: { burst: { image, warm: COPIES } } });
   const bursts = await scope.interleave(
-    { warm: () => burst(subject, { policy: 'burst' }), cold: () => burst(subject, COLD), bare: bareBurst },
+    {
+      warm: () => burst(subject, { policy: 'burst' }),
+      cold: () => burst(subject, { ...COLD, image }),
+      bare: bareBurst,
+    },
     { rounds: ROUNDS, settle: subject.settle },
   );
 

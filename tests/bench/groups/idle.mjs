@@ -1,5 +1,6 @@
 // What idle sandboxes cost the host, in memory and in wake-ups.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { cgroups, childrenOf, entries, loopDevices, processStatus, processesIn } from '../../lib/host.mjs';
 import { sleep } from '../../lib/index.mjs';
@@ -17,9 +18,17 @@ async function calmDown() {
   await sleep(CALMING_MS);
 }
 
+/** Free pages that wait on a CPU's own list, which can be hundreds of MiB, are not in /proc/meminfo. */
+function mebibytesOnCpuLists() {
+  const counts = [...fs.readFileSync('/proc/zoneinfo', 'utf8').matchAll(/^ +count: +(\d+)/gm)];
+  const pageSize = Number(execFileSync('getconf', ['PAGESIZE']));
+  return (counts.reduce((sum, [, pages]) => sum + Number(pages), 0) * pageSize) / 2 ** 20;
+}
+
 function hostMebibytes() {
+  const listed = mebibytesOnCpuLists();
   const text = fs.readFileSync('/proc/meminfo', 'utf8');
-  const read = (key) => Number(new RegExp(`^${key}: +(\\d+)`, 'm').exec(text)[1]) / 1024;
+  const read = (key) => Number(new RegExp(`^${key}: +(\\d+)`, 'm').exec(text)[1]) / 1024 + listed;
   return { available: read('MemAvailable'), free: read('MemFree') };
 }
 
@@ -56,6 +65,7 @@ export default async function measure(scope) {
   const sandboxes = await subject.populate(count);
   await calmDown();
   const after = hostMebibytes();
+  assert(after.available < before.available, 'something else freed memory meanwhile; try on a quiet host');
 
   const inside = processesIn(cgroups(sandboxes.map(({ id }) => id)));
   const groups = {

@@ -29,9 +29,10 @@ export class Subject {
   #poolSize = 0;
   #restingCount = 0;
 
-  constructor(scope) {
+  /** Takes the options of Installation too. */
+  constructor(scope, options) {
     this.#scope = scope;
-    this.installation = Installation.for(scope);
+    this.installation = Installation.for(scope, options);
     this.socket = path.join(this.installation.state, 'api.sock');
     this.api = Api.local(this.installation);
   }
@@ -43,10 +44,19 @@ export class Subject {
     for (const [name, policy] of Object.entries(own))
       this.installation.writePolicy(name, { extends: 'default', ...policy });
     this.daemon = await this.installation.serve({ api: standIn });
-    const { warm } = JSON.parse(await this.installation.succeed(['policy', 'show', 'default']));
-    this.#poolSize = Math.max(warm, ...Object.values(own).map((policy) => policy.warm ?? 0));
+    this.#poolSize = await this.#countWanted(['default', ...Object.keys(own)]);
     await this.noteRest();
     return this;
+  }
+
+  /** Policies with the same image share a pool. */
+  async #countWanted(policyNames) {
+    const pools = new Map();
+    for (const name of policyNames) {
+      const { image, warm } = JSON.parse(await this.installation.succeed(['policy', 'show', name]));
+      pools.set(image, Math.max(warm, pools.get(image) ?? 0));
+    }
+    return [...pools.values()].reduce((sum, size) => sum + size);
   }
 
   async #isPoolFull() {
