@@ -22,8 +22,9 @@ if (!named.every((name) => GROUPS.includes(name))) {
 
 let running;
 let interrupted = false;
+// The tests' library would end this process before the group has cleared up.
 for (const signal of ['SIGINT', 'SIGTERM', 'SIGHUP']) {
-  process.on(signal, () => {
+  process.removeAllListeners(signal).on(signal, () => {
     interrupted = true;
     running?.kill('SIGTERM');
   });

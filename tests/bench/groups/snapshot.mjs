@@ -7,7 +7,7 @@ import { compare } from '../lib/figures.mjs';
 import { requestLaps, timeScript } from '../lib/stopwatch.mjs';
 import { COLD, Subject, flushDisks } from '../lib/subject.mjs';
 
-const ROUNDS = 5;
+const ROUNDS = 3;
 const MEBIBYTES = 200;
 
 async function timeSnapshot(subject, afterWriting) {

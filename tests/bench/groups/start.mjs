@@ -3,7 +3,7 @@ import { SPREAD_HEAD, compare, spreadCells, summarize } from '../lib/figures.mjs
 import { preparePeers } from '../lib/peers.mjs';
 import { COLD, Subject } from '../lib/subject.mjs';
 
-const ROUNDS = 25;
+const ROUNDS = 22;
 
 export default async function measure(scope) {
   const peers = await preparePeers(scope);
@@ -15,8 +15,8 @@ export default async function measure(scope) {
     { name: 'run, no daemon', time: () => alone.timeRun(), peer: 'runc', atMost: 0.4 },
   ];
   const ours = Object.fromEntries(ways.map(({ name, time }) => [`sandboxd ${name}`, time]));
-  const settle = () => Promise.all([served.settle(), alone.settle()]);
-  const times = await scope.interleave({ ...ours, ...peers }, { rounds: ROUNDS, warmUps: 2, settle });
+  const settle = () => Promise.all([served.settle(), alone.settle(), peers.settle()]);
+  const times = await scope.interleave({ ...ours, ...peers.timers }, { rounds: ROUNDS, warmUps: 2, settle });
 
   const all = Object.entries(times);
   return {

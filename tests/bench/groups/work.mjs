@@ -9,6 +9,7 @@ import { COMPILER_ROOT, DEFAULT_ROOT } from '../lib/inputs.mjs';
 import { pathOf, timeCommand } from '../lib/stopwatch.mjs';
 import { COLD, Subject } from '../lib/subject.mjs';
 
+/** The sandbox gets all that the chroot has. */
 const CPUS = os.availableParallelism();
 const USER_ID = 1000;
 const ENVIRONMENT = ['PATH=/usr/bin:/bin', 'HOME=/nonexistent', 'LANG=C.UTF-8'];
@@ -17,11 +18,13 @@ const ENVIRONMENT = ['PATH=/usr/bin:/bin', 'HOME=/nonexistent', 'LANG=C.UTF-8'];
 const JOBS = [
   {
     name: 'Compiling sandboxd',
-    prepare: 'mkdir source && tar -xf source.tar -C source',
+    // A part of the build serves as its warm-up.
+    prepare: `mkdir source && tar -xf source.tar -C source && make -s -j${CPUS} -C source build/obj/common.a`,
     before: 'rm -rf source/build',
     timed: `make -s -j${CPUS} -C source`,
     check: 'source/build/bin/sandboxd --version',
     rounds: 3,
+    warmUps: 0,
     atMost: 1.05,
   },
   {
@@ -52,8 +55,7 @@ function prepareChroot(scope) {
   const dir = scope.makeDirectory(path.join(COMPILER_ROOT, 'srv'));
   fs.chownSync(dir, USER_ID, USER_ID);
   const inside = `/${path.relative(COMPILER_ROOT, dir)}`;
-  const allowed = /^Cpus_allowed_list:\s*(\S+)/m.exec(fs.readFileSync('/proc/self/status', 'utf8'))[1];
-  const enter = [pathOf('taskset'), '-c', allowed, 'chroot', `--userspec=${USER_ID}:${USER_ID}`, COMPILER_ROOT];
+  const enter = [pathOf('chroot'), `--userspec=${USER_ID}:${USER_ID}`, COMPILER_ROOT];
   return { dir, time: (script) => timeCommand([...enter, ...wordsFor(`cd ${inside}; ${script}`)]) };
 }
 
@@ -74,7 +76,7 @@ export default async function measure(scope) {
   const timeInSandbox = (script) => subject.timeExec(sandbox, wordsFor(script));
 
   const comparisons = [];
-  for (const { name, prepare, before, timed, check, rounds, atMost } of JOBS) {
+  for (const { name, prepare, before, timed, check, atMost, ...sizes } of JOBS) {
     const contender = (time) => {
       time(prepare);
       return async () => {
@@ -86,7 +88,7 @@ export default async function measure(scope) {
       };
     };
     const contenders = { ours: contender(timeInSandbox), theirs: contender(chroot.time) };
-    const { ours, theirs } = await scope.interleave(contenders, { rounds });
+    const { ours, theirs } = await scope.interleave(contenders, sizes);
     comparisons.push(compare(name, ours, 'chroot', theirs, { atMost }));
   }
   return { comparisons };

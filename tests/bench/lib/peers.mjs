@@ -2,7 +2,8 @@
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { Child } from '../../lib/index.mjs';
+import { entries } from '../../lib/host.mjs';
+import { Child, until } from '../../lib/index.mjs';
 import { DEFAULT_ROOT } from './inputs.mjs';
 import { pathOf, timeCommand } from './stopwatch.mjs';
 
@@ -15,20 +16,38 @@ const LIMITS = {
   pids: { limit: 1024 },
 };
 
+/** Where the peers see their directory. Podman refuses a long path. */
+const HOME = '/run/bench';
+
 // crun refuses a host with both versions of cgroups. The peers' locks and sockets end with the tmpfs.
 const PEERS_MOUNTS = `
   if mountpoint -q /sys/fs/cgroup/unified; then umount /sys/fs/cgroup/unified; fi
   mount -t tmpfs peers /run
   mount -t tmpfs peers /dev/shm
+  mkdir ${HOME}
+  mount --bind "$0" ${HOME}
   echo ready
   exec cat`;
 
-/** Gives the words that run a command in a mount namespace of the peers' own. */
-async function holdNamespace(scope) {
-  const holder = new Child('unshare', ['--mount', 'sh', '-ec', PEERS_MOUNTS]);
+function mountNamespaceOf(pid) {
+  try {
+    return fs.readlinkSync(`/proc/${pid}/ns/mnt`);
+  } catch {
+    return undefined; // It has ended, or is no process.
+  }
+}
+
+/** A mount namespace of the peers' own. `through` enters it, and `settle` waits until it is empty. */
+async function holdNamespace(scope, dir) {
+  const holder = new Child('unshare', ['--mount', 'sh', '-ec', PEERS_MOUNTS, dir]);
   scope.after(() => holder.stop());
   await holder.output(/ready/);
-  return ['nsenter', `--mount=/proc/${holder.pid}/ns/mnt`];
+  const namespace = mountNamespaceOf(holder.pid);
+  const isStraggler = (pid) => Number(pid) !== holder.pid && mountNamespaceOf(pid) === namespace;
+  // Podman clears up in a process that outlives the command.
+  const settle = () => until(() => !entries('/proc').some(isStraggler), { what: "the peers' processes to end" });
+  scope.after(settle);
+  return { through: ['nsenter', `--mount=/proc/${holder.pid}/ns/mnt`], settle };
 }
 
 /** Podman's default filter, for this architecture alone and a process with no capabilities to speak of. */
@@ -64,19 +83,19 @@ function runtimeWords(dir, runtime, { flags = [], filter = false, limits = false
   return [runtime, `--root=/run/${name}`, ...flags, 'run', '--bundle', bundle, name];
 }
 
-const podmanWords = (dir) => [
-  ...['podman', `--root=${dir}/root`, `--runroot=${dir}/run`, `--tmpdir=${dir}/tmp`],
-  ...[`--network-config-dir=${dir}/networks`, '--cgroup-manager=cgroupfs', '--events-backend=none'],
+const PODMAN_WORDS = [
+  ...['podman', `--root=${HOME}/root`, `--runroot=${HOME}/run`, `--tmpdir=${HOME}/tmp`],
+  ...[`--network-config-dir=${HOME}/networks`, '--cgroup-manager=cgroupfs', '--events-backend=none'],
   ...['run', '--rm', '--network=none', '--cgroups=disabled', '--log-driver=none'],
   // Its defaults are above what some hosts allow.
   ...['--ulimit=nofile=1024:1024', '--ulimit=nproc=1024:1024'],
   ...['--rootfs', `${DEFAULT_ROOT}:O`, 'true'],
 ];
 
-/** Gives, by name, functions that time one run. */
+/** Gives `timers`, functions by name that time one run, and `settle`. */
 export async function preparePeers(scope) {
   const dir = scope.makeDirectory();
-  const through = await holdNamespace(scope);
+  const { through, settle } = await holdNamespace(scope, dir);
   const noCgroups = ['--cgroup-manager=disabled'];
   const commands = {
     bubblewrap: [
@@ -88,11 +107,12 @@ export async function preparePeers(scope) {
     runc: runtimeWords(dir, 'runc', { limits: true, filter: true }),
     'runc, no filter': runtimeWords(dir, 'runc', { limits: true }),
     gVisor: runtimeWords(dir, 'runsc', { flags: ['--ignore-cgroups', '--network=none'] }),
-    Podman: podmanWords(dir),
+    Podman: PODMAN_WORDS,
   };
   const timer = ([program, ...args]) => {
     const words = [pathOf(program), ...args];
     return () => timeCommand(words, { through });
   };
-  return Object.fromEntries(Object.entries(commands).map(([name, words]) => [name, timer(words)]));
+  const timers = Object.fromEntries(Object.entries(commands).map(([name, words]) => [name, timer(words)]));
+  return { timers, settle };
 }

@@ -4,11 +4,10 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import os from 'node:os';
 import path from 'node:path';
-import { fileURLToPath } from 'node:url';
+import { build, repository } from '../../lib/index.mjs';
 import { drawChart } from './chart.mjs';
 import { format } from './figures.mjs';
 
-const repository = fileURLToPath(new URL('../../..', import.meta.url));
 const PAGE = path.join(repository, 'docs/performance.md');
 const CHART = path.join(repository, 'docs/performance.svg');
 const GENERATED = /(?<=<!-- make bench writes from here -->\n).*(?=<!-- to here -->)/s;
@@ -51,7 +50,7 @@ const outputOf = (program, ...args) => execFileSync(program, args, { encoding: '
 
 function describeMachine() {
   const cgroups = fs.existsSync('/sys/fs/cgroup/cgroup.controllers') ? 'v2' : 'v1';
-  const filesystem = outputOf('findmnt', '-no', 'FSTYPE', '-T', process.env.SANDBOXD_BUILD || repository);
+  const filesystem = outputOf('findmnt', '-no', 'FSTYPE', '-T', build);
   const cores = `${os.availableParallelism()} cores of ${os.cpus()[0].model}`;
   const memory = `${(os.totalmem() / 2 ** 30).toFixed()} GiB`;
   return `Machine: Linux ${/^[\d.]+/.exec(os.release())}, cgroup ${cgroups}, ${filesystem}, ${cores}, ${memory}.`;

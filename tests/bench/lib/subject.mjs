@@ -70,7 +70,7 @@ export class Subject {
   }
 
   #countOnDisk() {
-    return entries(path.join(this.installation.state, 'sandboxes')).length;
+    return ['sandboxes', 'warm'].flatMap((dir) => entries(path.join(this.installation.state, dir))).length;
   }
 
   /** What exists now is there to stay: `settle` does not wait for it to go. */
