@@ -32,6 +32,8 @@ function hostMebibytes() {
   return { available: read('MemAvailable'), free: read('MemFree') };
 }
 
+const countLoopDevices = () => entries('/sys/block').filter((name) => name.startsWith('loop')).length;
+
 const withDescendants = (pid) => [pid, ...childrenOf(pid).flatMap(({ Pid }) => withDescendants(Pid))];
 
 /** Each disk has a journal's thread, which bears its name, and a rescuer, which does not. */
@@ -61,10 +63,10 @@ export default async function measure(scope) {
   const count = scope.sized(SANDBOXES);
   const earlierThreads = new Set(childrenOf(KERNEL_THREADS_PARENT).map(({ Pid }) => Pid));
   await calmDown();
-  const before = hostMebibytes();
+  const [before, devicesBefore] = [hostMebibytes(), countLoopDevices()];
   const sandboxes = await subject.populate(count);
   await calmDown();
-  const after = hostMebibytes();
+  const [after, devicesAfter] = [hostMebibytes(), countLoopDevices()];
   assert(after.available < before.available, 'something else freed memory meanwhile; try on a quiet host');
 
   const inside = processesIn(cgroups(sandboxes.map(({ id }) => id)));
@@ -83,6 +85,7 @@ export default async function measure(scope) {
     amounts: [
       amount('MiB of available memory for an idle sandbox', (before.available - after.available) / count, { atMost: 2 }),
       amount('The same, with the caches that the kernel can reclaim', (before.free - after.free) / count),
+      amount(`Loop devices that the kernel had to make for the ${count}`, devicesAfter - devicesBefore),
       ...wakeUps,
     ],
   };
