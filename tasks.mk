@@ -73,7 +73,7 @@ demo:
 	@$(TEST_ENV) node tests/demo.mjs
 
 # ONLY names some of the groups in tests/bench/groups.
-if_benching = $(if $(filter $1,$(or $(ONLY),$1)),$2)
+if_benching = $(if $(filter $1,$(or $(filter-out --quick,$(ONLY)),$1)),$2)
 bench:
 	@$(need_root)$(INSTALL_PACKAGES) build run test bench
 	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(NODE_MODULES) $(BENCH)/stopwatch $(BENCH)/default-root.done \
