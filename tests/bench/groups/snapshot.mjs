@@ -7,7 +7,7 @@ import { compare } from '../lib/figures.mjs';
 import { requestLaps, timeScript } from '../lib/stopwatch.mjs';
 import { COLD, Subject, flushDisks } from '../lib/subject.mjs';
 
-const ROUNDS = 3;
+const ROUNDS = 5;
 const MEBIBYTES = 200;
 
 async function timeSnapshot(subject, afterWriting) {
@@ -22,27 +22,29 @@ async function timeSnapshot(subject, afterWriting) {
   return lap.ms;
 }
 
-function timeCopy(dir, afterWriting) {
-  const [source, copy] = [`${dir}/source`, `${dir}/copy`];
-  fs.mkdirSync(source);
-  execFileSync('sh', ['-c', writingChanges(MEBIBYTES)], { cwd: source });
-  afterWriting();
+function timeCopy(source, copy) {
   const ms = timeScript('cp -r "$1" "$2"; sync -f "$2"', [source, copy]);
   const sizes = fs.readdirSync(copy).map((name) => fs.statSync(`${copy}/${name}`).size);
   assert.deepEqual(sizes, Array(MEBIBYTES).fill(MiB));
-  for (const tree of [source, copy]) fs.rmSync(tree, { recursive: true });
+  fs.rmSync(copy, { recursive: true });
   return ms;
 }
 
 export default async function measure(scope) {
-  const [subject, dir] = [await new Subject(scope).serve(), scope.makeDirectory()];
-  const comparisons = [];
-  for (const [state, afterWriting] of Object.entries({ 'just written': () => {}, 'on disk': flushDisks })) {
-    const { ours, theirs } = await scope.interleave(
-      { ours: () => timeSnapshot(subject, afterWriting), theirs: () => timeCopy(dir, afterWriting) },
-      { rounds: ROUNDS, settle: subject.settleDisks },
-    );
-    comparisons.push(compare(`Snapshot of ${MEBIBYTES} MiB, ${state}`, ours, '`cp`, `sync`', theirs, { atMost: 2 }));
-  }
-  return { comparisons };
+  const subject = await new Subject(scope).serve();
+  const [source, target] = [scope.makeDirectory(), scope.makeDirectory()];
+  execFileSync('sh', ['-c', writingChanges(MEBIBYTES)], { cwd: source });
+  const { copied, ...ours } = await scope.interleave(
+    {
+      'just written': () => timeSnapshot(subject, () => {}),
+      'on disk': () => timeSnapshot(subject, flushDisks),
+      copied: () => timeCopy(source, `${target}/copy`),
+    },
+    { rounds: ROUNDS, settle: subject.settleDisks },
+  );
+  return {
+    comparisons: Object.entries(ours).map(([state, times]) =>
+      compare(`Snapshot of ${MEBIBYTES} MiB, ${state}`, times, '`cp`, `sync`', copied, { atMost: 2 }),
+    ),
+  };
 }
