@@ -3,9 +3,9 @@
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import { fileURLToPath } from 'node:url';
+import { watchLoopDevices } from './lib/loop-devices.mjs';
 import { printFindings, publish } from './lib/report.mjs';
 
-// The crowd comes last: the kernel keeps the loop devices that it made.
 const GROUPS = [
   ...['start', 'burst', 'command', 'session', 'snapshot', 'fork', 'transfer', 'work'],
   ...['neighbour', 'network', 'history', 'idle', 'crowd'],
@@ -48,7 +48,9 @@ async function runGroup(name) {
 const all = [];
 for (const name of named.length > 0 ? named : GROUPS) {
   const began = performance.now();
+  const removeLoopDevices = watchLoopDevices();
   const findings = await runGroup(name);
+  removeLoopDevices();
   console.log(`\n${name}: ${findings ? 'took' : 'FAILED after'} ${((performance.now() - began) / 1000).toFixed()} s`);
   if (findings) printFindings(findings);
   if (!findings || interrupted) process.exitCode = 1;

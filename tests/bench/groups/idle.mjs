@@ -5,6 +5,7 @@ import fs from 'node:fs';
 import { cgroups, childrenOf, entries, loopDevices, processStatus, processesIn } from '../../lib/host.mjs';
 import { sleep } from '../../lib/index.mjs';
 import { amount } from '../lib/figures.mjs';
+import { loopNumbers } from '../lib/loop-devices.mjs';
 import { Subject, flushDisks } from '../lib/subject.mjs';
 
 const SANDBOXES = 300;
@@ -32,7 +33,7 @@ function hostMebibytes() {
   return { available: read('MemAvailable'), free: read('MemFree') };
 }
 
-const countLoopDevices = () => entries('/sys/block').filter((name) => name.startsWith('loop')).length;
+const countFreeLoopDevices = () => loopNumbers().filter((number) => !fs.existsSync(`/sys/block/loop${number}/loop`)).length;
 
 const withDescendants = (pid) => [pid, ...childrenOf(pid).flatMap(({ Pid }) => withDescendants(Pid))];
 
@@ -61,15 +62,17 @@ function watchSwitches(pids) {
 export default async function measure(scope) {
   const subject = await new Subject(scope).serve();
   const count = scope.sized(SANDBOXES);
+  // These take up the devices that exist already, so that the others' are new, and counted.
+  const ballast = await subject.populate(countFreeLoopDevices());
   const earlierThreads = new Set(childrenOf(KERNEL_THREADS_PARENT).map(({ Pid }) => Pid));
   await calmDown();
-  const [before, devicesBefore] = [hostMebibytes(), countLoopDevices()];
+  const before = hostMebibytes();
   const sandboxes = await subject.populate(count);
   await calmDown();
-  const [after, devicesAfter] = [hostMebibytes(), countLoopDevices()];
+  const after = hostMebibytes();
   assert(after.available < before.available, 'something else freed memory meanwhile; try on a quiet host');
 
-  const inside = processesIn(cgroups(sandboxes.map(({ id }) => id)));
+  const inside = processesIn(cgroups([...ballast, ...sandboxes].map(({ id }) => id)));
   const groups = {
     'their processes': inside,
     'their kernel threads': diskThreads(subject.installation, earlierThreads),
@@ -80,12 +83,11 @@ export default async function measure(scope) {
   const wakeUps = watches.map(([name, countSwitches]) =>
     amount(`Wake-ups in ${QUIET_SECONDS} s with ${count} idle sandboxes: ${name}`, countSwitches(), { atMost: 0 }),
   );
-  await subject.dismiss(sandboxes);
+  await subject.dismiss([...ballast, ...sandboxes]);
   return {
     amounts: [
       amount('MiB of available memory for an idle sandbox', (before.available - after.available) / count, { atMost: 2 }),
       amount('The same, with the caches that the kernel can reclaim', (before.free - after.free) / count),
-      amount(`Loop devices that the kernel had to make for the ${count}`, devicesAfter - devicesBefore),
       ...wakeUps,
     ],
   };
