@@ -32,13 +32,15 @@ static bool lists(const char *list, const char *separators, const char *word)
 /* The caller's group in the hierarchy of a v1 controller or, with "", in that of v2. */
 static char *own_group(const char *controller, struct err *e)
 {
-    auto_buf struct buf text = {0};
+    static struct buf text;
 
-    if (io_read_file(AT_FDCWD, "/proc/self/cgroup", 64 * KiB, &text) < 0) {
+    if (!text.size && io_read_file(AT_FDCWD, "/proc/self/cgroup", 64 * KiB, &text) < 0) {
         err_sys(e, "cannot read /proc/self/cgroup");
         return NULL;
     }
-    for (char *rest = text.data, *path; (path = strsep(&rest, "\n"));) {
+
+    auto_free char *lines = mem_strdup(text.data);
+    for (char *rest = lines, *path; (path = strsep(&rest, "\n"));) {
         strsep(&path, ":");
         const char *controllers = strsep(&path, ":");
         if (!path || !lists(controllers, ",", controller))

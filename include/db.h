@@ -1,7 +1,7 @@
 /*
  * The control plane's SQLite database. Statements run on the thread pool in the order given, and
  * all that have queued up meanwhile share one transaction, so the loop never waits for a disk. One
- * that has no `wait` and is only DB_PROCESS_SAFE may be held back for a few milliseconds.
+ * that has no `wait` may be held back for a few milliseconds.
  */
 #pragma once
 

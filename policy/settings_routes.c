@@ -22,6 +22,12 @@ static int read_metadata(struct reader *r, const struct field *field, const cJSO
     return reader_each(r, value, read_pair, slot);
 }
 
+/* Not round(), whose library would add a tenth to the start of every `sandboxd`. */
+static uint32_t nearest(double value)
+{
+    return (uint32_t)(value + 0.5); /* NOLINT(bugprone-incorrect-roundings): never negative */
+}
+
 static int read_percent(struct reader *r, const struct field *field, const cJSON *value, void *slot)
 {
     if (!cJSON_IsNumber(value))
@@ -29,10 +35,10 @@ static int read_percent(struct reader *r, const struct field *field, const cJSON
 
     double hundredths = value->valuedouble * 100;
     if (hundredths < 0 || hundredths > ROUTE_EVERY_SESSION ||
-        fabs(hundredths - round(hundredths)) > 1e-6)
+        fabs(hundredths - nearest(hundredths)) > 1e-6)
         return err_set(r->e, ERANGE, "%g will not do; write from 0 to 100, with up to two decimals",
                        value->valuedouble);
-    *(uint32_t *)slot = (uint32_t)lround(hundredths);
+    *(uint32_t *)slot = nearest(hundredths);
     return 0;
 }
 

@@ -86,14 +86,14 @@ int cgroup_limit(const struct cgroup *cgroup, const struct launcher_request *lim
     return forbid_swap(cgroup, "memory.memsw.limit_in_bytes", limits->memory, e);
 }
 
-int cgroup_create(const struct cgroup *cgroup, const struct launcher_request *limits, struct err *e)
+int cgroup_create(const struct cgroup *cgroup, struct err *e)
 {
     for (size_t i = 0; i < CONTROLLER_COUNT; i++) {
         /* Controllers may share a directory. */
         if (*cgroup->dirs[i] && mkdir(cgroup->dirs[i], 0755) < 0 && errno != EEXIST)
             return err_sys(e, "make the cgroup %s", cgroup->dirs[i]);
     }
-    return cgroup_limit(cgroup, limits, e);
+    return 0;
 }
 
 int cgroup_remove(const struct cgroup *cgroup, struct err *e)

@@ -16,8 +16,7 @@ struct cgroup {
 
 /* Works out the paths, and makes nothing. */
 int cgroup_plan(struct cgroup *cgroup, const char *id, struct err *e);
-int cgroup_create(const struct cgroup *cgroup, const struct launcher_request *limits,
-                  struct err *e);
+int cgroup_create(const struct cgroup *cgroup, struct err *e);
 int cgroup_limit(const struct cgroup *cgroup, const struct launcher_request *limits, struct err *e);
 int cgroup_remove(const struct cgroup *cgroup, struct err *e);
 

@@ -43,12 +43,12 @@ static int create_namespaces(struct jail *jail, struct err *e)
     return network_raise_loopback(e);
 }
 
-/* One of its messages brings the mounts, which are attached before the next. */
 static int await_worker(struct jail *jail, struct err *e)
 {
+    struct io_fds *mounts = jail->messages++ ? &jail->mounts : &jail->devices;
     char byte;
 
-    if (io_receive(jail->channel, &byte, 1, &jail->mounts) != 1)
+    if (io_receive(jail->channel, &byte, 1, mounts) != 1)
         return err_set(e, EPIPE, "the launcher has gone");
     return 0;
 }
@@ -97,30 +97,42 @@ static int install_descriptors(struct jail *jail, struct err *e)
     return 0;
 }
 
-static int load_filter(struct jail *jail, struct err *e)
+static int load_argument_filter(struct jail *jail, struct err *e)
 {
-    return filter_load(&jail->filter, e);
+    return filter_load(&jail->filter.arguments, e);
+}
+
+static int load_call_filter(struct jail *jail, struct err *e)
+{
+    return filter_load(&jail->filter.calls, e);
+}
+
+/* What it has now, it keeps until the exec. */
+static int bound_capabilities(struct jail *jail, struct err *e)
+{
+    for (cap_value_t capability = 0; capability < cap_max_bits(); capability++) {
+        bool is_kept = false;
+
+        for (size_t i = 0; i < COUNT(kept_capabilities); i++)
+            is_kept |= kept_capabilities[i] == capability;
+        if (!is_kept && cap_drop_bound(capability) < 0)
+            return err_sys(e, "drop a capability");
+    }
+    if (cap_reset_ambient() < 0 ||
+        (!jail->task->request->sudo && prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0))
+        return err_sys(e, "prctl");
+    return 0;
 }
 
 static int drop_capabilities(struct jail *jail, struct err *e)
 {
     cap_t kept = cap_init();
-    int result =
-        cap_set_flag(kept, CAP_PERMITTED, COUNT(kept_capabilities), kept_capabilities, CAP_SET);
+    int result = 0;
 
-    for (cap_value_t capability = 0; result == 0 && capability < cap_max_bits(); capability++) {
-        cap_flag_value_t is_kept;
-
-        if (cap_get_flag(kept, capability, CAP_PERMITTED, &is_kept) < 0 || !is_kept)
-            result = cap_drop_bound(capability);
-    }
-    if (result == 0 && (cap_reset_ambient() < 0 ||
-                        cap_fill(kept, CAP_EFFECTIVE, CAP_PERMITTED) < 0 || cap_set_proc(kept) < 0))
-        result = -1;
-    if (result == 0 && !jail->task->request->sudo)
-        result = prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-    if (result < 0)
-        err_sys(e, "set the capabilities");
+    if (cap_set_flag(kept, CAP_PERMITTED, COUNT(kept_capabilities), kept_capabilities, CAP_SET) <
+            0 ||
+        cap_fill(kept, CAP_EFFECTIVE, CAP_PERMITTED) < 0 || cap_set_proc(kept) < 0)
+        result = err_sys(e, "set the capabilities");
     cap_free(kept);
     return result;
 }
@@ -134,7 +146,7 @@ static int execute(struct jail *jail, struct err *e)
     return err_sys(e, "exec");
 }
 
-/* The order is the security argument. */
+/* The order is the security argument. Within that, all that can be done without the root is. */
 static const struct step {
     const char *name;
     int (*run)(struct jail *, struct err *);
@@ -144,14 +156,17 @@ static const struct step {
     {"await the id maps", await_worker},
     {"become the sandbox's root", become_sandbox_root},
     {"mount the kernel's filesystems", jail_make_kernel_mounts}, /* while the host's are in view */
-    {"await the mounts", await_worker},
-    {"enter the root", jail_pivot},
-    {"attach the mounts", jail_attach_mounts}, /* the image's paths can no longer lead outside */
+    {"leave the host's root", jail_enter_empty_root}, /* no path of the image's can lead there */
+    {"attach the kernel's filesystems", jail_furnish},
     {"leave the host's session", leave_session},
     {"set the process limits", set_process_limits},
-    {"await the schedule", await_worker},
+    {"bound the capabilities", bound_capabilities},
+    {"load the system call filter", load_argument_filter},
+    {"await the mounts", await_worker},
+    {"attach the mounts", jail_enter_root},
+    {"await the limits", await_worker},
     {"seal the descriptors", install_descriptors},
-    {"load the system call filter", load_filter}, /* with CAP_SYS_ADMIN, so sudo can still work */
+    {"load the system call filter", load_call_filter}, /* with CAP_SYS_ADMIN, so sudo can work */
     {"drop capabilities", drop_capabilities},
     {"start the program", execute},
 };

@@ -60,37 +60,36 @@ int jail_make_kernel_mounts(struct jail *jail, struct err *e)
     return kernel->pts < 0 ? -1 : 0;
 }
 
-/* The layer tool's root is empty, so that nothing it unpacks can be loaded into it. */
-static int make_empty_root(struct err *e)
+/* This leaves the old root stacked on the new one, from where it is detached. */
+static int pivot(int root, struct err *e)
 {
-    auto_fd root = mount_new("tmpfs", MOUNT_INERT, e, "mode=0755");
-
-    if (root < 0)
-        return -1;
-    if (mkdirat(root, &LAYER_TARGET[1], 0755) < 0 || mkdirat(root, &LAYER_SOURCE[1], 0755) < 0 ||
-        mount_restrict(root, MOUNT_ATTR_RDONLY, -1) < 0)
-        return err_sys(e, "make an empty root");
-    return fd_take(&root);
-}
-
-int jail_pivot(struct jail *jail, struct err *e)
-{
-    int root = makes_layer(jail->task) ? make_empty_root(e) : jail->mounts.items[MOUNT_ROOT];
-
-    if (root < 0)
-        return -1;
-    /* This leaves the old root stacked on the new one, from where it is detached. */
-    if (mount_attach(root, AT_FDCWD, "/") < 0 || fchdir(root) < 0 ||
-        syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+    if (fchdir(root) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 ||
+        chdir("/") < 0)
         return err_sys(e, "pivot_root");
     return 0;
 }
 
-/* Makes what is missing, and follows no link: the tenant may have had a hand in this tree. */
+/* The layer tool stays here, so that nothing it unpacks can be loaded into it. */
+int jail_enter_empty_root(struct jail *jail, struct err *e)
+{
+    static const char *const points[] = {LAYER_TARGET, LAYER_SOURCE, "/proc", "/sys", "/dev"};
+    auto_fd root = mount_new("tmpfs", MOUNT_INERT, e, "mode=0755");
+
+    if (root < 0)
+        return -1;
+    for (size_t i = 0; i < COUNT(points); i++)
+        if (mkdirat(root, points[i] + 1, 0755) < 0)
+            return err_sys(e, "make %s", points[i]);
+    if (mount_restrict(root, MOUNT_ATTR_RDONLY, -1) < 0 || mount_attach(root, AT_FDCWD, "/") < 0)
+        return err_sys(e, "make an empty root");
+    return pivot(root, e);
+}
+
+/* Beneath the working directory. Makes what is missing, and follows no link of the tenant's. */
 static int open_mount_point(const char *path, bool is_dir)
 {
     auto_free char *copy = mem_strdup(path);
-    auto_fd at = open("/", O_PATH | O_CLOEXEC);
+    auto_fd at = open(".", O_PATH | O_CLOEXEC);
 
     for (char *rest = copy + 1, *name; at >= 0 && (name = strsep(&rest, "/"));) {
         int next = open_beneath(at, name);
@@ -137,13 +136,6 @@ static int cover(const char *source, const char *path, uint64_t attributes, stru
     return 0;
 }
 
-static int cover_meminfo(struct err *e)
-{
-    if (cover("/dev/" MEMINFO_SOURCE, "/proc/meminfo", MOUNT_INERT, e) < 0)
-        return -1;
-    return unlink("/dev/" MEMINFO_SOURCE) < 0 ? err_sys(e, "remove /dev/" MEMINFO_SOURCE) : 0;
-}
-
 static int hide_host_details(struct err *e)
 {
     /* In sysfs itself, this is an empty directory that nobody can fill. */
@@ -158,29 +150,45 @@ static int hide_host_details(struct err *e)
     return cover("/proc/sys", "/proc/sys", MOUNT_INERT, e);
 }
 
-int jail_attach_mounts(struct jail *jail, struct err *e)
+int jail_furnish(struct jail *jail, struct err *e)
 {
-    const struct launcher_request *request = jail->task->request;
     const struct kernel_mounts *kernel = &jail->kernel;
 
-    if (*request->source && attach(jail->mounts.items[MOUNT_SOURCE], LAYER_SOURCE, e) < 0)
-        return -1;
     if (makes_layer(jail->task))
-        return attach(jail->mounts.items[MOUNT_ROOT], LAYER_TARGET, e);
-
+        return 0;
     if (attach(kernel->proc, "/proc", e) < 0 || attach(kernel->sys, "/sys", e) < 0 ||
-        attach(jail->mounts.items[MOUNT_DEV], "/dev", e) < 0 ||
+        attach(jail->devices.items[MOUNT_DEV], "/dev", e) < 0 ||
         attach(kernel->pts, "/dev/pts", e) < 0 ||
-        attach(jail->mounts.items[MOUNT_SHM], "/dev/shm", e) < 0)
+        attach(jail->devices.items[MOUNT_SHM], "/dev/shm", e) < 0)
         return -1;
     for (size_t i = 0; i < COUNT(dev_links); i++)
         if (symlink(dev_links[i].target, dev_links[i].path) < 0)
             return err_sys(e, "make %s", dev_links[i].path);
-    if (hide_host_details(e) < 0 || cover_meminfo(e) < 0 ||
-        (kernel->cgroup >= 0 && attach(kernel->cgroup, "/sys/fs/cgroup", e) < 0))
+    if (hide_host_details(e) < 0 ||
+        cover("/dev/" MEMINFO_SOURCE, "/proc/meminfo", MOUNT_INERT, e) < 0)
+        return -1;
+    if (unlink("/dev/" MEMINFO_SOURCE) < 0)
+        return err_sys(e, "remove /dev/" MEMINFO_SOURCE);
+    return kernel->cgroup < 0 ? 0 : attach(kernel->cgroup, "/sys/fs/cgroup", e);
+}
+
+int jail_enter_root(struct jail *jail, struct err *e)
+{
+    const struct launcher_request *request = jail->task->request;
+    const int *mounts = jail->mounts.items;
+
+    if (attach(mounts[MOUNT_ROOT], LAYER_TARGET, e) < 0)
+        return -1;
+    if (makes_layer(jail->task))
+        return *request->source ? attach(mounts[MOUNT_SOURCE], LAYER_SOURCE, e) : 0;
+    if (fchdir(mounts[MOUNT_ROOT]) < 0)
+        return err_sys(e, "enter the overlay");
+    /* Each moves with all that is mounted on it. */
+    if (attach(jail->kernel.proc, "/proc", e) < 0 || attach(jail->kernel.sys, "/sys", e) < 0 ||
+        attach(jail->devices.items[MOUNT_DEV], "/dev", e) < 0 || pivot(mounts[MOUNT_ROOT], e) < 0)
         return -1;
     for (size_t i = 0; i < request->mount_count; i++)
-        if (attach(jail->mounts.items[MOUNT_FIRST_OF_POLICY + i], request->mounts[i].target, e) < 0)
+        if (attach(mounts[MOUNT_FIRST_OF_POLICY + i], request->mounts[i].target, e) < 0)
             return -1;
     return 0;
 }

@@ -37,8 +37,7 @@ static int make_cgroup(struct launch *launch, struct err *e)
     struct cgroup *cgroup = &launch->note.cgroup;
 
     if (cgroup_plan(cgroup, launch->record->id, e) < 0 ||
-        record_note_run(launch->record, &launch->note, e) < 0 ||
-        cgroup_create(cgroup, launch->task->request, e) < 0)
+        record_note_run(launch->record, &launch->note, e) < 0 || cgroup_create(cgroup, e) < 0)
         return -1;
     launch->jail.unified = cgroup->unified;
     return cgroup_open_entries(cgroup, &launch->jail.cgroup_entries, e);
@@ -114,6 +113,17 @@ static int give_up_oom_shelter(struct launch *launch, struct err *e)
     return 0;
 }
 
+/* Left to itself, the scheduler often has the child wait for the worker's core. */
+static void keep_apart(pid_t child)
+{
+    cpu_set_t others;
+
+    if (sched_getaffinity(0, sizeof others, &others) == 0) {
+        CPU_CLR((size_t)sched_getcpu(), &others);
+        sched_setaffinity(child, sizeof others, &others);
+    }
+}
+
 static int clone_child(struct launch *launch, struct err *e)
 {
     struct clone_args args = {.flags = CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNS | CLONE_PIDFD,
@@ -152,7 +162,13 @@ static int clone_child(struct launch *launch, struct err *e)
     }
     if (act_as(0) < 0)
         return err_sys(e, "act as root again");
+    keep_apart(launch->note.pid);
     return record_note_run(launch->record, &launch->note, e);
+}
+
+static int tell_child(struct launch *launch, const struct io_fds *mounts, struct err *e)
+{
+    return io_send(launch->channel, "", 1, mounts) < 0 ? err_sys(e, "tell the child") : 0;
 }
 
 static int map_ids(struct launch *launch, struct err *e)
@@ -161,47 +177,36 @@ static int map_ids(struct launch *launch, struct err *e)
 
     snprintf(map, sizeof map, "0 %u %u", launch->identity.root, IDS_PER_SANDBOX);
     launch->identity.user_namespace = idmap_apply(launch->note.pid, map, map, e);
-    if (launch->identity.user_namespace < 0)
-        return -1;
-    return io_send(launch->channel, "", 1, NULL) < 0 ? err_sys(e, "tell the child") : 0;
+    return launch->identity.user_namespace < 0 ? -1 : 0;
 }
 
-static int add_mount(struct io_fds *mounts, int mount)
+static int hand_over_devices(struct launch *launch, struct err *e)
 {
-    mounts->items[mounts->count++] = mount;
-    return mount;
-}
+    if (makes_layer(launch->task))
+        return tell_child(launch, NULL, e);
 
-static int add_runners_mounts(struct launch *launch, int shares, struct io_fds *mounts,
-                              struct err *e)
-{
-    const struct launcher_request *request = launch->task->request;
-    const struct identity *identity = &launch->identity;
-
-    if (add_mount(mounts, host_dev_make(identity, e)) < 0 ||
-        memory_views_make(mounts->items[MOUNT_DEV], identity, &launch->views, e) < 0 ||
-        memory_fit(&launch->views, request->memory, e) < 0)
+    auto_fd dev = host_dev_make(&launch->identity, e);
+    if (dev < 0 || memory_views_make(dev, &launch->identity, &launch->views, e) < 0)
         return -1;
-    if (add_mount(mounts, fcntl(launch->views.shm, F_DUPFD_CLOEXEC, 0)) < 0)
-        return err_sys(e, "dup");
-    for (size_t i = 0; i < request->mount_count; i++)
-        if (add_mount(mounts, host_mount_make(&request->mounts[i], shares, identity, e)) < 0)
-            return -1;
-    return 0;
+    return tell_child(launch, &(struct io_fds){{dev, launch->views.shm}, 2}, e);
 }
 
 static int hand_over_mounts(struct launch *launch, struct err *e)
 {
+    const struct launcher_request *request = launch->task->request;
     /* By path, as a mount can be copied only from the caller's own namespace. */
     auto_fd shares = open("../../" STATE_CONTROL, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct io_fds mounts = {0};
     int result = rootfs_make(launch->task, launch->record, &launch->disk, launch->new_disk,
                              &launch->identity, &mounts, e);
 
-    if (result == 0 && !makes_layer(launch->task))
-        result = add_runners_mounts(launch, shares, &mounts, e);
-    if (result == 0 && io_send(launch->channel, "", 1, &mounts) < 0)
-        result = err_sys(e, "tell the child");
+    for (size_t i = 0; result == 0 && i < request->mount_count; i++) {
+        mounts.items[mounts.count] =
+            host_mount_make(&request->mounts[i], shares, &launch->identity, e);
+        result = mounts.items[mounts.count++] < 0 ? -1 : 0;
+    }
+    if (result == 0)
+        result = tell_child(launch, &mounts, e);
     io_fds_close(&mounts);
     return result;
 }
@@ -230,16 +235,18 @@ int spawn_limit(const struct run_note *note, const struct launcher_request *limi
 }
 
 /* The runner outranks its own commands, so that it can always end them. */
-static int schedule(struct launch *launch, struct err *e)
+static int set_limits(struct launch *launch, struct err *e)
 {
+    const struct launcher_request *request = launch->task->request;
     pid_t pid = launch->note.pid;
 
-    if (choose_cores(&launch->note, launch->task->request->millicores, e) < 0)
+    if (spawn_limit(&launch->note, request, e) < 0 ||
+        (!makes_layer(launch->task) && memory_fit(&launch->views, request->memory, e) < 0))
         return -1;
     if (sched_setscheduler(pid, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){0}) < 0 ||
         setpriority(PRIO_PROCESS, (id_t)pid, makes_layer(launch->task) ? 0 : RUNNER_NICE) < 0)
         return err_sys(e, "set the priority");
-    return io_send(launch->channel, "", 1, NULL) < 0 ? err_sys(e, "tell the child") : 0;
+    return tell_child(launch, NULL, e);
 }
 
 static const struct step {
@@ -254,8 +261,9 @@ static const struct step {
     {"reset the out-of-memory score", give_up_oom_shelter},
     {"create the namespaces", clone_child},
     {"map the ids", map_ids},
+    {"make /dev", hand_over_devices},
     {"build the mounts", hand_over_mounts},
-    {"schedule the runner", schedule}, /* the child waits for this before its exec */
+    {"set the limits", set_limits}, /* the child waits for this before its exec */
 };
 
 /* The channel closes at the exec, unless the child first says what stopped it. */

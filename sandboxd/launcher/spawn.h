@@ -9,13 +9,15 @@
 #include "filter.h"
 #include "record.h"
 
-/* The mounts that the worker hands over, in this order. The policy's own come last. */
+/* The mounts that the worker hands over, in two messages. The layer tool gets none in the first. */
+enum {
+    MOUNT_DEV,
+    MOUNT_SHM,
+};
 enum {
     MOUNT_ROOT,
-    MOUNT_DEV,
-    MOUNT_SOURCE = MOUNT_DEV, /* the layer tool has this, if any, and none of the others */
-    MOUNT_SHM,
     MOUNT_FIRST_OF_POLICY,
+    MOUNT_SOURCE = MOUNT_FIRST_OF_POLICY, /* for the layer tool, which has no policy */
 };
 
 /* What goes by a sandbox's memory limit, besides its cgroup and its IPC namespace. */
@@ -32,6 +34,12 @@ int spawn_sandbox(const struct task *task, const struct record *record, bool new
                   struct memory_views *views, struct err *e);
 /* Changes the cgroup's limits and the runner's cores. */
 int spawn_limit(const struct run_note *note, const struct launcher_request *limits, struct err *e);
+
+/* filters.c. As filter_compile(), unless it has been compiled before. */
+int filter_get(int templates, const struct launcher_syscalls *changes, struct filter *filter,
+               struct err *e);
+/* Needs CAP_SYS_ADMIN or no_new_privs. `calls` comes last, as it may refuse seccomp() itself. */
+int filter_load(const struct bpf *program, struct err *e);
 
 /* What the worker knows of its child. */
 struct identity {
@@ -79,7 +87,8 @@ struct jail {
     struct io_fds cgroup_entries;
     int program;
     struct io_fds program_fds;
-    struct io_fds mounts;
+    unsigned messages; /* from the worker so far; what each brings is attached before the next */
+    struct io_fds devices, mounts;
     struct kernel_mounts kernel;
     struct filter filter;
 };
@@ -89,8 +98,9 @@ int jail_enter(struct jail *jail, struct err *e);
 
 /* jail_mounts.c */
 int jail_make_kernel_mounts(struct jail *jail, struct err *e);
-int jail_pivot(struct jail *jail, struct err *e);
-int jail_attach_mounts(struct jail *jail, struct err *e);
+int jail_enter_empty_root(struct jail *jail, struct err *e);
+int jail_furnish(struct jail *jail, struct err *e);
+int jail_enter_root(struct jail *jail, struct err *e);
 
 static inline bool makes_layer(const struct task *task)
 {

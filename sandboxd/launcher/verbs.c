@@ -1,5 +1,6 @@
 /* What a worker does for each verb of launcher_protocol.h. */
 #include <poll.h>
+#include <sys/file.h>
 #include <sys/wait.h>
 
 #include "disk.h"
@@ -178,7 +179,7 @@ void task_answer(const struct task *task, const struct record *record)
     io_send(task->fds.items[0], &outcome.reply, sizeof outcome.reply, &outcome.handles);
     io_fds_close(&outcome.handles);
     /* Nobody waits for this. A stop does it again, and reports a failure. */
-    if (outcome.new_disk && !task->launcher->private)
+    if (outcome.new_disk && !task->launcher->private && flock(record->dir, LOCK_UN) == 0)
         record_sync(record, &e);
 }
 

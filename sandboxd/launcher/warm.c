@@ -114,8 +114,10 @@ int warm_serve(const struct task *task, struct err *e)
         io_send(task->fds.items[0], &(struct launcher_reply){0}, sizeof(struct launcher_reply),
                 &(struct io_fds){{pair[1]}, 1});
         close(pair[1]);
-        if (serve(launcher, &warm, pair[0]))
+        if (serve(launcher, &warm, pair[0])) {
+            record_close(&warm.record);
             return fsync(launcher->home);
+        }
     }
     record_close(&warm.record);
     record_clear(launcher->warm, id, RECORD_EXISTING, launcher->layers, &(struct err){0});

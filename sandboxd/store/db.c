@@ -1,9 +1,11 @@
 #include "db.h"
 
+#include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/queue.h>
 
+#include "io.h"
 #include "log.h"
 #include "loop.h"
 #include "map.h"
@@ -11,6 +13,7 @@
 #include "schema.h"
 
 #define FILE_NAME "sandboxd.db"
+#define LOG_SIZE (4 * MiB) /* where SQLite begins it again */
 #define MAX_PARAMETERS 20
 /* Writes that nothing waits for keep out of the way of the request that caused them. */
 #define GATHERING_MS 10
@@ -214,7 +217,7 @@ void db_run(struct db *db, struct db_wait *wait, enum db_safety safety, const ch
         STAILQ_INIT(&db->next->statements);
         timer_start(&db->gathering, GATHERING_MS, start_next);
     }
-    if ((wait || safety == DB_POWER_SAFE) && !db->next->is_urgent) {
+    if (wait && !db->next->is_urgent) {
         db->next->is_urgent = true;
         timer_start(&db->gathering, 0, start_next);
     }
@@ -259,6 +262,20 @@ static const char *relative_vfs(void)
     return vfs.zName;
 }
 
+/* A commit that overwrites the log is much quicker to sync than one that makes it longer. */
+static void lay_out_log(void)
+{
+    auto_fd log = open(FILE_NAME "-wal", O_WRONLY | O_APPEND | O_CLOEXEC);
+    off_t size = lseek(log, 0, SEEK_END);
+
+    if (size < 0 || size >= (off_t)LOG_SIZE)
+        return;
+
+    auto_free char *zeroes = mem_zeroed(LOG_SIZE);
+    if (io_write_all(log, zeroes, LOG_SIZE - (size_t)size) == 0)
+        fsync(log);
+}
+
 static int connect_to_file(sqlite3 **connection, struct err *e)
 {
     /* Deleted rows held tokens and results, so they are overwritten where that costs no I/O. */
@@ -269,7 +286,10 @@ static int connect_to_file(sqlite3 **connection, struct err *e)
     if (sqlite3_open_v2(FILE_NAME, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
                         relative_vfs()) != SQLITE_OK)
         return fail(*connection, e);
-    return execute_plain(*connection, settings, e) < 0 ? -1 : schema_apply(*connection, e);
+    if (execute_plain(*connection, settings, e) < 0 || schema_apply(*connection, e) < 0)
+        return -1;
+    lay_out_log();
+    return 0;
 }
 
 struct db *db_open(struct err *e)

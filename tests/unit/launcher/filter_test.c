@@ -1,4 +1,4 @@
-#include "sandboxd/launcher/filter.h"
+#include "sandboxd/launcher/spawn.h"
 
 #include <fcntl.h>
 #include <linux/audit.h>
@@ -225,7 +225,7 @@ static int attempt(const struct filter *filter, long call, unsigned long a, unsi
     if (child == 0) {
         struct err e = {0};
 
-        if (filter_load(filter, &e) < 0)
+        if (filter_load(&filter->arguments, &e) < 0 || filter_load(&filter->calls, &e) < 0)
             _exit(UINT8_MAX);
         _exit(syscall(call, a, b, c, 0UL, 0UL) < 0 ? errno : 0);
     }

@@ -1,20 +1,17 @@
 #include "filter.h"
 
 #include <linux/netlink.h>
-#include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <sched.h>
 #include <seccomp.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/personality.h>
-#include <sys/syscall.h>
 
 #include "io.h"
 #include "mem.h"
 #include "syscalls.h"
 
-#define NEEDS_SECCOMP "the kernel needs seccomp filters (CONFIG_SECCOMP_FILTER)"
 #define BINARY_TREE 2
 #define SOCKET_TYPE_BITS 0xf /* the rest of the argument is flags */
 
@@ -176,21 +173,4 @@ int filter_compile(const struct launcher_syscalls *changes, struct filter *filte
     if (compile_calls(changes, &filter->calls, e) < 0)
         return -1;
     return compile_arguments(&filter->arguments, e);
-}
-
-static long load(const struct bpf *program)
-{
-    struct sock_fprog description = {(unsigned short)program->count, (void *)program->code};
-
-    return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &description);
-}
-
-int filter_load(const struct filter *filter, struct err *e)
-{
-    /* The list comes last, because a policy may have taken seccomp() itself off it. */
-    if (load(&filter->arguments) < 0 || load(&filter->calls) < 0) {
-        (void)err_sys(e, "seccomp");
-        return err_remedy(e, NEEDS_SECCOMP);
-    }
-    return 0;
 }

@@ -1,8 +1,10 @@
 /* Compiling takes a tenth of a start, so filters are kept beside the disk templates. */
 #include <fcntl.h>
+#include <linux/seccomp.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 
-#include "filter.h"
+#include "spawn.h"
 
 int filter_get(int templates, const struct launcher_syscalls *changes, struct filter *filter,
                struct err *e)
@@ -34,4 +36,14 @@ int filter_get(int templates, const struct launcher_syscalls *changes, struct fi
         (linkat(draft, "", templates, name, AT_EMPTY_PATH) < 0 && errno != EEXIST))
         return err_sys(e, "save it");
     return 0;
+}
+
+int filter_load(const struct bpf *program, struct err *e)
+{
+    struct sock_fprog description = {(unsigned short)program->count, (void *)program->code};
+
+    if (syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &description) == 0)
+        return 0;
+    (void)err_sys(e, "seccomp");
+    return err_remedy(e, NEEDS_SECCOMP);
 }

@@ -5,6 +5,8 @@
 
 #include "launcher_protocol.h"
 
+#define NEEDS_SECCOMP "the kernel needs seccomp filters (CONFIG_SECCOMP_FILTER)"
+
 /*
  * Two stacked BPF programs, because in libseccomp an allowed call cannot also have refused
  * arguments: one lists the calls, the other refuses arguments.
@@ -18,8 +20,3 @@ struct filter {
 
 /* `changes` has sound counts and terminated names; what the names ask for is checked here. */
 int filter_compile(const struct launcher_syscalls *changes, struct filter *filter, struct err *e);
-/* Needs CAP_SYS_ADMIN in the caller's user namespace, or no_new_privs. */
-int filter_load(const struct filter *filter, struct err *e);
-/* filter_cache.c. The same, unless it has been compiled before. */
-int filter_get(int templates, const struct launcher_syscalls *changes, struct filter *filter,
-               struct err *e);
