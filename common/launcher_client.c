@@ -84,7 +84,10 @@ bool private_launcher_borrow(int state, struct launcher_request *request,
         io_receive(pool, request->id, ID_LENGTH, &lent) != ID_LENGTH || lent.count != 1)
         return false;
     *launcher = (struct private_launcher){.socket = lent.items[0]};
-    return true;
+    if (private_launcher_call(launcher, request, NULL, 0, &(struct err){0}) == 0)
+        return true;
+    fd_drop(&launcher->socket);
+    return false;
 }
 
 /* The launcher takes a socket that is only half closed to mean that its caller waits. */

@@ -33,6 +33,8 @@ struct db *db_open(struct err *e);
  */
 void db_run(struct db *db, struct db_wait *wait, enum db_safety safety, const char *sql,
             const char *types, ...);
+/* Holds back none of the statements so far. */
+void db_hurry(struct db *db);
 /* The statement still runs. */
 void db_abandon(struct db_wait *wait);
 /* For start-up: runs one statement with no parameters, on this thread, and returns its rows. */

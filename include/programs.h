@@ -68,8 +68,8 @@ struct private_launcher {
  */
 int private_launcher_start(int state, struct private_launcher *launcher, struct err *e);
 /*
- * In its place, the launcher of one of a running daemon's warm sandboxes that can serve `request`,
- * whose id it sets. False if there is none.
+ * In its place, the launcher of one of a running daemon's warm sandboxes, which has been claimed
+ * with `request`, whose id it sets. False if there is none that will do.
  */
 bool private_launcher_borrow(int state, struct launcher_request *request,
                              struct private_launcher *launcher);

@@ -93,6 +93,7 @@ struct entry_spec {
     const char *tenant;
     const char *name; /* may be NULL */
     bool is_session, is_unbound;
+    bool will_share; /* it is to have shares, which no warm sandbox has */
     const char *policy_name;
     const struct policy *policy;
     const cJSON *labels;           /* may be NULL */

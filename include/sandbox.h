@@ -49,6 +49,8 @@ struct sandbox_host {
      * sandbox_reconsider() once the answer may have changed.
      */
     bool (*may_launch)(struct sandbox *sandbox);
+    /* Likewise, before users are told that it is ready. */
+    bool (*may_serve)(struct sandbox *sandbox);
     /* The state or `facts` changed. A deleted sandbox may be freed in here. */
     void (*changed)(struct sandbox *sandbox);
     void (*hook_ended)(struct sandbox *sandbox, const struct hook_report *report);
@@ -127,6 +129,7 @@ struct sandbox {
     LIST_HEAD(, channel) orders;
     bool woke_despite_budget; /* this run is only for moving files */
     bool awaits_network;      /* before it is set up, or counts as running */
+    bool may_lack_disk;       /* the last daemon saved `has_disk` ahead, and may have ended there */
     bool wants_pause, wants_stop, wants_delete, kept_stopped, recovering, unreported, lacks_shares;
     enum retirement retirement;
     const char *retirement_reason;
@@ -149,13 +152,11 @@ struct sandbox {
 
 /* A stopped sandbox with no disk yet. It takes the policy and the image over. */
 struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, struct image *image);
-/* For a new one, whose launcher already knows it by that id. */
-void sandbox_take_id(struct sandbox *sandbox, const char *id);
 /* Makes a new one into that warm one, whose launcher it takes over. */
 void sandbox_take_warm(struct sandbox *sandbox, const char *id, int launcher);
 /*
- * Makes a new one into the one that an earlier daemon left in `state`, and finds its processes. If
- * it was in use then, `grace_ms` is how long its user has to come back before it counts as idle.
+ * Makes a new one into one that exists in `state`, as an earlier daemon's, and finds its processes.
+ * If it was in use, `grace_ms` is how long its user has to come back before it counts as idle.
  */
 void sandbox_recover(struct sandbox *sandbox, const char *id, const char *record,
                      enum sandbox_state state, const struct sandbox_facts *facts,
@@ -219,6 +220,11 @@ bool sandbox_is_doomed(const struct sandbox *sandbox);
 bool sandbox_is_live(const struct sandbox *sandbox);
 /* Whether a user that came now would get this run: it is running or paused, and not ending. */
 bool sandbox_is_usable(const struct sandbox *sandbox);
+/*
+ * What to save as `has_disk`. For a warm sandbox that needs no setting up, it is true from the
+ * beginning of the start, so that its users need not wait for a second write.
+ */
+bool sandbox_counts_on_disk(const struct sandbox *sandbox);
 bool sandbox_in_use(const struct sandbox *sandbox);
 /* Or it was under the last daemon, and its user still has time to come back. */
 bool sandbox_is_expected_in_use(const struct sandbox *sandbox);

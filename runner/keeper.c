@@ -151,6 +151,15 @@ static _Noreturn void be_process(const struct spawn *spawn, const struct rlimit 
     _exit(EXIT_FAILURE);
 }
 
+/* With this debugging setting, the user can trace a process for a moment after it became theirs. */
+static bool is_traceable_midway(void)
+{
+    auto_fd setting = open("/proc/sys/fs/suid_dumpable", O_RDONLY | O_CLOEXEC);
+    char mode;
+
+    return read(setting, &mode, 1) != 1 || mode == '1';
+}
+
 /*
  * Returns the pid once the body has run a program or has ended. A process that only goes on to a
  * program borrows the keeper's memory, which saves copying it. A tool must not: the keeper is root.
@@ -158,7 +167,8 @@ static _Noreturn void be_process(const struct spawn *spawn, const struct rlimit 
 static pid_t start_process(const struct spawn *spawn, const struct rlimit *open_files,
                            struct failure *failure)
 {
-    bool borrows = spawn->body == spawn_program || spawn->body == spawn_layer_tool;
+    bool borrows =
+        (spawn->body == spawn_program || spawn->body == spawn_layer_tool) && !is_traceable_midway();
     auto_fd score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
     char own_score[8];
     ssize_t size = read(score, own_score, sizeof own_score);

@@ -69,7 +69,7 @@ static void on_loaded(struct db_wait *wait, const cJSON *rows, const struct err 
         char *text = copy_or_null(json_get_text(row, "result"));
 
         if (call && strcmp(call, OPEN_MARK) == 0) {
-            journal->has_gaps = !json_text_is(row, "run", this_boot());
+            journal->has_gaps = !*this_boot() || !json_text_is(row, "run", this_boot());
         } else if (call) {
             struct journal_entry *entry = entry_for(journal, call, json_get_text(row, "run"));
 

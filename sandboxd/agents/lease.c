@@ -26,6 +26,7 @@ static void save(const struct lease *lease)
            " ours_since_ms) VALUES (?, ?, ?, ?, ?, ?)",
            "tttttn", lease->queue->account.environment, lease->work, lease->session_id,
            lease->scope.token, lease->last_heartbeat, lease->ours_since_ms);
+    db_hurry(lease->queue->agents->db);
 }
 
 static void enter(struct lease *lease, unsigned state, uint64_t first_wait_ms)

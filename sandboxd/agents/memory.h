@@ -18,6 +18,7 @@ struct memory *memory_open(struct session *session, const cJSON *description);
  * on the host, which may still be empty, and names them with sandbox_set_shares().
  */
 void memory_share(struct memory *memory, struct sandbox *sandbox);
+bool memory_has_shares(const struct memory *memory);
 /*
  * 1 once every store is in this sandbox, which is running and may be a new one; 0 while it works
  * on that. -1 if a store cannot be had, for the agent to be told; the next call tries again.

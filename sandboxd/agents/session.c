@@ -206,7 +206,7 @@ static void resume_call(const char *id, void *value, void *context)
 {
     const struct journal_entry *entry = value;
 
-    if (!entry->result && !entry->delivered)
+    if (!entry->result && !entry->delivered && *entry->run)
         execution_start(context, id);
 }
 
@@ -223,17 +223,15 @@ static bool has_room_for(const struct session *session, const struct call *call)
     return true;
 }
 
-/* No run has an empty name, so the outcome of each is unknown. */
-static void fill_journal_gaps(struct session *session)
+/* Also one that is not wanted now: it may be asked for again. No run has an empty name. */
+static void fill_journal_gap(const char *id, void *value, void *context)
 {
-    const struct calls *calls = session->feed.calls;
-    const struct call *call;
+    struct session *session = context;
+    const struct call *call = value;
 
-    TAILQ_FOREACH (call, &calls->open, link)
-        if (!journal_find(&session->journal, call->id) &&
-            calls_is_due(calls, call, session_owns_call, session))
-            journal_note_start(&session->journal, call->id, "", NULL);
-    journal_note_gaps_filled(&session->journal);
+    if (!journal_find(&session->journal, id) && call->name && session_owns_call(session, call) &&
+        !call_is_denied(call) && !call_needs_confirmation(call))
+        journal_note_start(&session->journal, id, "", NULL);
 }
 
 static void start_due_calls(struct session *session)
@@ -241,8 +239,10 @@ static void start_due_calls(struct session *session)
     const struct calls *calls = session->feed.calls;
     const struct call *call;
 
-    if (session->journal.has_gaps)
-        fill_journal_gaps(session);
+    if (session->journal.has_gaps) {
+        map_each(&calls->unanswered, fill_journal_gap, session);
+        journal_note_gaps_filled(&session->journal);
+    }
     if (!session->has_resumed)
         map_each(&session->journal.entries, resume_call, session);
     session->has_resumed = true;

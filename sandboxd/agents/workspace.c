@@ -54,6 +54,7 @@ int workspace_enter(struct workspace *workspace, struct sandbox_user *user, stru
         struct entry_spec spec = {
             .tenant = session->queue->tenant, .name = session->id, .is_session = true};
 
+        spec.will_share = workspace->memory && memory_has_shares(workspace->memory);
         spec.policy = choose_policy(workspace, &spec.policy_name);
         entry = registry_create(session->agents->registry, &spec, e);
     }

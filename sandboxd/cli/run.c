@@ -16,7 +16,7 @@ static const struct usage usage = {
     .help = "Usage: sandboxd run [FLAGS] -- COMMAND [ARGUMENT...]\n"
             "\n"
             "Runs one command in a new sandbox, and then throws the sandbox away. It needs root\n"
-            "and no daemon, but is quicker with one, whose warm sandboxes it takes. With\n"
+            "and no daemon, but starts sooner with one, whose warm sandboxes it takes. With\n"
             "SANDBOXD_URL or SANDBOXD_KEY, that daemon runs it instead.\n"
             "\n" SANDBOX_HELP COMMAND_HELP "\n" STATUS_HELP "\n"
             "Examples:\n"
@@ -88,8 +88,8 @@ static struct sandbox *prepare(const struct run *run, struct sandbox_host *host,
     if (!sandbox) {
         image_free(&image);
         policy_free(policy);
-    } else if (*wanted.id) {
-        sandbox_take_id(sandbox, wanted.id);
+    } else if (!launcher->pid) {
+        sandbox_recover(sandbox, wanted.id, wanted.id, SANDBOX_STARTING, &sandbox->facts, 0);
     }
     return sandbox;
 }

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <strings.h>
+#include <sys/param.h>
 
 #include "mem.h"
 
@@ -35,7 +36,7 @@ static bool starts_like_request(const char *at, const char *end)
 
 enum protocol sniff_protocol(struct span input)
 {
-    const char *at = input.data, *end = at + input.size;
+    const char *at = input.data, *end = at + MIN(input.size, SNIFF_MAX_SIZE);
 
     if (input.size && *at >= RECORD_FIRST_TYPE && *at <= RECORD_LAST_TYPE)
         return input.size == 1          ? PROTOCOL_UNKNOWN

@@ -81,7 +81,7 @@ int jail_enter_empty_root(struct jail *jail, struct err *e)
         if (mkdirat(root, points[i] + 1, 0755) < 0)
             return err_sys(e, "make %s", points[i]);
     if (mount_restrict(root, MOUNT_ATTR_RDONLY, -1) < 0 || mount_attach(root, AT_FDCWD, "/") < 0)
-        return err_sys(e, "make an empty root");
+        return mount_fail("an empty root", e);
     return pivot(root, e);
 }
 

@@ -8,7 +8,7 @@
 
 #include "io.h"
 
-static int fail(const char *type, struct err *e)
+int mount_fail(const char *type, struct err *e)
 {
     err_sys(e, "mount %s", type);
     if (e->code == ENODEV)
@@ -36,17 +36,17 @@ int mount_new(const char *type, unsigned attributes, struct err *e, const char *
     va_list args;
 
     if (context < 0)
-        return fail(type, e);
+        return mount_fail(type, e);
     va_start(args, options);
     vsnprintf(list, sizeof list, options, args);
     va_end(args);
     if (configure(context, type, list, e) < 0)
         return -1;
     if (fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
-        return fail(type, e);
+        return mount_fail(type, e);
 
     int mount = fsmount(context, FSMOUNT_CLOEXEC, attributes);
-    return mount < 0 ? fail(type, e) : mount;
+    return mount < 0 ? mount_fail(type, e) : mount;
 }
 
 int mount_reconfigure(int mount, char *options, struct err *e)

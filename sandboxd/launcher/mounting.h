@@ -13,6 +13,8 @@ __attribute__((format(printf, 4, 5))) int mount_new(const char *type, unsigned a
                                                     struct err *e, const char *options, ...);
 /* Likewise for a filesystem that exists. It uses `options` up. */
 int mount_reconfigure(int mount, char *options, struct err *e);
+/* Sets the error from errno, with its remedy. */
+int mount_fail(const char *type, struct err *e);
 /* These three return -1 with errno set. The first gives O_PATH, and follows no link. */
 int open_beneath(int dir, const char *path);
 int mount_attach(int mount, int dir, const char *path);

@@ -26,7 +26,7 @@ static void want(struct pool *pool, const char *tenant, const char *name,
 {
     struct image image;
 
-    if (!policy->warm || policy->mount_count)
+    if (!policy->warm || policy->mount_count || pool->listener < 0)
         return;
     pool->uses_snapshots |= policy->snapshot != NULL;
     if (registry_find_image(pool->registry, tenant, policy, &image, &(struct err){0}) < 0)
@@ -104,7 +104,8 @@ int pool_open(struct registry *registry, const struct settings *settings, int li
             e, -failure,
             "cannot watch the images: %s; raise the sysctl fs.inotify.max_user_instances",
             uv_strerror(failure));
-    lending_start(pool);
+    if (listener >= 0)
+        lending_start(pool);
     pool_reconfigure(pool, settings);
     return 0;
 }

@@ -9,6 +9,7 @@
 #define REST_MS 10U
 #define LONGEST_REST_MS 1000
 #define FIRST_RETRY_MS 250U
+#define MAX_IN_ALL 1000 /* each takes one of the host's id ranges */
 
 static void refill(struct timer *timer);
 
@@ -118,7 +119,7 @@ static void refill(struct timer *timer)
     struct pool *pool = CONTAINER_OF(timer, struct pool, refilling);
     struct shelf *shelf = pool->building_for ? NULL : neediest(pool);
 
-    if (!shelf)
+    if (!shelf || pool_count(pool) >= MAX_IN_ALL)
         return;
 
     uint64_t due = MAX(shelf->not_before, pool->rests_until);

@@ -155,6 +155,12 @@ static void on_prepared(void *owner, struct wire_frame *frame)
     stop_because(sandbox, &e);
 }
 
+/* Every image is ready for the usual user. */
+static bool needs_preparing(const struct sandbox *sandbox)
+{
+    return strcmp(sandbox->policy->user, SANDBOX_USER) != 0;
+}
+
 static void prepare_disk(struct sandbox *sandbox)
 {
     static const struct channel_handlers handlers = {.frame = on_prepared};
@@ -188,10 +194,10 @@ static void continue_start(struct sandbox *sandbox)
         return;
     else if (sandbox->facts.has_disk)
         set_state(sandbox, SANDBOX_RUNNING);
-    else if (strcmp(sandbox->policy->user, SANDBOX_USER) == 0)
-        run_startup(sandbox); /* every image is ready for that user */
-    else
+    else if (needs_preparing(sandbox))
         prepare_disk(sandbox);
+    else
+        run_startup(sandbox);
 }
 
 static void on_started(struct sandbox *sandbox, enum launcher_verb verb,
@@ -199,6 +205,7 @@ static void on_started(struct sandbox *sandbox, enum launcher_verb verb,
 {
     memcpy(sandbox->handles, handles->items, sizeof sandbox->handles);
     sandbox->unified = reply->unified;
+    sandbox->may_lack_disk = false;
     watch_start(&sandbox->process, sandbox->handles[HANDLE_PROCESS], UV_READABLE, on_runner_gone);
     if (!sandbox->facts.run_started_ms)
         sandbox->facts.run_started_ms = clock_wall_ms();
@@ -235,6 +242,9 @@ static void on_ended(struct sandbox *sandbox, const struct launcher_reply *reply
     sandbox->facts.cpu_ms += MAX(reply->cpu_ms, sandbox->last_cpu_ms);
     sandbox->last_cpu_ms = 0;
     sandbox->facts.disk_bytes = reply->disk_bytes;
+    if (sandbox->may_lack_disk && !reply->disk_bytes)
+        sandbox->facts.has_disk = false;
+    sandbox->may_lack_disk = false;
     sandbox->facts.running_ms = sandbox_running_ms(sandbox);
     sandbox->facts.run_started_ms = sandbox->facts.paused_since_ms = sandbox->facts.paused_ms = 0;
     set_state(sandbox, sandbox->state == SANDBOX_DELETING ? SANDBOX_DELETED : SANDBOX_STOPPED);
@@ -354,7 +364,7 @@ static uint64_t tend_live(struct sandbox *sandbox)
     } else if (paused && users_are_waiting(sandbox)) {
         if (admitted(sandbox))
             set_paused(sandbox, false);
-    } else if (is_linking) {
+    } else if (is_linking || (sandbox->host->may_serve && !sandbox->host->may_serve(sandbox))) {
         pause_left = UINT64_MAX;
     } else {
         users_tell_ready(sandbox);
@@ -508,16 +518,18 @@ struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, st
     return sandbox;
 }
 
-void sandbox_take_id(struct sandbox *sandbox, const char *id)
+void sandbox_take_warm(struct sandbox *sandbox, const char *id, int launcher)
 {
     snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
     memcpy(sandbox->record, sandbox->id, sizeof sandbox->record);
+    launch_queue_init(&sandbox->warm, launcher);
 }
 
-void sandbox_take_warm(struct sandbox *sandbox, const char *id, int launcher)
+bool sandbox_counts_on_disk(const struct sandbox *sandbox)
 {
-    sandbox_take_id(sandbox, id);
-    launch_queue_init(&sandbox->warm, launcher);
+    return sandbox->facts.has_disk ||
+           (sandbox->state == SANDBOX_STARTING && sandbox->warm.launcher >= 0 &&
+            !needs_preparing(sandbox) && !sandbox->policy->startup.command);
 }
 
 void sandbox_recover(struct sandbox *sandbox, const char *id, const char *record,
@@ -526,6 +538,8 @@ void sandbox_recover(struct sandbox *sandbox, const char *id, const char *record
     snprintf(sandbox->id, sizeof sandbox->id, "%s", id);
     snprintf(sandbox->record, sizeof sandbox->record, "%s", record);
     sandbox->facts = *facts;
+    sandbox->may_lack_disk = state == SANDBOX_STARTING && !facts->run_started_ms &&
+                             !facts->running_ms && !facts->disk_bytes;
     sandbox->grace_ends_ms = grace_ms ? clock_wall_ms() + grace_ms : 0;
     if (state == SANDBOX_DELETING) {
         sandbox_delete(sandbox, "before sandboxd was restarted");

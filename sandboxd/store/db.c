@@ -217,13 +217,19 @@ void db_run(struct db *db, struct db_wait *wait, enum db_safety safety, const ch
         STAILQ_INIT(&db->next->statements);
         timer_start(&db->gathering, GATHERING_MS, start_next);
     }
-    if (wait && !db->next->is_urgent) {
-        db->next->is_urgent = true;
-        timer_start(&db->gathering, 0, start_next);
-    }
+    if (wait)
+        db_hurry(db);
     if (safety == DB_POWER_SAFE)
         db->next->safety = safety;
     STAILQ_INSERT_TAIL(&db->next->statements, statement, link);
+}
+
+void db_hurry(struct db *db)
+{
+    if (db->next && !db->next->is_urgent) {
+        db->next->is_urgent = true;
+        timer_start(&db->gathering, 0, start_next);
+    }
 }
 
 void db_abandon(struct db_wait *wait)

@@ -25,14 +25,15 @@ static char *print_and_free(cJSON *value)
     return text;
 }
 
-static cJSON *write_facts(const struct sandbox_facts *facts)
+static cJSON *write_facts(const struct sandbox *sandbox)
 {
+    const struct sandbox_facts *facts = &sandbox->facts;
     cJSON *json = cJSON_CreateObject();
 
     for (size_t i = 0; i < COUNT(counts); i++)
         json_set_count(json, counts[i].key,
                        *(const uint64_t *)((const char *)facts + counts[i].offset));
-    json_set_count(json, "has_disk", facts->has_disk);
+    json_set_count(json, "has_disk", sandbox_counts_on_disk(sandbox));
     json_set_count(json, "at_deadline", facts->at_deadline);
     return json;
 }
@@ -71,7 +72,7 @@ void entry_row_write_changing(const struct entry *entry, struct db_wait *wait,
                               enum db_safety safety)
 {
     const struct sandbox *sandbox = entry->sandbox;
-    auto_free char *facts = print_and_free(write_facts(&sandbox->facts));
+    auto_free char *facts = print_and_free(write_facts(sandbox));
     auto_free char *shares = print_and_free(json_from_texts(&sandbox->shares));
 
     db_run(entry->registry->db, wait, safety,

@@ -1,6 +1,6 @@
 /*
  * Memory is the truth, and the rows follow it. A start or a deletion is saved before the launcher
- * hears of it, so the next daemon knows of everything that may have been begun.
+ * hears of it, and a new disk before anyone uses it, so the next daemon knows of them all.
  */
 #include "registry.h"
 
@@ -18,7 +18,7 @@ static void on_saved(struct db_wait *wait, const cJSON *rows, const struct err *
     struct entry *entry = CONTAINER_OF(wait, struct entry, saving);
 
     /* A deletion goes ahead regardless: it may be what frees the space. */
-    if (failure && entry->saved == SANDBOX_STARTING) {
+    if (failure && entry->saved != SANDBOX_DELETING) {
         auto_free char *why = mem_printf("because %s", failure->text);
 
         sandbox_stop(entry->sandbox, why);
@@ -32,14 +32,15 @@ static void save(struct entry *entry)
     bool announces = sandbox->state != entry->saved &&
                      (sandbox->state == SANDBOX_STARTING || sandbox->state == SANDBOX_DELETING);
     /* A disk that the next daemon took for unfinished would be thrown away. */
-    bool matters = announces || sandbox->facts.has_disk != entry->saved_disk;
+    bool has_disk = sandbox_counts_on_disk(sandbox);
+    bool matters = announces || has_disk != entry->saved_disk;
 
     /* Here, and not at creation, so that a row that could not be written gets another chance. */
     if (announces && !sandbox->facts.has_disk)
         entry_row_write_lasting(entry);
     entry->saved = sandbox->state;
-    entry->saved_disk = sandbox->facts.has_disk;
-    entry_row_write_changing(entry, announces ? &entry->saving : NULL,
+    entry->saved_disk = has_disk;
+    entry_row_write_changing(entry, matters ? &entry->saving : NULL,
                              matters ? DB_POWER_SAFE : DB_PROCESS_SAFE);
 }
 
@@ -78,6 +79,11 @@ static bool may_launch(struct sandbox *sandbox)
     struct entry *entry = sandbox->owner;
 
     return (sandbox->state == SANDBOX_DELETING || slot_request(entry)) && !entry->saving.pending;
+}
+
+static bool may_serve(struct sandbox *sandbox)
+{
+    return !((const struct entry *)sandbox->owner)->saving.pending;
 }
 
 static void forget(struct entry *entry)
@@ -251,8 +257,13 @@ struct entry *registry_create(struct registry *registry, const struct entry_spec
     for (size_t i = 0; spec->command && i < spec->command->count; i++)
         strings_add(&entry->command, spec->command->items[i]);
     entry->sandbox->session = spec->is_session ? mem_strdup(spec->name) : NULL;
-    pool_offer(registry->pool, entry->sandbox);
     add(registry, entry);
+    /* A warm sandbox would be wasted on one that is refused. */
+    if (!spec->will_share && admit(entry->sandbox, &(struct err){0}) == 0) {
+        map_remove(&registry->by_id, entry->sandbox->id);
+        pool_offer(registry->pool, entry->sandbox);
+        map_put(&registry->by_id, entry->sandbox->id, entry);
+    }
     return entry;
 }
 
@@ -280,6 +291,7 @@ int registry_open(struct registry *registry, struct db *db, int launcher, int im
     launch_queue_init(&registry->host.launches, launcher);
     registry->host.admit = admit;
     registry->host.may_launch = may_launch;
+    registry->host.may_serve = may_serve;
     registry->host.changed = on_changed;
     registry->host.hook_ended = on_hook_ended;
     registry->host.launcher_failed = on_launcher_failed;

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import { test } from 'node:test';
 import { Installation, shOk, startApi } from '../lib/index.mjs';
-import { addBusybox, assertRefused, imageNamed, inImage, layersOf } from '../lib/oci.mjs';
+import { addBusybox, assertRefused, imageNamed, inImage, layersOf, untilNoLayers } from '../lib/oci.mjs';
 import { apiFor, keyFor } from '../lib/tenants.mjs';
 
 async function importBusybox(box, name, version, ...flags) {
@@ -41,7 +41,7 @@ test('a script runs as root on a base, and what it leaves is the new image', asy
   sandbox.endInput('\n');
   assert.equal((await sandbox.wait()).stdout, 'ready\na b now\n/app a b\nlast\n');
   await box.succeed(['image', 'rm', 'second']);
-  assert.deepEqual(layersOf(box), []);
+  await untilNoLayers(box);
 });
 
 test('a build that fails, times out or is killed leaves nothing', async (t) => {

@@ -9,6 +9,7 @@ import { makeCertificate } from '../lib/certificate.mjs';
 import { Installation, host as machine, until } from '../lib/index.mjs';
 import {
   APP_CHECK, APP_OUTPUT, ARCHITECTURE, assertRefused, digestOf, imageNamed, inImage, layersOf, makeLayout, tarOf,
+  untilNoLayers,
 } from '../lib/oci.mjs';
 import {
   ENCODED, PASSWORD, USER, basicAuth, cleanHome, serveLayout, skopeo, startRegistry, startServer, startTokenServer,
@@ -47,7 +48,7 @@ test('a busybox image with deletions, settings and a shared base is pulled and r
   assert.equal(layersOf(box).length, 3);
   assert.equal(await inImage(box, 'app-1.4', APP_CHECK), APP_OUTPUT);
   await box.succeed(['image', 'rm', 'app-1.4']);
-  assert.deepEqual(layersOf(box), []);
+  await untilNoLayers(box);
 });
 
 test("zstd layers and Docker's manifests give the same image", async (t) => {

@@ -106,6 +106,23 @@ concurrently('harder cases', {
     await assertRanOnce(session);
   },
 
+  async 'after a power cut, so does one that is only asked for again later'(t) {
+    const serving = await startServing(t);
+    const session = serving.api.createSession();
+    const thread = 'sthr_a';
+    const idle = (reason) =>
+      session.emit({ type: 'session.thread_status_idle', session_thread_id: thread, agent_name: 'sub-agent', stop_reason: reason });
+    const command = await HeldCommand.start(session, { thread });
+    await reboot(serving, command, { cut: true });
+    idle({ type: 'retries_exhausted' });
+    const due = session.begin('bash', { command: 'true' });
+    await serveAgain(serving);
+    await due.result();
+    idle({ type: 'requires_action', event_ids: [command.call.id] });
+    assertFailed(await command.call.result(), /outcome is unknown/);
+    await assertRanOnce(session);
+  },
+
   async 'after an orderly reboot, only a call that did start counts as started'(t) {
     const serving = await startServing(t);
     const session = serving.api.createSession();

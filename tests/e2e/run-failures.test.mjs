@@ -121,7 +121,7 @@ test('kill -9 of the launcher too ends it, and the next run clears up', async (t
   assert.notDeepEqual(remains(), []);
 
   assert.equal((await installation.run('true')).status, 0);
-  assert.deepEqual(remains(), []);
+  await until(() => remains().length === 0, { what: () => `${remains()} to go` });
   assert.equal(await neighbour.succeed('echo alive'), 'alive');
   await neighbour.close();
   await installation.assertNothingLeft();

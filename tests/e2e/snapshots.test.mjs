@@ -5,6 +5,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import test from 'node:test';
 import { sh, shOk, startApi, until } from '../lib/index.mjs';
+import { untilNoLayers } from '../lib/oci.mjs';
 import {
   AS_ROOT,
   CHANGED_DIRS,
@@ -244,7 +245,7 @@ test('a layer holds no deleted data, and goes with its last user', async (t) => 
   await api.call('DELETE', child.route);
   await api.call('DELETE', '/v1/snapshots/base');
   await installation.succeed(['image', 'rm', 'debian']);
-  assert.deepEqual(fs.readdirSync(path.join(installation.state, 'layers')), []);
+  await untilNoLayers(installation);
 });
 
 test('100 forks are independent of each other and of their source', async (t) => {

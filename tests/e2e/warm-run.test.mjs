@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { host, scaled, startApi, until } from '../lib/index.mjs';
-import { untilWarm } from '../lib/pool.mjs';
+import { processesOfWarm, untilWarm } from '../lib/pool.mjs';
 import { programOf } from '../lib/scenario.mjs';
 
 const ONE_WARM = { policies: { default: { warm: 1 } } };
@@ -77,4 +77,21 @@ test('it starts its own if the daemon hangs, or its policy wants no warm one', a
     process.kill(control, 'SIGCONT');
   }
   assert.deepEqual(await untilWarm(installation, 1), ready);
+});
+
+test('it starts its own if the warm one cannot be claimed', async (t) => {
+  const { installation } = await startApi(t, ONE_WARM);
+  const run = await until(async () => {
+    const [id] = await untilWarm(installation, 1);
+    const { worker } = processesOfWarm(installation, id);
+    process.kill(worker, 'SIGSTOP');
+    const started = installation.spawnRun('echo alone');
+    await until(() => !started.running || installation.warmIds().length > 1);
+    const isClaiming = started.running;
+    process.kill(worker, 'SIGKILL');
+    await until(() => !installation.warmIds().includes(id));
+    return isClaiming && started;
+  });
+  const { status, stdout } = await run.wait();
+  assert.deepEqual([status, stdout], [0, 'alone\n']);
 });

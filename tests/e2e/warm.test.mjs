@@ -4,7 +4,7 @@ import fs from 'node:fs';
 import test from 'node:test';
 import { makeTree } from '../lib/image-tree.mjs';
 import { host, sh, shOk, startApi, until } from '../lib/index.mjs';
-import { processesOfWarm, untilWarm } from '../lib/pool.mjs';
+import { processesOfWarm, runnerOf, untilWarm } from '../lib/pool.mjs';
 import { programOf } from '../lib/scenario.mjs';
 import { sandboxOf, startServing } from '../lib/serving.mjs';
 import { snapshotLayers, take } from '../lib/snapshots.mjs';
@@ -22,7 +22,9 @@ test('a warm sandbox is handed out once, unused, and is replaced', async (t) => 
     assert(ready.includes(sandbox.id) && !seen.has(sandbox.id));
     seen.add(sandbox.id);
     assert.equal(await shOk(api, sandbox, 'echo $$; ls -A . /tmp; touch mine /tmp/mine'), '3\n.:\n\n/tmp:\n');
+    const refilled = await untilWarm(installation, 4);
     await api.refuses(503, /max_sandboxes/, 'POST', '/v1/sandboxes', {});
+    assert.deepEqual(await untilWarm(installation, 4), refilled, 'a refused request used one up');
     await api.call('DELETE', sandbox.route);
   }
 });
@@ -139,6 +141,35 @@ test('a warm sandbox that dies is cleared away and replaced', async (t) => {
   process.kill(worker, 'SIGKILL');
   assert.equal((await creating).id, id);
   assert.equal(await shOk(api, await creating, 'echo whole'), 'whole\n');
+});
+
+for (const warm of [1, 0]) {
+  test(`with "warm": ${warm}, files survive a crash straight after the first command`, async (t) => {
+    const { api, daemon, installation } = await startApi(t, { policies: { default: { warm } } });
+    await untilWarm(installation, warm);
+    const control = programOf(daemon, 'control');
+    const sandbox = await api.create();
+    await shOk(api, sandbox, ['touch', 'file']);
+    process.kill(control, 'SIGKILL');
+    process.kill(runnerOf(installation, 'sandboxes', sandbox.id), 'SIGKILL');
+    await until(() => ![control, undefined].includes(programOf(daemon, 'control')));
+    assert.equal(await until(() => shOk(api, sandbox, 'ls').catch(() => undefined)), 'file\n');
+  });
+}
+
+test('a sandbox whose claim was cut short by a crash is built anew', async (t) => {
+  const { api, daemon, installation } = await startApi(t, { policies: { default: { warm: 1 } } });
+  const [id] = await untilWarm(installation, 1);
+  const { worker } = processesOfWarm(installation, id);
+  const control = programOf(daemon, 'control');
+  process.kill(worker, 'SIGSTOP');
+  const sandbox = await api.create({ wait: false });
+  assert.equal(sandbox.id, id);
+  // Its answer comes after every earlier write.
+  await api.call('GET', '/v1/usage');
+  for (const pid of [control, worker]) process.kill(pid, 'SIGKILL');
+  await until(() => ![control, undefined].includes(programOf(daemon, 'control')));
+  assert.equal(await shOk(api, sandbox, 'echo whole'), 'whole\n');
 });
 
 test('a session gets a warm sandbox', async (t) => {

@@ -6,6 +6,7 @@ import fs from 'node:fs';
 import path from 'node:path';
 import { gzipSync } from 'node:zlib';
 import { entries } from './host.mjs';
+import { until } from './wait.mjs';
 
 export const TYPES = {
   index: 'application/vnd.oci.image.index.v1+json',
@@ -148,6 +149,9 @@ export function tarOf(...members) {
 }
 
 export const layersOf = (box) => entries(`${box.state}/layers`);
+
+/** A `run` that has just ended may still be giving its layers up. */
+export const untilNoLayers = (box) => until(() => layersOf(box).length === 0, { what: 'the layers to go' });
 
 export const inImage = (box, image, script, ...flags) =>
   box.succeed(['run', '--image', image, ...flags, '--', 'sh', '-c', script]);

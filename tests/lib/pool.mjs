@@ -18,11 +18,16 @@ export async function untilWarm(installation, count, { lent = 0 } = {}) {
   return installation.warmIds();
 }
 
+/** `home` is "warm" or "sandboxes". */
+export function runnerOf(installation, home, id) {
+  const PID_AT = 4;
+  return fs.readFileSync(path.join(installation.state, home, id, 'run')).readInt32LE(PID_AT);
+}
+
 /** The pids of a warm sandbox's runner, and of the launcher's worker that holds its lock. */
 export function processesOfWarm(installation, id) {
-  const PID_AT = 4;
   const dir = path.join(installation.state, 'warm', id);
-  const runner = fs.readFileSync(path.join(dir, 'run')).readInt32LE(PID_AT);
+  const runner = runnerOf(installation, 'warm', id);
   const locks = fs.readFileSync('/proc/locks', 'utf8');
   const holders = locks.matchAll(new RegExp(`^\\d+: FLOCK.* (\\d+) \\S+:${fs.statSync(dir).ino} `, 'gm'));
   const worker = [...holders].find(([, pid]) => processStatus(pid).Name === 'sandboxd-warm')[1];

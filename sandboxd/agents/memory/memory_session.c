@@ -232,6 +232,14 @@ void memory_share(struct memory *memory, struct sandbox *sandbox)
     sandbox_set_shares(sandbox, &shares);
 }
 
+bool memory_has_shares(const struct memory *memory)
+{
+    for (size_t i = 0; i < memory->count; i++)
+        if (memory->stores[i].is_read_only)
+            return true;
+    return false;
+}
+
 int memory_mount(struct memory *memory, struct sandbox *sandbox, struct err *e)
 {
     bool can_sync = bind_sandbox(memory, sandbox);

@@ -70,7 +70,7 @@ export class Subject {
   }
 
   #countOnDisk() {
-    return ['sandboxes', 'warm'].flatMap((dir) => entries(path.join(this.installation.state, dir))).length;
+    return ['sandboxes', 'warm', 'scratch'].flatMap((dir) => entries(path.join(this.installation.state, dir))).length;
   }
 
   /** What exists now is there to stay: `settle` does not wait for it to go. */

@@ -29,6 +29,7 @@ static void protocols_are_told_apart(void **state)
     };
     auto_free char *blank = mem_printf("%*s", (int)SNIFF_MAX_SIZE, "");
     auto_free char *long_line = mem_printf("get /%0*d", (int)SNIFF_MAX_SIZE, 0);
+    auto_free char *ended_line = mem_printf("%s\n", long_line);
     auto_free char *long_word = mem_printf("%0*d", (int)SNIFF_MAX_SIZE, 0);
 
     for (size_t i = 0; i < COUNT(cases); i++)
@@ -36,6 +37,7 @@ static void protocols_are_told_apart(void **state)
             fail_msg("case %zu", i);
     assert_int_equal(sniff_protocol(span_of(blank)), PROTOCOL_HTTP);
     assert_int_equal(sniff_protocol(span_of(long_line)), PROTOCOL_HTTP);
+    assert_int_equal(sniff_protocol(span_of(ended_line)), PROTOCOL_HTTP);
     assert_int_equal(sniff_protocol(span_of(long_word)), PROTOCOL_OTHER);
 }
 
