@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 
@@ -16,6 +17,7 @@
 
 #define SKELETON "skeleton"
 #define MAX_TEMPLATES 32
+#define COPY_STEP (4 * MiB)
 
 static const char *const spares[] = {"spare0", "spare1", "spare2", "spare3", "spare4", "spare5"};
 
@@ -110,15 +112,19 @@ static int open_template(int templates, uint64_t size, bool journal, struct err 
     return fd_take(&file);
 }
 
+/* A large copy is written out as it goes, so that the sync that follows has little left to do. */
 static int copy_sparse(int from, int to)
 {
+    posix_fadvise(from, 0, 0, POSIX_FADV_SEQUENTIAL);
     for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
         off_t end = lseek(from, at, SEEK_HOLE), out = at;
+        size_t size = MIN((size_t)(end - at), COPY_STEP);
 
-        /* Even a frozen disk may still be giving deleted blocks back, so `end` can be `at`. */
-        if (end < 0 ||
-            (end > at && copy_file_range(from, &at, to, &out, (size_t)(end - at), 0) <= 0))
+        /* Even a frozen disk may still be giving deleted blocks back, so `size` can be 0. */
+        if (end < 0 || (size && copy_file_range(from, &at, to, &out, size, 0) <= 0))
             return -1;
+        if (size == COPY_STEP)
+            sync_file_range(to, 0, at, SYNC_FILE_RANGE_WRITE);
     }
     return errno == ENXIO ? 0 : -1;
 }

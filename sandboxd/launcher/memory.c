@@ -14,18 +14,22 @@ int memory_views_make(int dev, const struct identity *identity, struct memory_vi
     views->meminfo = openat(dev, MEMINFO_SOURCE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
     if (views->meminfo < 0 || fchown(views->meminfo, root, root) < 0)
         return err_sys(e, "make /proc/meminfo");
+    /* In the host's, each look-up would pass an entry for every sandbox that is alive. */
+    views->proc = mount_new("proc", MOUNT_INERT, e, "source=proc");
+    if (views->proc < 0)
+        return -1;
     /* A tmpfs with no limits could not be given any. */
     views->shm = mount_new("tmpfs", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV, e,
                            "source=shm,mode=1777,size=4k,nr_inodes=2,uid=%u,gid=%u", root, root);
     return views->shm < 0 ? -1 : 0;
 }
 
-static int limit_system_v(uint64_t memory)
+static int limit_system_v(int proc, uint64_t memory)
 {
     uint64_t shared = memory / 16 * 3;
     uint64_t queues = MIN(memory / 32 / MiB + 1, 32000),
              semaphores = MIN(memory / 32 / 256, 1 << 30);
-    auto_fd kernel = open("/proc/sys/kernel", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    auto_fd kernel = openat(proc, "sys/kernel", O_PATH | O_DIRECTORY | O_CLOEXEC);
 
     if (kernel < 0 || io_set(kernel, "shmmax", "%" PRIu64, shared) < 0 ||
         io_set(kernel, "shmall", "%" PRIu64, shared / (uint64_t)getpagesize()) < 0 ||
@@ -56,7 +60,7 @@ int memory_fit(const struct memory_views *views, uint64_t memory, struct err *e)
 {
     uint64_t shm = memory / 4;
 
-    if (limit_system_v(memory) < 0)
+    if (limit_system_v(views->proc, memory) < 0)
         return err_sys(e, "limit System V memory");
     if (write_meminfo(views->meminfo, memory) < 0)
         return err_sys(e, "write /proc/meminfo");

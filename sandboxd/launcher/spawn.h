@@ -20,10 +20,11 @@ enum {
     MOUNT_SOURCE = MOUNT_FIRST_OF_POLICY, /* for the layer tool, which has no policy */
 };
 
-/* What goes by a sandbox's memory limit, besides its cgroup and its IPC namespace. */
+/* What goes by a sandbox's memory limit, besides its cgroup. */
 struct memory_views {
     int shm;     /* the mount */
     int meminfo; /* the file */
+    int proc;    /* for the sysctls */
 };
 
 /*
