@@ -152,12 +152,14 @@ static _Noreturn void be_process(const struct spawn *spawn, const struct rlimit 
 }
 
 /* With this debugging setting, the user can trace a process for a moment after it became theirs. */
-static bool is_traceable_midway(void)
+static bool is_traceable_midway = true;
+
+void keeper_inspect_host(void)
 {
     auto_fd setting = open("/proc/sys/fs/suid_dumpable", O_RDONLY | O_CLOEXEC);
     char mode;
 
-    return read(setting, &mode, 1) != 1 || mode == '1';
+    is_traceable_midway = read(setting, &mode, 1) != 1 || mode == '1';
 }
 
 /*
@@ -168,7 +170,7 @@ static pid_t start_process(const struct spawn *spawn, const struct rlimit *open_
                            struct failure *failure)
 {
     bool borrows =
-        (spawn->body == spawn_program || spawn->body == spawn_layer_tool) && !is_traceable_midway();
+        (spawn->body == spawn_program || spawn->body == spawn_layer_tool) && !is_traceable_midway;
     auto_fd score = open("/proc/self/oom_score_adj", O_RDWR | O_CLOEXEC);
     char own_score[8];
     ssize_t size = read(score, own_score, sizeof own_score);

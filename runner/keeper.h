@@ -45,6 +45,8 @@ struct report {
 
 /* Closes the runner's copies of streams that are not a terminal. */
 void spawn_close_streams(const struct spawn *spawn);
+/* Once, in the runner. */
+void keeper_inspect_host(void);
 /* For a new child of the runner. */
 _Noreturn void keeper_run(const struct spawn *spawn, const struct rlimit *open_files, int reports);
 /* Explains a fork() that has just failed. */

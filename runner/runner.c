@@ -10,6 +10,7 @@
 
 #include "connection.h"
 #include "io.h"
+#include "keeper.h"
 #include "ledger.h"
 #include "runner_protocol.h"
 #include "tree.h"
@@ -94,6 +95,7 @@ int runner_serve(void)
     mallopt(M_TRIM_THRESHOLD, 32 * KiB);
     mallopt(M_TOP_PAD, 0);
 
+    keeper_inspect_host();
     TAILQ_INIT(&runner.drains);
     ledger_init(&runner);
     runner.listener = watch_make(&runner.loop, RUNNER_FD_LISTENER, accept_connection, &runner);
