@@ -189,6 +189,14 @@ struct unit_text duration_format(uint64_t milliseconds)
     return out;
 }
 
+struct unit_text count_format(uint64_t count)
+{
+    struct unit_text out;
+
+    snprintf(out.text, sizeof out.text, "%" PRIu64, count);
+    return out;
+}
+
 struct unit_text cpu_format(uint64_t millicores)
 {
     struct unit_text out;

@@ -52,3 +52,8 @@ static inline struct span span_of(const char *text)
 {
     return (struct span){text, strlen(text)};
 }
+
+static inline struct span span_after(struct span text, size_t size)
+{
+    return (struct span){text.data + size, text.size - size};
+}

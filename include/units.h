@@ -17,10 +17,11 @@ struct unit_text {
     char text[48];
 };
 
-/* These three are exact: parsing the text gives the value back. "512MiB", "1h30m", "0.5". */
+/* These four are exact: parsing the text gives the value back. "512MiB", "1h30m", "0.5". */
 struct unit_text size_format(uint64_t bytes);
 struct unit_text duration_format(uint64_t milliseconds);
 struct unit_text cpu_format(uint64_t millicores);
+struct unit_text count_format(uint64_t count);
 /* These two round, for tables. "1.4GiB", "3h". */
 struct unit_text size_format_roughly(uint64_t bytes);
 struct unit_text duration_format_roughly(uint64_t milliseconds);

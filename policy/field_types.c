@@ -113,17 +113,9 @@ static int parse_count(const char *text, uint64_t *count, struct err *e)
     return 0;
 }
 
-static struct unit_text format_count(uint64_t count)
-{
-    struct unit_text out;
-
-    snprintf(out.text, sizeof out.text, "%" PRIu64, count);
-    return out;
-}
-
 static int read_count(struct reader *r, const struct field *field, const cJSON *value, void *slot)
 {
-    static const struct scale scale = {"a whole number", parse_count, format_count};
+    static const struct scale scale = {"a whole number", parse_count, count_format};
 
     return read_small_amount(r, field, value, &scale, slot);
 }

@@ -19,11 +19,6 @@ struct cursor {
     size_t part;
 };
 
-static struct span after(struct span text, size_t size)
-{
-    return (struct span){text.data + size, text.size - size};
-}
-
 static struct cursor cursor_start(const struct bash_output *output)
 {
     struct span out = pages_span(&output->streams[0]), errors = pages_span(&output->streams[1]);
@@ -51,7 +46,7 @@ static size_t take_units(struct span run, size_t *units)
 
     while (at < run.size) {
         uint32_t character;
-        size_t size = utf8_decode(after(run, at), &character);
+        size_t size = utf8_decode(span_after(run, at), &character);
         size_t needed = character > 0xffff ? 2 : 1;
 
         if (needed > *units)

@@ -4,11 +4,6 @@
 
 #define ESCAPE '\x1b'
 
-static struct span after(struct span text, size_t size)
-{
-    return (struct span){text.data + size, text.size - size};
-}
-
 static bool byte_within(struct span text, size_t at, char low, char high)
 {
     return at < text.size && text.data[at] >= low && text.data[at] <= high;
@@ -61,17 +56,17 @@ struct span clean_text_take(struct span *raw)
 {
     for (size_t run = 0;;) {
         uint32_t character = 0;
-        size_t size = run < raw->size ? utf8_decode(after(*raw, run), &character) : 0;
+        size_t size = run < raw->size ? utf8_decode(span_after(*raw, run), &character) : 0;
 
         if (is_printable(character)) {
             run += size;
         } else if (run > 0 || size == 0) {
             struct span clean = {raw->data, run};
 
-            *raw = after(*raw, run);
+            *raw = span_after(*raw, run);
             return clean;
         } else {
-            *raw = after(*raw, character == ESCAPE ? escape_size(*raw) : size);
+            *raw = span_after(*raw, character == ESCAPE ? escape_size(*raw) : size);
             if (character == UTF8_INVALID)
                 return span_of("\xef\xbf\xbd");
         }

@@ -136,21 +136,13 @@ static const char *find_choice(const char *text)
     return NULL;
 }
 
-static void add_once(struct strings *list, const char *text)
-{
-    for (size_t i = 0; i < list->count; i++)
-        if (strcmp(list->items[i], text) == 0)
-            return;
-    strings_add(list, text);
-}
-
 /* Adds `text` once for each item of its first choice, and says whether it had one. */
 static bool expand_choice(const char *text, struct strings *list)
 {
     const char *open = find_choice(text);
 
     if (!open) {
-        add_once(list, text);
+        strings_add_once(list, text);
         return false;
     }
     const char *close = strchr(open, '}');
@@ -159,7 +151,7 @@ static bool expand_choice(const char *text, struct strings *list)
         auto_free char *chosen =
             mem_printf("%.*s%.*s%s", (int)(open - text), text, size, item, close + 1);
 
-        add_once(list, chosen);
+        strings_add_once(list, chosen);
         item += size + 1;
     }
     return true;

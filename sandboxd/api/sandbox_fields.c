@@ -96,11 +96,22 @@ static int read_action(struct reader *r, const struct field *field, const cJSON 
     return reader_expected(r, "\"delete\", \"stop\" or \"pause\"");
 }
 
+static int read_cursor(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    const char *text = value->valuestring;
+
+    if (text[strspn(text, DIGITS)] || strlen(text) > 18)
+        return err_set(r->e, EINVAL, "write the \"next_cursor\" of a page");
+    *(uint64_t *)slot = strtoull(text, NULL, 10);
+    return 0;
+}
+
 const char *deadline_action_name(enum deadline_action action)
 {
     return deadline_actions[action];
 }
 
+const struct field_type field_page_cursor = {.read = read_cursor};
 const struct field_type field_labels = {.read = read_labels};
 const struct field_type field_label_filter = {.read = read_filter};
 const struct field_type field_command = {.read = read_command};

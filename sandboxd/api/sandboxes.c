@@ -12,7 +12,8 @@
 
 struct listing {
     struct strings labels;
-    char *state, *image, *name, *cursor;
+    char *state, *image, *name;
+    uint64_t cursor;
     uint32_t limit;
     bool all_tenants;
 };
@@ -112,7 +113,7 @@ static int read_states(struct reader *r, const struct field *field, const cJSON 
 /* Pages follow the order of creation, which stays whatever is deleted in between. */
 static bool is_wanted(const struct listing *listing, const struct entry *entry)
 {
-    return (!listing->cursor || entry->created_us > strtoull(listing->cursor, NULL, 10)) &&
+    return entry->created_us > listing->cursor &&
            (!listing->state ||
             is_listed(listing->state, sandbox_state_name(entry->sandbox->state))) &&
            (!listing->image || strcmp(listing->image, entry->sandbox->image.name) == 0) &&
@@ -149,25 +150,19 @@ static void list_sandboxes(struct exchange *exchange)
         {"state", &states, .offset = offsetof(struct listing, state)},
         {"image", &field_text, .offset = offsetof(struct listing, image)},
         {"name", &field_text, .offset = offsetof(struct listing, name)},
-        {"cursor", &field_text, .offset = offsetof(struct listing, cursor)},
+        {"cursor", &field_page_cursor, .offset = offsetof(struct listing, cursor)},
         {"limit", &field_count, .offset = offsetof(struct listing, limit), 1, MAX_PAGE},
         {"all_tenants", &field_flag, .offset = offsetof(struct listing, all_tenants)},
         {0},
     };
     struct listing listing = {.limit = DEFAULT_PAGE};
 
-    if (exchange_read_query(exchange, fields, &listing) == 0) {
-        if (listing.cursor && listing.cursor[strspn(listing.cursor, DIGITS)])
-            exchange_fail(exchange, MHD_HTTP_BAD_REQUEST, "bad_request",
-                          "\"cursor\" must be the \"next_cursor\" of a page");
-        else
-            exchange_reply(exchange, MHD_HTTP_OK, list_page(exchange, &listing));
-    }
+    if (exchange_read_query(exchange, fields, &listing) == 0)
+        exchange_reply(exchange, MHD_HTTP_OK, list_page(exchange, &listing));
     strings_free(&listing.labels);
     free(listing.state);
     free(listing.image);
     free(listing.name);
-    free(listing.cursor);
 }
 
 static void show_sandbox(struct exchange *exchange)

@@ -18,6 +18,7 @@ void change_sandbox(struct exchange *exchange);
 extern const struct field_type field_labels;
 /* struct strings, from "KEY=VALUE" or "KEY", as often as it is given. */
 extern const struct field_type field_label_filter;
+extern const struct field_type field_page_cursor; /* uint64_t */
 bool labels_match(const cJSON *labels, const struct strings *filter);
 /* struct strings: a program and its arguments, from a list of them or from shell text. */
 extern const struct field_type field_command;

@@ -10,7 +10,7 @@
 #define MAX_PAGE 1000
 
 struct listing {
-    char *cursor;
+    uint64_t cursor;
     uint32_t limit;
     bool all_tenants;
 };
@@ -73,7 +73,7 @@ void take_snapshot(struct exchange *exchange)
 static cJSON *list_page(const struct exchange *exchange, const struct listing *listing)
 {
     cJSON *json = cJSON_CreateObject(), *list = cJSON_AddArrayToObject(json, "snapshots");
-    uint64_t after = listing->cursor ? strtoull(listing->cursor, NULL, 10) : 0;
+    uint64_t after = listing->cursor;
     const struct snapshot *snapshot = NULL;
     uint32_t count = 0;
 
@@ -95,21 +95,15 @@ static cJSON *list_page(const struct exchange *exchange, const struct listing *l
 static void list_snapshots(struct exchange *exchange)
 {
     static const struct field fields[] = {
-        {"cursor", &field_text, .offset = offsetof(struct listing, cursor)},
+        {"cursor", &field_page_cursor, .offset = offsetof(struct listing, cursor)},
         {"limit", &field_count, .offset = offsetof(struct listing, limit), 1, MAX_PAGE},
         {"all_tenants", &field_flag, .offset = offsetof(struct listing, all_tenants)},
         {0},
     };
     struct listing listing = {.limit = DEFAULT_PAGE};
 
-    if (exchange_read_query(exchange, fields, &listing) == 0) {
-        if (listing.cursor && listing.cursor[strspn(listing.cursor, DIGITS)])
-            exchange_fail(exchange, MHD_HTTP_BAD_REQUEST, "bad_request",
-                          "\"cursor\" must be the \"next_cursor\" of a page");
-        else
-            exchange_reply(exchange, MHD_HTTP_OK, list_page(exchange, &listing));
-    }
-    free(listing.cursor);
+    if (exchange_read_query(exchange, fields, &listing) == 0)
+        exchange_reply(exchange, MHD_HTTP_OK, list_page(exchange, &listing));
 }
 
 static void show_snapshot(struct exchange *exchange)

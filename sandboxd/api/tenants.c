@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <microhttpd.h>
 
+#include "sandboxes.h"
 #include "secret_store.h"
 #include "secrets.h"
 #include "units.h"
@@ -227,19 +228,9 @@ static int read_moment(struct reader *r, const struct field *field, const cJSON 
     return time_parse(value->valuestring, slot, r->e);
 }
 
-static int read_cursor(struct reader *r, const struct field *field, const cJSON *value, void *slot)
-{
-    const char *text = value->valuestring;
-
-    if (!*text || text[strspn(text, DIGITS)] || strlen(text) > 18)
-        return err_set(r->e, EINVAL, "write the \"next_cursor\" of a page");
-    *(uint64_t *)slot = strtoull(text, NULL, 10);
-    return 0;
-}
-
 static void show_usage(struct exchange *exchange)
 {
-    static const struct field_type moment = {.read = read_moment}, cursor = {.read = read_cursor};
+    static const struct field_type moment = {.read = read_moment};
     struct asked {
         uint64_t since_ms, until_ms, after;
         uint32_t limit;
@@ -247,7 +238,7 @@ static void show_usage(struct exchange *exchange)
     static const struct field fields[] = {
         {"since", &moment, .offset = offsetof(struct asked, since_ms)},
         {"until", &moment, .offset = offsetof(struct asked, until_ms)},
-        {"cursor", &cursor, .offset = offsetof(struct asked, after)},
+        {"cursor", &field_page_cursor, .offset = offsetof(struct asked, after)},
         {"limit", &field_count, .offset = offsetof(struct asked, limit), 1, USAGE_MAX_PAGE},
         {0},
     };

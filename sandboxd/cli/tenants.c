@@ -21,14 +21,6 @@ static const char help[] =
     "  sandboxd tenant ls\n"
     "  sandboxd usage --tenant acme --json > last-bill.json && sandboxd tenant rm acme\n";
 
-static struct unit_text count_format(uint64_t count)
-{
-    struct unit_text out;
-
-    snprintf(out.text, sizeof out.text, "%" PRIu64, count);
-    return out;
-}
-
 static const struct amount {
     const char *heading, *key, *ceiling;
     struct unit_text (*format)(uint64_t amount);

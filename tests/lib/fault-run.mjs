@@ -1,8 +1,8 @@
 // Sessions with side effects, served while the API and the daemon fail at random.
 // The seed fixes what the sessions do and the series of faults, but not how the two interleave.
 import assert from 'node:assert/strict';
-import { createHash } from 'node:crypto';
 import { StandIn } from '../stand-in/index.mjs';
+import { pick, randomSeries } from './random.mjs';
 import { SHORT_LEASES, programOf, restartsOf, withoutNotices } from './scenario.mjs';
 import { RELEASE_SOON, seconds } from './serving.mjs';
 import { sleep, until } from './wait.mjs';
@@ -21,14 +21,6 @@ const REQUEST_FAULTS = {
   '503 replies': { status: 503 },
   '500 replies to applied requests': { status: 500, applied: true },
 };
-
-/** A series of numbers from 0 up to 1 that depends on the names alone. */
-function randomSeries(...names) {
-  let drawn = 0;
-  return () => createHash('sha256').update(`${names} ${drawn++}`).digest().readUInt32BE() / 2 ** 32;
-}
-
-const pick = (random, items) => items[Math.floor(random() * items.length)];
 
 /** Each adds a line `mark` to a file whenever it runs. */
 const EFFECTS = [

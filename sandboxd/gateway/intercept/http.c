@@ -7,11 +7,6 @@
 #define MAX_LENGTH_DIGITS 18
 #define MAX_CHUNK_DIGITS 15
 
-static struct span after(struct span text, size_t size)
-{
-    return (struct span){text.data + size, text.size - size};
-}
-
 static bool is_blank(char c)
 {
     return c == ' ' || c == '\t';
@@ -20,7 +15,7 @@ static bool is_blank(char c)
 static struct span trimmed(struct span text)
 {
     while (text.size && is_blank(text.data[0]))
-        text = after(text, 1);
+        text = span_after(text, 1);
     while (text.size && is_blank(text.data[text.size - 1]))
         text.size--;
     return text;
@@ -68,7 +63,7 @@ static int parse_header(struct span line, struct strings *headers, struct err *e
     if (!name || name == line.size || line.data[name] != ':')
         return err_set(e, EPROTO, "a header does not start with a name and a colon");
 
-    struct span value = trimmed(after(line, name + 1));
+    struct span value = trimmed(span_after(line, name + 1));
     if (has_control(value))
         return err_set(e, EPROTO, "a header's value holds a control character");
     strings_take(headers, mem_copy(line.data, name));
@@ -139,7 +134,7 @@ static int parse_request_line(struct span line, struct http_request *request, st
     if (!method || method == line.size || line.data[method] != ' ')
         return err_set(e, EPROTO, "the request does not start with a method and a space");
 
-    struct span rest = after(line, method + 1);
+    struct span rest = span_after(line, method + 1);
     size_t target = 0;
     while (target < rest.size && (unsigned char)rest.data[target] > ' ' &&
            rest.data[target] != '\x7f' && rest.data[target] != '#')
@@ -147,7 +142,7 @@ static int parse_request_line(struct span line, struct http_request *request, st
     if (!target || rest.data[0] != '/')
         return err_set(e, EPROTO, "the request's target must be a path; use no proxy settings");
 
-    struct span version = after(rest, target);
+    struct span version = span_after(rest, target);
     request->is_old = equals(version, " HTTP/1.0");
     if (!request->is_old && !equals(version, " HTTP/1.1"))
         return err_set(e, EPROTO, "the first line must be METHOD /PATH HTTP/1.1");
@@ -178,7 +173,7 @@ static int split_head(struct span head, struct span *first, struct strings *head
     struct span line;
 
     for (ssize_t size = first_line(head, HTTP_MAX_HEAD, first, e); size > 2;) {
-        head = after(head, (size_t)size);
+        head = span_after(head, (size_t)size);
         size = first_line(head, HTTP_MAX_HEAD, &line, e);
         if (size > 2 && parse_header(line, headers, e) < 0)
             return -1;
@@ -209,7 +204,7 @@ static ssize_t head_size(struct span input, struct err *e)
 
     for (size_t lines = 0; lines < HTTP_MAX_HEADERS + 2; lines++) {
         struct span line;
-        ssize_t size = first_line(after(input, used), HTTP_MAX_HEAD - used, &line, e);
+        ssize_t size = first_line(span_after(input, used), HTTP_MAX_HEAD - used, &line, e);
 
         if (size <= 0)
             return size;
@@ -304,7 +299,7 @@ static int take_chunk_size(struct http_body *body, struct span line, struct err 
     while (digits < line.size && isxdigit((unsigned char)line.data[digits]))
         digits++;
 
-    struct span extension = after(line, digits);
+    struct span extension = span_after(line, digits);
     if (!digits || digits > MAX_CHUNK_DIGITS || has_control(extension) ||
         (extension.size && extension.data[0] != ';'))
         return err_set(e, EPROTO, "a chunk does not start with its size in hexadecimal");

@@ -38,18 +38,10 @@ static bool is_credential(const char *name, const char *template)
     return template_has_secret(template);
 }
 
-static void add_once(struct strings *list, const char *text)
-{
-    for (size_t i = 0; i < list->count; i++)
-        if (strcmp(list->items[i], text) == 0)
-            return;
-    strings_add(list, text);
-}
-
 static void keep_secret(struct plan *plan, const char *text)
 {
     if (strlen(text) >= SCRUB_MIN_SIZE)
-        add_once(plan->secrets, text);
+        strings_add_once(plan->secrets, text);
 }
 
 static int read_and_keep(const char *name, struct buf *value, void *context, struct err *e)
@@ -139,13 +131,13 @@ static void drop_own_credentials(struct plan *plan, const struct request_rule *r
 
     for (size_t i = 0; i < rule->headers.count; i += 2) {
         if (is_credential(rule->headers.items[i], rule->headers.items[i + 1])) {
-            add_once(&plan->dropped, rule->headers.items[i]);
+            strings_add_once(&plan->dropped, rule->headers.items[i]);
             has_one = true;
         }
     }
     if (has_one) {
-        add_once(&plan->dropped, "Authorization");
-        add_once(&plan->dropped, "X-Api-Key");
+        strings_add_once(&plan->dropped, "Authorization");
+        strings_add_once(&plan->dropped, "X-Api-Key");
     }
 }
 
