@@ -9,6 +9,7 @@
 #include <mbedtls/error.h>
 #include <mbedtls/hmac_drbg.h>
 #include <mbedtls/oid.h>
+#include <mbedtls/version.h>
 #include <stdio.h>
 #include <sys/random.h>
 #include <time.h>
@@ -129,21 +130,33 @@ struct subject {
     bool is_authority;
 };
 
+static int set_serial(mbedtls_x509write_cert *draft, const struct subject *subject)
+{
+#if MBEDTLS_VERSION_MAJOR < 3
+    mbedtls_mpi serial;
+
+    mbedtls_mpi_init(&serial);
+    int code = mbedtls_mpi_read_binary(&serial, subject->serial, sizeof subject->serial);
+    code = code ?: mbedtls_x509write_crt_set_serial(draft, &serial);
+    mbedtls_mpi_free(&serial);
+    return code;
+#else
+    return mbedtls_x509write_crt_set_serial_raw(draft, (unsigned char *)subject->serial,
+                                                sizeof subject->serial);
+#endif
+}
+
 /* Strict clients insist on the key identifiers and the usage. */
 static int describe(mbedtls_x509write_cert *draft, struct authority *issuer,
                     const struct subject *subject)
 {
     unsigned usage =
         subject->is_authority ? MBEDTLS_X509_KU_KEY_CERT_SIGN : MBEDTLS_X509_KU_DIGITAL_SIGNATURE;
-    mbedtls_mpi serial;
 
     mbedtls_x509write_crt_set_md_alg(draft, MBEDTLS_MD_SHA256);
     mbedtls_x509write_crt_set_issuer_key(draft, &issuer->key);
     mbedtls_x509write_crt_set_subject_key(draft, subject->key);
-    mbedtls_mpi_init(&serial);
-    int code = mbedtls_mpi_read_binary(&serial, subject->serial, sizeof subject->serial);
-    code = code ?: mbedtls_x509write_crt_set_serial(draft, &serial);
-    mbedtls_mpi_free(&serial);
+    int code = set_serial(draft, subject);
     code = code ?: mbedtls_x509write_crt_set_issuer_name(draft, issuer->name);
     code = code ?: mbedtls_x509write_crt_set_subject_name(draft, subject->name);
     code = code ?: mbedtls_x509write_crt_set_validity(draft, subject->from, subject->until);
@@ -226,6 +239,8 @@ static int write_leaf(struct authority *authority, const struct host *host, time
     write_date(now + 7 * DAY, subject.until);
     mbedtls_x509write_crt_init(&draft);
     int code = crypto_random(NULL, subject.serial, sizeof subject.serial);
+    /* A first byte of zero would not be DER, and Mbed TLS 3 writes the bytes as they are. */
+    subject.serial[0] |= 1;
     code = code ?: describe(&draft, authority, &subject);
     code = code ?: mbedtls_x509write_crt_set_basic_constraints(&draft, false, -1);
     code = code ?: set_alternative_name(&draft, host);

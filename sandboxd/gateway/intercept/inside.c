@@ -1,6 +1,7 @@
 #include "inside.h"
 
 #include <mbedtls/ssl.h>
+#include <mbedtls/version.h>
 #include <sys/param.h>
 
 #include "../sniff.h"
@@ -51,6 +52,8 @@ static int collect(void *data, const unsigned char *bytes, size_t size)
     return (int)size;
 }
 
+/* The two releases differ in how they give out the keys, and in how they are kept to TLS 1.2. */
+#if MBEDTLS_VERSION_MAJOR < 3
 static int take_keys(void *seal, const unsigned char *master, const unsigned char *key_block,
                      size_t mac_size, size_t key_size, size_t salt_size)
 {
@@ -58,11 +61,53 @@ static int take_keys(void *seal, const unsigned char *master, const unsigned cha
     return 0;
 }
 
+static int set_up_session(struct tls *tls)
+{
+    static const mbedtls_ecp_group_id curves[] = {MBEDTLS_ECP_DP_SECP256R1,
+                                                  MBEDTLS_ECP_DP_CURVE25519, MBEDTLS_ECP_DP_NONE};
+
+    mbedtls_ssl_conf_min_version(&tls->config, MBEDTLS_SSL_MAJOR_VERSION_3,
+                                 MBEDTLS_SSL_MINOR_VERSION_3);
+    mbedtls_ssl_conf_curves(&tls->config, curves);
+    mbedtls_ssl_conf_export_keys_cb(&tls->config, take_keys, &tls->seal);
+    return mbedtls_ssl_setup(&tls->session, &tls->config);
+}
+
+#define max_record_size(session) mbedtls_ssl_get_output_max_frag_len(session)
+#else
+static void take_keys(void *seal, mbedtls_ssl_key_export_type type, const unsigned char *master,
+                      size_t size, const unsigned char client[32], const unsigned char server[32],
+                      mbedtls_tls_prf_types function)
+{
+    unsigned char randoms[64], key_block[2 * (AES128_KEY_SIZE + SEAL_SALT_SIZE)];
+
+    memcpy(mempcpy(randoms, server, 32), client, 32);
+    /* It can only lack memory. */
+    if (mbedtls_ssl_tls_prf(function, master, size, "key expansion", randoms, sizeof randoms,
+                            key_block, sizeof key_block) != 0)
+        abort();
+    seal_start(seal, key_block);
+    explicit_bzero(key_block, sizeof key_block);
+}
+
+static int set_up_session(struct tls *tls)
+{
+    static const uint16_t curves[] = {MBEDTLS_SSL_IANA_TLS_GROUP_SECP256R1,
+                                      MBEDTLS_SSL_IANA_TLS_GROUP_X25519, 0};
+
+    mbedtls_ssl_conf_max_tls_version(&tls->config, MBEDTLS_SSL_VERSION_TLS1_2);
+    mbedtls_ssl_conf_groups(&tls->config, curves);
+    mbedtls_ssl_set_export_keys_cb(&tls->session, take_keys, &tls->seal);
+    return psa_crypto_init() != PSA_SUCCESS ? MBEDTLS_ERR_SSL_INTERNAL_ERROR
+                                            : mbedtls_ssl_setup(&tls->session, &tls->config);
+}
+
+#define max_record_size(session) (size_t) mbedtls_ssl_get_max_out_record_payload(session)
+#endif
+
 static int start_tls(struct inside *inside, struct err *e)
 {
     static const int suites[] = {MBEDTLS_TLS_ECDHE_ECDSA_WITH_AES_128_GCM_SHA256, 0};
-    static const mbedtls_ecp_group_id curves[] = {MBEDTLS_ECP_DP_SECP256R1,
-                                                  MBEDTLS_ECP_DP_CURVE25519, MBEDTLS_ECP_DP_NONE};
     static const char *protocols[] = {"http/1.1", "http/1.0", NULL};
     struct tls *tls = inside->tls = mem_new(struct tls);
     mbedtls_pk_context *key;
@@ -78,14 +123,10 @@ static int start_tls(struct inside *inside, struct err *e)
         mbedtls_ssl_config_defaults(&tls->config, MBEDTLS_SSL_IS_SERVER,
                                     MBEDTLS_SSL_TRANSPORT_STREAM, MBEDTLS_SSL_PRESET_DEFAULT);
     mbedtls_ssl_conf_rng(&tls->config, crypto_random, NULL);
-    mbedtls_ssl_conf_min_version(&tls->config, MBEDTLS_SSL_MAJOR_VERSION_3,
-                                 MBEDTLS_SSL_MINOR_VERSION_3);
     mbedtls_ssl_conf_ciphersuites(&tls->config, suites);
-    mbedtls_ssl_conf_curves(&tls->config, curves);
-    mbedtls_ssl_conf_export_keys_cb(&tls->config, take_keys, &tls->seal);
     code = code ?: mbedtls_ssl_conf_alpn_protocols(&tls->config, protocols);
     code = code ?: mbedtls_ssl_conf_own_cert(&tls->config, &tls->chain, key);
-    code = code ?: mbedtls_ssl_setup(&tls->session, &tls->config);
+    code = code ?: set_up_session(tls);
     mbedtls_ssl_set_bio(&tls->session, inside, collect, receive, NULL);
     return code ? crypto_failure(e, code, "start TLS") : 0;
 }
@@ -137,7 +178,7 @@ void inside_write(struct inside *inside, struct span bytes)
     if (!tls)
         buf_add(&inside->unsent, bytes.data, bytes.size);
     while (tls && tls->is_established && bytes.size) {
-        size_t size = MIN(bytes.size, mbedtls_ssl_get_output_max_frag_len(&tls->session));
+        size_t size = MIN(bytes.size, max_record_size(&tls->session));
 
         seal_record(&tls->seal, RECORD_DATA, (struct span){bytes.data, size}, &inside->unsent);
         bytes = (struct span){bytes.data + size, bytes.size - size};
