@@ -12,7 +12,6 @@
 #include "mem.h"
 #include "schema.h"
 
-#define FILE_NAME "sandboxd.db"
 #define LOG_SIZE (4 * MiB) /* where SQLite begins it again */
 #define MAX_PARAMETERS 20
 /* Writes that nothing waits for keep out of the way of the request that caused them. */
@@ -271,7 +270,7 @@ static const char *relative_vfs(void)
 /* A commit that overwrites the log is much quicker to sync than one that makes it longer. */
 static void lay_out_log(void)
 {
-    auto_fd log = open(FILE_NAME "-wal", O_WRONLY | O_APPEND | O_CLOEXEC);
+    auto_fd log = open(DB_FILE "-wal", O_WRONLY | O_APPEND | O_CLOEXEC);
     off_t size = lseek(log, 0, SEEK_END);
 
     if (size < 0 || size >= (off_t)LOG_SIZE)
@@ -289,10 +288,11 @@ static int connect_to_file(sqlite3 **connection, struct err *e)
                                    "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST;"
                                    "PRAGMA synchronous = FULL";
 
-    if (sqlite3_open_v2(FILE_NAME, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
+    if (sqlite3_open_v2(DB_FILE, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
                         relative_vfs()) != SQLITE_OK)
         return fail(*connection, e);
-    if (execute_plain(*connection, settings, e) < 0 || schema_apply(*connection, e) < 0)
+    if (execute_plain(*connection, settings, e) < 0 ||
+        schema_apply(*connection, schema_migrations, e) < 0)
         return -1;
     lay_out_log();
     return 0;
@@ -305,7 +305,7 @@ struct db *db_open(struct err *e)
     db->connection.safety = DB_POWER_SAFE;
     if (connect_to_file(&db->connection.sqlite, e) == 0)
         return db;
-    err_wrap(e, "cannot open control/" FILE_NAME " in the state directory");
+    err_wrap(e, "cannot open control/" DB_FILE " in the state directory");
     sqlite3_close(db->connection.sqlite);
     free(db);
     return NULL;

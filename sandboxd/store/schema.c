@@ -1,10 +1,12 @@
 #include "schema.h"
 
+#include <fcntl.h>
+#include <stdio.h>
+
 #include "db.h"
+#include "io.h"
 
-#define VERSION 1
-
-/* Times are milliseconds since 1970. */
+/* Format 1. Times are milliseconds since 1970. */
 static const char tables[] =
     /* A Managed Agents session's sandbox has the session's id as its name. `record` is the
      * launcher's id for its disk; `facts` is the JSON of what changes as it runs. */
@@ -36,33 +38,80 @@ static const char tables[] =
     "CREATE TABLE notices (session TEXT PRIMARY KEY, text TEXT NOT NULL, made_ms INTEGER NOT "
     "NULL);";
 
-static int create_tables(sqlite3 *connection)
-{
-    const char *const steps[] = {"BEGIN",       tables,         snapshot_tables,
-                                 tenant_tables, preview_tables, "PRAGMA user_version = 1; COMMIT"};
+const char *const schema_migrations[] = {NULL};
 
-    for (size_t i = 0; i < COUNT(steps); i++)
-        if (sqlite3_exec(connection, steps[i], NULL, NULL, NULL) != SQLITE_OK)
-            return -1;
-    return 0;
-}
-
-int schema_apply(sqlite3 *connection, struct err *e)
+static int read_format(sqlite3 *connection)
 {
     sqlite3_stmt *statement = NULL;
-    int version = -1;
+    int format = -1;
 
     if (sqlite3_prepare_v2(connection, "PRAGMA user_version", -1, &statement, NULL) == SQLITE_OK &&
         sqlite3_step(statement) == SQLITE_ROW)
-        version = sqlite3_column_int(statement, 0);
+        format = sqlite3_column_int(statement, 0);
     sqlite3_finalize(statement);
+    return format;
+}
 
-    if (version > VERSION)
+static bool run(sqlite3 *connection, const char *sql)
+{
+    return sqlite3_exec(connection, sql, NULL, NULL, NULL) == SQLITE_OK;
+}
+
+static int back_up(sqlite3 *connection, int format, struct err *e)
+{
+    static const char draft[] = DB_FILE ".copy";
+    auto_free char *copying = mem_printf("VACUUM INTO '%s'", draft);
+    auto_free char *name = mem_printf(DB_FILE ".format-%d", format);
+
+    unlink(draft);
+    if (!run(connection, copying)) {
+        unlink(draft);
+        return err_set(e, EIO, "cannot copy it before its upgrade: %s; free some space",
+                       sqlite3_errmsg(connection));
+    }
+
+    auto_fd copy = open(draft, O_RDONLY | O_CLOEXEC);
+    auto_fd folder = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fsync(copy) < 0 || rename(draft, name) < 0 || fsync(folder) < 0)
+        return err_sys(e, "cannot save its copy %s", name);
+    return 0;
+}
+
+/* In one transaction, so that a failure leaves it as the last release can open it. */
+static int advance(sqlite3 *connection, int from, int to, const char *const *migrations,
+                   struct err *e)
+{
+    const char *const first[] = {tables, snapshot_tables, tenant_tables, preview_tables};
+    auto_free char *ending = mem_printf("PRAGMA user_version = %d; COMMIT", to);
+    bool works = run(connection, "BEGIN");
+
+    for (size_t i = 0; works && from == 0 && i < COUNT(first); i++)
+        works = run(connection, first[i]);
+    for (int format = from ?: 1; works && format < to; format++)
+        works = run(connection, migrations[format - 1]);
+    if (works && run(connection, ending))
+        return 0;
+    (void)err_set(e, EIO, "cannot bring it to format %d: %s", to, sqlite3_errmsg(connection));
+    run(connection, "ROLLBACK");
+    return -1;
+}
+
+int schema_apply(sqlite3 *connection, const char *const *migrations, struct err *e)
+{
+    int format = read_format(connection), last = 1;
+
+    while (migrations[last - 1])
+        last++;
+    if (format < 0)
+        return err_set(e, EIO, "%s", sqlite3_errmsg(connection));
+    if (format > last)
         return err_set(e, EPROTO,
                        "it has format %d, and this sandboxd reads format %d; install the release "
                        "that wrote it",
-                       version, VERSION);
-    if (version < 0 || (version == 0 && create_tables(connection) < 0))
-        return err_set(e, EIO, "%s", sqlite3_errmsg(connection));
-    return 0;
+                       format, last);
+    if (format == last)
+        return 0;
+    if (format > 0 && back_up(connection, format, e) < 0)
+        return -1;
+    return advance(connection, format, last, migrations, e);
 }
