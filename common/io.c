@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <stdarg.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/socket.h>
@@ -163,8 +164,10 @@ ssize_t io_receive(int socket, void *data, size_t size, struct io_fds *fds)
         memcpy(fds->items, space.bytes + CMSG_LEN(0), fds->count * sizeof(int));
     }
     if (message.msg_flags & (MSG_TRUNC | MSG_CTRUNC)) {
+        bool had_space = !(message.msg_flags & MSG_TRUNC) && fds->count < IO_MAX_FDS;
+
         io_fds_close(fds);
-        errno = EMSGSIZE;
+        errno = had_space ? EMFILE : EMSGSIZE;
         return -1;
     }
     return got;

@@ -55,7 +55,7 @@ struct io_fds {
 };
 
 ssize_t io_send(int socket, const void *data, size_t size, const struct io_fds *fds);
-/* A message or a descriptor list that does not fit is EMSGSIZE, and leaves nothing open. */
+/* EMSGSIZE if the message or its list does not fit, or EMFILE. Either leaves nothing open. */
 ssize_t io_receive(int socket, void *data, size_t size, struct io_fds *fds);
 void io_fds_close(struct io_fds *fds);
 /*

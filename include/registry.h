@@ -41,6 +41,8 @@ struct entry {
 /* Hears of every change of state, before it is saved. An entry is freed after SANDBOX_DELETED. */
 struct registry_watch {
     void (*changed)(struct registry_watch *watch, struct entry *entry);
+    /* Optional. A change has failed several times, and will be tried again. */
+    void (*hindered)(struct registry_watch *watch, struct entry *entry, const struct err *why);
     TAILQ_ENTRY(registry_watch) link;
 };
 

@@ -55,7 +55,7 @@ struct sandbox_host {
     void (*changed)(struct sandbox *sandbox);
     void (*hook_ended)(struct sandbox *sandbox, const struct hook_report *report);
     /* A request failed that has to be repeated until it works. */
-    void (*launcher_failed)(struct sandbox *sandbox, const struct err *failure);
+    void (*launcher_failed)(struct sandbox *sandbox, const struct err *failure, bool persists);
     /* `kind` is one of the two below. `text` may be the sandbox's own choice. */
     void (*network_trouble)(struct sandbox *sandbox, const char *kind, const char *text);
 };

@@ -11,19 +11,21 @@
 #define MAX_STRANGERS 256
 #define STRANGERS_DEADLINE_MS 10000
 #define MAX_RESTING 1024
+#define ACCEPT_PAUSE_MS 20
 
 struct server {
     struct MHD_Daemon *daemon;
     const struct services *services;
     enum listener listener;
     struct clients strangers, resting;
-    struct watch watch;
-    struct timer timer;
+    int socket;
+    struct watch callers, watch;
+    struct timer pause, timer;
     uv_idle_t turn; /* unlike a timer with no delay, it lets the loop poll between its calls */
     bool retired;
 };
 
-static bool has_connections(const struct server *server)
+static unsigned count_connections(const struct server *server)
 {
     return MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)
         ->num_connections;
@@ -39,8 +41,7 @@ static void on_closed(uv_handle_t *handle)
     free(handle->data);
 }
 
-/* The library takes each connection one step at a time, so this goes on while it has any to take.
- */
+/* The library takes a connection one step at a time, so this goes on while it has any to take. */
 static void run(uv_idle_t *turn)
 {
     struct server *server = turn->data;
@@ -48,7 +49,7 @@ static void run(uv_idle_t *turn)
 
     uv_idle_stop(turn);
     MHD_run(server->daemon);
-    if (server->retired && !has_connections(server)) {
+    if (server->retired && !count_connections(server)) {
         timer_stop(&server->timer);
         watch_stop(&server->watch);
         MHD_stop_daemon(server->daemon);
@@ -70,6 +71,35 @@ static void on_ready(struct watch *watch, int events)
 void server_run_soon(struct server *server)
 {
     uv_idle_start(&server->turn, run);
+}
+
+static void listen_again(struct timer *pause);
+
+/* The library would spin when it is out of descriptors, or stop listening until a caller left. */
+static void on_caller(struct watch *callers, int events)
+{
+    struct server *server = CONTAINER_OF(callers, struct server, callers);
+    struct sockaddr_storage address;
+    socklen_t size = sizeof address;
+    bool has_room = count_connections(server) < MAX_CONNECTIONS;
+    int socket = has_room ? accept4(server->socket, (struct sockaddr *)&address, &size,
+                                    SOCK_NONBLOCK | SOCK_CLOEXEC)
+                          : -1;
+
+    if (socket >= 0) {
+        MHD_add_connection(server->daemon, socket, (struct sockaddr *)&address, size);
+        run(&server->turn);
+    } else if (!has_room || (errno != EAGAIN && errno != ECONNABORTED)) {
+        watch_stop(callers);
+        timer_start(&server->pause, ACCEPT_PAUSE_MS, listen_again);
+    }
+}
+
+static void listen_again(struct timer *pause)
+{
+    struct server *server = CONTAINER_OF(pause, struct server, pause);
+
+    watch_start(&server->callers, server->socket, UV_READABLE, on_caller);
 }
 
 /* The only moment at which the library shows the request's target as it was sent. */
@@ -141,39 +171,31 @@ static void on_connection(void *owner, struct MHD_Connection *connection, void *
         clients_remove(*client);
 }
 
-/* With a socket of -1, the daemon listens nowhere. */
-static struct MHD_Daemon *start_daemon(struct server *server, int socket,
-                                       const struct tls_identity *tls)
+static struct MHD_Daemon *start_daemon(struct server *server, const struct tls_identity *tls)
 {
-    struct MHD_OptionItem socket_options[] = {
-        {socket >= 0 ? MHD_OPTION_LISTEN_SOCKET : MHD_OPTION_END, socket, NULL},
-        {MHD_OPTION_END, 0, NULL},
-    };
     struct MHD_OptionItem tls_options[] = {
         {tls->certificate ? MHD_OPTION_HTTPS_MEM_CERT : MHD_OPTION_END, 0, tls->certificate},
         {MHD_OPTION_HTTPS_MEM_KEY, 0, tls->key},
         {MHD_OPTION_HTTPS_PRIORITIES, 0, TLS_VERSIONS},
         {MHD_OPTION_END, 0, NULL},
     };
-    unsigned flags = MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE;
+    unsigned flags =
+        MHD_USE_EPOLL | MHD_ALLOW_SUSPEND_RESUME | MHD_ALLOW_UPGRADE | MHD_USE_NO_LISTEN_SOCKET;
 
     if (tls->certificate)
         flags |= MHD_USE_TLS;
-    if (socket < 0)
-        flags |= MHD_USE_NO_LISTEN_SOCKET;
     return MHD_start_daemon(
-        flags, 0, NULL, NULL, on_request, server, MHD_OPTION_ARRAY, socket_options,
-        MHD_OPTION_URI_LOG_CALLBACK, on_target, server, MHD_OPTION_CONNECTION_MEMORY_LIMIT,
-        CONNECTION_MEMORY, MHD_OPTION_NOTIFY_COMPLETED, on_completed, server,
-        MHD_OPTION_NOTIFY_CONNECTION, on_connection, server, MHD_OPTION_UNESCAPE_CALLBACK,
-        keep_escaped, NULL, MHD_OPTION_CONNECTION_LIMIT, MAX_CONNECTIONS,
-        MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS, MHD_OPTION_ARRAY, tls_options,
-        MHD_OPTION_END);
+        flags, 0, NULL, NULL, on_request, server, MHD_OPTION_URI_LOG_CALLBACK, on_target, server,
+        MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, MHD_OPTION_NOTIFY_COMPLETED,
+        on_completed, server, MHD_OPTION_NOTIFY_CONNECTION, on_connection, server,
+        MHD_OPTION_UNESCAPE_CALLBACK, keep_escaped, NULL, MHD_OPTION_CONNECTION_LIMIT,
+        MAX_CONNECTIONS, MHD_OPTION_CONNECTION_TIMEOUT, IDLE_TIMEOUT_SECONDS, MHD_OPTION_ARRAY,
+        tls_options, MHD_OPTION_END);
 }
 
 bool server_can_use(const struct tls_identity *tls)
 {
-    struct MHD_Daemon *daemon = start_daemon(NULL, -1, tls);
+    struct MHD_Daemon *daemon = start_daemon(NULL, tls);
 
     if (daemon)
         MHD_stop_daemon(daemon);
@@ -188,14 +210,15 @@ struct server *server_start(int socket, enum listener listener, const struct ser
 
     server->services = services;
     server->listener = listener;
+    server->socket = socket;
     server->strangers =
         (struct clients){.limit = MAX_STRANGERS, .deadline_ms = STRANGERS_DEADLINE_MS};
     server->resting =
         (struct clients){.limit = MAX_RESTING, .deadline_ms = IDLE_TIMEOUT_SECONDS * 1000};
     TAILQ_INIT(&server->strangers.open);
     TAILQ_INIT(&server->resting.open);
-    server->daemon = start_daemon(server, socket,
-                                  listener == LISTENER_LOCAL ? &plain : &services->settings->tls);
+    server->daemon =
+        start_daemon(server, listener == LISTENER_LOCAL ? &plain : &services->settings->tls);
     if (!server->daemon) {
         (void)err_sys(e, "cannot start the HTTP server");
         free(server);
@@ -206,12 +229,14 @@ struct server *server_start(int socket, enum listener listener, const struct ser
     watch_start(&server->watch,
                 MHD_get_daemon_info(server->daemon, MHD_DAEMON_INFO_EPOLL_FD)->epoll_fd,
                 UV_READABLE, on_ready);
+    listen_again(&server->pause);
     return server;
 }
 
 void server_retire(struct server *server)
 {
-    MHD_quiesce_daemon(server->daemon);
+    watch_stop(&server->callers);
+    timer_stop(&server->pause);
     server->retired = true;
     server_run_soon(server);
 }

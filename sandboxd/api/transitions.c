@@ -77,6 +77,16 @@ static void on_changed(struct registry_watch *watch, struct entry *entry)
     }
 }
 
+static void on_hindered(struct registry_watch *watch, struct entry *entry, const struct err *why)
+{
+    struct transition *transition = CONTAINER_OF(watch, struct transition, watch);
+    struct err e = {0};
+
+    (void)err_set(&e, EIO, "%s; the daemon keeps at it", why->text);
+    if (entry == transition->entry)
+        answer(transition, &e);
+}
+
 static void on_overdue(struct timer *timer)
 {
     struct err e = {0};
@@ -96,7 +106,7 @@ static struct transition *begin(struct exchange *exchange, struct entry *entry, 
                                       .entry = entry,
                                       .status = status,
                                       .goals = goals,
-                                      .watch.changed = on_changed};
+                                      .watch = {.changed = on_changed, .hindered = on_hindered}};
     if (goals)
         registry_watch(entry->registry, &transition->watch);
     return transition;

@@ -13,6 +13,7 @@ struct channel {
     struct buf request;
     struct buf input;
     size_t writes;
+    int connect_status;
     LIST_ENTRY(channel) link; /* for orders */
     struct timer deadline;    /* likewise */
 };
@@ -104,6 +105,7 @@ static void on_connected(uv_connect_t *request, int status)
 {
     struct channel *channel = CONTAINER_OF(request, struct channel, connecting);
 
+    channel->connect_status = status;
     if (status < 0 || !channel->handlers) {
         report_break(channel);
         return;
@@ -126,6 +128,12 @@ struct channel *channel_open(struct sandbox *sandbox, struct buf *request,
     snprintf(path, sizeof path, "/proc/self/fd/%d", sandbox->handles[HANDLE_SOCKET]);
     uv_pipe_connect(&channel->connecting, &channel->pipe, path, on_connected);
     return channel;
+}
+
+int channel_check_room(const struct channel *channel, struct err *e)
+{
+    errno = channel ? -channel->connect_status : 0;
+    return errno == EMFILE || errno == ENFILE ? err_sys(e, "cannot reach the sandbox's runner") : 0;
 }
 
 static void on_closed(uv_handle_t *handle)

@@ -103,6 +103,9 @@ static void on_frame(void *owner, struct wire_frame *frame)
         take_output(job, frame);
     } else if (frame && job_read_outcome(frame, &outcome)) {
         finish(job, &outcome);
+    } else if (channel_check_room(job->channel, &outcome.error) < 0) {
+        outcome.end = JOB_LOST;
+        finish(job, &outcome);
     } else {
         channel_close(&job->channel);
         channel_close(&job->killing);

@@ -279,7 +279,7 @@ static void on_launched(struct launch *launch, enum launcher_verb verb, const st
         /* Every request is safe to repeat, and a sandbox must not be left half stopped. */
         sandbox->not_before = loop_now() + (FIRST_RETRY_MS << MIN(sandbox->failures, 8));
         if (sandbox->host->launcher_failed)
-            sandbox->host->launcher_failed(sandbox, failure);
+            sandbox->host->launcher_failed(sandbox, failure, sandbox->failures >= START_ATTEMPTS);
         if (sandbox->failures >= START_ATTEMPTS)
             users_turn_away(sandbox, failure, false);
     }

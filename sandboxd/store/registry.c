@@ -158,10 +158,18 @@ static void on_hook_ended(struct sandbox *sandbox, const struct hook_report *rep
                                              .duration_ms = report->duration_ms});
 }
 
-static void on_launcher_failed(struct sandbox *sandbox, const struct err *failure)
+static void on_launcher_failed(struct sandbox *sandbox, const struct err *failure, bool persists)
 {
+    struct entry *entry = sandbox->owner;
+
     log_error(NULL, "the launcher failed, and will be asked again", .sandbox = sandbox->id,
               .error = failure->text);
+    for (struct registry_watch *watch = TAILQ_FIRST(&entry->registry->watches), *next;
+         persists && watch; watch = next) {
+        next = TAILQ_NEXT(watch, link);
+        if (watch->hindered)
+            watch->hindered(watch, entry, failure);
+    }
 }
 
 static void on_network_trouble(struct sandbox *sandbox, const char *kind, const char *text)

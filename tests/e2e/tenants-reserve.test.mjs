@@ -7,35 +7,15 @@ import test from 'node:test';
 import { startApi } from '../lib/api.mjs';
 import { sh, shOk } from '../lib/commands.mjs';
 import { childrenOf, processStatus } from '../lib/host.mjs';
-import { afterMounting } from '../lib/lacking.mjs';
+import { onSmallDisk } from '../lib/small-disk.mjs';
 import { sleep, until } from '../lib/wait.mjs';
 
 const MiB = 1 << 20;
-const [SIZE, RESERVE] = [512 * MiB, 384 * MiB];
-
-// The image's layers stay outside.
-const through = afterMounting(`cd "$SANDBOXD_STATE"
-  mkdir ../small; truncate -s ${SIZE} ../small.ext4; mkfs.ext4 -q -m0 -O ^has_journal ../small.ext4
-  mount -o loop ../small.ext4 ../small; rm ../small.ext4
-  for part in sandboxes templates control; do mkdir -m 700 $part ../small/$part; mount --bind ../small/$part $part; done
-  cd /`);
-
-async function onSmallDisk(t, body) {
-  const started = await startApi(t, { settings: { disk_reserve: RESERVE }, through });
-  const { installation, daemon, api } = started;
-  const small = path.join(`/proc/${daemon.pid}/root`, installation.dir, 'small');
-  const free = () => fs.statfsSync(small).bavail * fs.statfsSync(small).bsize;
-  try {
-    await body({ ...started, small, free });
-  } finally {
-    // No later daemon can see them.
-    for (const { id } of (await api.call('GET', '/v1/sandboxes')).sandboxes)
-      await api.ask('DELETE', `/v1/sandboxes/${id}`);
-  }
-}
+const RESERVE = 384 * MiB;
+const DISK = { size: 512 * MiB, reserve: RESERVE };
 
 test("writers are stopped before the host's disk is full, and lose nothing", (t) =>
-  onSmallDisk(t, async ({ daemon, api, small, free }) => {
+  onSmallDisk(t, DISK, async ({ daemon, api, small, free }) => {
     const isFull = (route) => api.refuses(503, /host's disk is too full.*disk_reserve of 384MiB/, 'POST', route);
 
     // Each has a disk of 10 GiB, and more memory to cache its writes in than the host has space.
@@ -76,7 +56,7 @@ test('an import is given up when the disk runs low under it', async (t) => {
   const { bytes } = await roomy.ask('GET', '/v1/snapshots/base/archive');
   await roomy.call('DELETE', '/v1/snapshots/base');
 
-  await onSmallDisk(t, async ({ api, small, free }) => {
+  await onSmallDisk(t, DISK, async ({ api, small, free }) => {
     const holders = () => fs.readdirSync(`${small}/sandboxes`).length;
     const body = new PassThrough();
     const reply = api.ask('PUT', '/v1/snapshots/base/archive', { body });
@@ -91,7 +71,7 @@ test('an import is given up when the disk runs low under it', async (t) => {
 });
 
 test('the disk is watched only while a sandbox has a process that could write', (t) =>
-  onSmallDisk(t, async ({ daemon, api }) => {
+  onSmallDisk(t, DISK, async ({ daemon, api }) => {
     const control = childrenOf(daemon.pid).find(({ Name }) => Name.startsWith('sandboxd-contr'));
     const wakeUps = () => +processStatus(control.Pid).voluntary_ctxt_switches;
     const sleepsOn = async () => {
