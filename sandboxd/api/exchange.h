@@ -64,9 +64,8 @@ int exchange_read_query(struct exchange *exchange, const struct field *fields, v
 int exchange_read_body(struct exchange *exchange, const struct field *fields, void *base);
 /* The document alone, or NULL. */
 const cJSON *exchange_parse_body(struct exchange *exchange);
-/* Takes each part of a multipart/form-data body to `take`. NULL if it is no such body. */
-struct MHD_PostProcessor *exchange_open_form(const struct exchange *exchange,
-                                             MHD_PostDataIterator take, void *owner);
+/* For the library's reader of forms. */
+struct MHD_Connection *exchange_connection(const struct exchange *exchange);
 
 /* Gets the JSON of a success, which may be NULL, and answers in its place. */
 typedef void exchange_sequel(struct exchange *exchange, unsigned status, const cJSON *json);

@@ -1,8 +1,6 @@
 /* Reading a request's headers, query and JSON body. */
 #include "exchange_state.h"
 
-#define FORM_BUFFER (64 * KiB)
-
 struct header_walk {
     void (*visit)(const char *name, const char *value, void *context);
     void *context;
@@ -119,10 +117,9 @@ int exchange_read_body(struct exchange *exchange, const struct field *fields, vo
     return document ? read_fields(exchange, "the body", document, fields, base) : -1;
 }
 
-struct MHD_PostProcessor *exchange_open_form(const struct exchange *exchange,
-                                             MHD_PostDataIterator take, void *owner)
+struct MHD_Connection *exchange_connection(const struct exchange *exchange)
 {
-    return MHD_create_post_processor(exchange->state->connection, FORM_BUFFER, take, owner);
+    return exchange->state->connection;
 }
 
 void exchange_delegate(struct exchange *exchange, void (*handle)(struct exchange *exchange),
