@@ -1,4 +1,4 @@
-# Building. The targets that run, test and check the result are in tasks.mk.
+# Building. tasks.mk runs, tests and checks the result, and packaging/install.mk installs it.
 VERSION := 0.1.0
 BUILD ?= build
 PREFIX ?= /usr/local
@@ -17,6 +17,7 @@ LINKING := -Wl,-z,relro,-z,now,--as-needed,--gc-sections
 ifdef SANITIZE
 CHECKS := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer
 STATIC_CHECKS := -fsanitize=undefined -fsanitize-undefined-trap-on-error
+CHECKS += $(if $(FUZZ),-fsanitize=fuzzer-no-link)
 else
 CHECKS := -U_FORTIFY_SOURCE -D_FORTIFY_SOURCE=2
 STATIC_CHECKS := $(CHECKS)
@@ -31,9 +32,9 @@ static_objects = $(patsubst %.c,$(BUILD)/static/%.o,$(call sources,$1))
 
 LIBEXEC := $(BUILD)/libexec/sandboxd
 COMMAND := $(BUILD)/bin/sandboxd
-HELPERS := $(addprefix $(LIBEXEC)/sandboxd-,launcher runner layer control gateway fetch)
+HELPERS := $(addprefix $(LIBEXEC)/sandboxd-,launcher runner layer control gateway fetch probe)
 
-.PHONY: all install uninstall clean
+.PHONY: all clean
 .DELETE_ON_ERROR:
 .SECONDARY:
 .SECONDEXPANSION:
@@ -60,15 +61,18 @@ control_DIRS := sandboxd/control sandboxd/agents sandboxd/agents/skills sandboxd
 	sandboxd/api sandboxd/api/commands sandboxd/api/e2b sandboxd/api/files sandboxd/api/ports \
 	sandboxd/pool sandboxd/store sandboxd/snapshot sandboxd/tenant
 control_USES := sandbox policy common
-control_LIBS := -lcurl -lsqlite3 -lmicrohttpd -lgnutls -lmbedcrypto $(sandbox_LIBS)
+control_LIBS := -lseccomp -lcurl -lsqlite3 -lmicrohttpd -lgnutls -lmbedcrypto $(sandbox_LIBS)
 gateway_DIRS := sandboxd/gateway sandboxd/gateway/intercept
 gateway_USES := sandbox policy common
-gateway_LIBS := -lcurl -lmbedtls -lmbedx509 -lmbedcrypto -lnettle $(sandbox_LIBS)
+gateway_LIBS := -lseccomp -lcurl -lmbedtls -lmbedx509 -lmbedcrypto -lnettle $(sandbox_LIBS)
 fetch_DIRS := sandboxd/fetch
 fetch_USES := common
 fetch_LIBS := -lcurl -lmbedcrypto $(common_LIBS)
 runner_DIRS := runner runner/tools
 runner_USES := common
+probe_DIRS := sandboxd/probe
+probe_USES := common
+probe_LIBS := -lseccomp
 layer_DIRS := sandboxd/layer sandboxd/layer/files
 layer_USES := common
 layer_LIBS := -lmbedcrypto -larchive -lzstd -lz -llzma -lbz2 -lnettle -lacl
@@ -103,7 +107,7 @@ $(addprefix $(LIBEXEC)/sandboxd-,launcher control gateway fetch): $(LIBEXEC)/san
 	$(LINK) $(CHECKS) -pie $^ $($*_LIBS) -o $@
 	@chmod 755 $@
 
-$(LIBEXEC)/sandboxd-runner $(LIBEXEC)/sandboxd-layer: $(LIBEXEC)/sandboxd-%: \
+$(addprefix $(LIBEXEC)/sandboxd-,runner layer probe): $(LIBEXEC)/sandboxd-%: \
 		$$(call archives,$$*,static)
 	@mkdir -p $(@D)
 	$(LINK) $(STATIC_CHECKS) -static-pie -Wl,--strip-debug $^ $($*_LIBS) -o $@
@@ -119,18 +123,9 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $$(call test_helpers,$$*) \
 	@mkdir -p $(@D)
 	$(LINK) $(CHECKS) -pie $^ $($(call part_of,$*)_LIBS) -lcmocka -o $@
 
-install: all
-	install -D -m 755 -t $(DESTDIR)$(PREFIX)/bin $(COMMAND)
-	install -D -m 755 -t $(DESTDIR)$(PREFIX)/libexec/sandboxd $(HELPERS)
-	install -D -m 644 -t $(DESTDIR)$(PREFIX)/share/sandboxd policy/policy.schema.json
-	install -D -m 755 -t $(DESTDIR)$(PREFIX)/share/sandboxd/rootfs rootfs/debian rootfs/agent
-	install -D -m 755 -t $(DESTDIR)$(PREFIX)/share/sandboxd/scripts scripts/fetch-node
-
-uninstall:
-	rm -rf $(addprefix $(DESTDIR)$(PREFIX)/,bin/sandboxd libexec/sandboxd share/sandboxd)
-
 clean:
 	rm -rf $(BUILD)
 
--include tasks.mk
+include tasks.mk packaging/install.mk
+-include tests/fuzz/fuzz.mk
 -include $(shell find $(BUILD)/obj $(BUILD)/static -name '*.d' 2>/dev/null)

@@ -1,6 +1,7 @@
 # Running, testing and checking. Each task first installs the packages that it lacks.
-.PHONY: deps image agent-image sdk run test demo bench lint
-.PHONY: client-inputs test-inputs unit-programs lint-all lint-format lint-shell lint-js lint-sdk
+.PHONY: deps image agent-image sdk run test test-sanitized test-elsewhere fuzz soak demo bench lint
+.PHONY: client-inputs test-inputs unit-programs fuzz-build
+.PHONY: lint-all lint-format lint-shell lint-js lint-sdk
 
 MAKEFLAGS += --no-print-directory
 JOBS = $(if $(filter -j%,$(MAKEFLAGS)),,-j$(shell nproc))
@@ -9,21 +10,25 @@ need_root = $(if $(filter 0,$(shell id -u)),,$(error `make $@` needs root; run `
 
 IMAGE_TAR := $(BUILD)/debian.tar
 SANITIZED := $(BUILD)/sanitize
+FUZZING := $(BUILD)/fuzz
 TEST_IMAGES := $(BUILD)/test-images
 TEST_IMAGE := $(TEST_IMAGES)/images/debian.json
 TEST_GUEST := $(BUILD)/test-guest
 BENCH := $(BUILD)/bench
 TEST_CLIENTS := $(BUILD)/test-clients
 AGENT_TEST_IMAGE := $(TEST_CLIENTS)/images/images/agent.json
-E2E_TESTS := $(sort $(wildcard tests/e2e/*.test.mjs))
+E2E_TESTS := $(sort $(wildcard tests/e2e/*.test.mjs)) tests/stored/stored.test.mjs
 CLIENT_TESTS := $(sort $(wildcard tests/clients/*.test.mjs))
-GUEST_TESTS := $(addprefix tests/e2e/,$(addsuffix .test.mjs,limits isolation isolation-calls \
-	isolation-mounts policy-apply warm)) $(wildcard tests/vm/*.test.mjs)
+GUEST_TESTS := $(addprefix tests/e2e/,$(addsuffix .test.mjs,limits isolation isolation-mounts \
+	policy-apply verify warm)) $(wildcard tests/vm/*.test.mjs)
 NODE_MODULES := tests/node_modules/.package-lock.json
 SDK_MODULES := sdk/node_modules/.package-lock.json
 SDK := sdk/dist/index.js
 TEST_ENV := SANDBOXD_BUILD=$(abspath $(BUILD)) SANDBOXD_TEST_IMAGES=$(abspath $(TEST_IMAGES)) \
 	SANDBOXD_TEST_GUEST=$(abspath $(TEST_GUEST)) SANDBOXD_TEST_CLIENTS=$(abspath $(TEST_CLIENTS))
+# Most suites wait for much of their time.
+RUN_TESTS := $(TEST_ENV) node tests/run.mjs --jobs 4
+WITH_NODE_24 := --node $(TEST_CLIENTS)/node/bin/node
 
 # CMD is shell text for the sandbox. It travels in the environment, and make expands none of it.
 override CMD := $(value CMD)
@@ -58,14 +63,37 @@ run:
 	fi
 
 test:
-	@$(need_root)$(INSTALL_PACKAGES) build run test
+	@$(need_root)$(INSTALL_PACKAGES) build run deb test
 	@$(MAKE) -s $(JOBS) test-inputs
-	@$(TEST_ENV) node tests/run.mjs \
-		--build $(BUILD) $(UNIT_TESTS) $(E2E_TESTS) \
-		--build $(SANITIZED) $(UNIT_TESTS:$(BUILD)/%=$(SANITIZED)/%) $(E2E_TESTS) \
-		--node $(TEST_CLIENTS)/node/bin/node \
-		--build $(BUILD) $(CLIENT_TESTS) --build $(SANITIZED) $(CLIENT_TESTS) \
-		--build $(BUILD) --timeout 2000 --tap 'tests/vm/run $(GUEST_TESTS)'
+	@$(RUN_TESTS) --timeout 2000 --tap 'tests/vm/run $(GUEST_TESTS)' \
+		--build $(BUILD) tests/power/power-cut.test.mjs --timeout 600 \
+		$(UNIT_TESTS) $(E2E_TESTS) tests/soak/soak.test.mjs tests/packaging/package.test.mjs \
+		--build $(FUZZING) tests/fuzz/fuzz.test.mjs \
+		--build $(BUILD) $(WITH_NODE_24) $(CLIENT_TESTS)
+
+test-sanitized:
+	@$(need_root)$(INSTALL_PACKAGES) build run test
+	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(NODE_MODULES) client-inputs
+	@$(MAKE) -s $(JOBS) BUILD=$(SANITIZED) SANITIZE=1 unit-programs
+	@$(RUN_TESTS) --build $(SANITIZED) $(UNIT_TESTS:$(BUILD)/%=$(SANITIZED)/%) $(E2E_TESTS) \
+		$(WITH_NODE_24) $(CLIENT_TESTS)
+
+test-elsewhere:
+	@$(need_root)$(INSTALL_PACKAGES) build run test
+	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(NODE_MODULES)
+	@$(TEST_ENV) scripts/build-elsewhere $(BUILD)/elsewhere
+
+# ONLY names some of the targets in tests/fuzz. Each runs for SECONDS.
+fuzz:
+	@$(INSTALL_PACKAGES) build test
+	@$(MAKE) -s $(JOBS) fuzz-build $(NODE_MODULES)
+	@SANDBOXD_BUILD=$(FUZZING) SANDBOXD_FUZZ_SECONDS=$(or $(SECONDS),600) SANDBOXD_FUZZ_ONLY='$(ONLY)' \
+		node tests/fuzz/fuzz.test.mjs
+
+soak:
+	@$(need_root)$(INSTALL_PACKAGES) build run test
+	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(NODE_MODULES)
+	@$(TEST_ENV) SANDBOXD_SOAK_CYCLES=$(or $(CYCLES),10000) node tests/soak/soak.test.mjs
 
 demo:
 	@$(need_root)$(INSTALL_PACKAGES) build run test
@@ -106,8 +134,12 @@ unit-programs: all $(UNIT_TESTS)
 
 client-inputs: $(AGENT_TEST_IMAGE) $(TEST_CLIENTS)/store.done $(SDK)
 
-test-inputs: $(TEST_GUEST)/root.ext4 $(TEST_IMAGE) $(NODE_MODULES) client-inputs unit-programs
-	$(MAKE) BUILD=$(SANITIZED) SANITIZE=1 unit-programs
+test-inputs: $(TEST_GUEST)/root.ext4 $(TEST_IMAGE) $(NODE_MODULES) client-inputs unit-programs \
+	fuzz-build deb-file
+
+# Warnings are left to the other builds.
+fuzz-build:
+	$(MAKE) BUILD=$(FUZZING) SANITIZE=1 FUZZ=1 CC=clang WARNINGS=-w CFLAGS='-O1 -g' fuzz-programs
 
 $(IMAGE_TAR): rootfs/debian
 	@echo 'Building the image "debian". This takes a few minutes, once.' >&2
@@ -142,7 +174,7 @@ $(NODE_MODULES): | $(SDK_MODULES)
 $(SDK): $(SDK_MODULES) sdk/tsconfig.json $(wildcard sdk/src/*.ts sdk/src/*/*.ts)
 	cd sdk && npm run --silent build
 
-SOURCE_FILES := $(shell find .ci common include policy rootfs runner sandboxd scripts tests \
+SOURCE_FILES := $(shell find .ci common debian include packaging policy rootfs runner sandboxd scripts tests \
 	-name node_modules -prune -o -type f -print)
 TIDY_TARGETS := $(addprefix lint-tidy/,$(filter %.c,$(SOURCE_FILES)))
 .PHONY: $(TIDY_TARGETS)
@@ -156,7 +188,8 @@ $(TIDY_TARGETS): lint-tidy/%:
 	clang-tidy --quiet $* -- $(LANGUAGE) -iquote . -fno-caret-diagnostics
 
 lint-shell:
-	shellcheck $$(grep -lE '^#!/bin/(ba)?sh$$' $(filter-out %.c %.h %.mjs,$(SOURCE_FILES)))
+	shellcheck packaging/completion.bash \
+		$$(grep -lE '^#!/bin/(ba)?sh$$' $(filter-out %.c %.h %.mjs,$(SOURCE_FILES)))
 
 lint-js: $(NODE_MODULES)
 	cd tests && npm run --silent lint

@@ -10,6 +10,7 @@
 #include "io.h"
 
 #define LEAF "sandboxd.host"
+#define HOLD_REMEDY CGROUP_SIBLING " must name a unit in the same slice that runs `sandboxd hold`"
 #define IN_SCOPE "SANDBOXD_IN_SCOPE"
 
 bool cgroup_is_unified(void)
@@ -27,6 +28,22 @@ static bool lists(const char *list, const char *separators, const char *word)
         if (strcmp(item, word) == 0)
             return true;
     return false;
+}
+
+static const char *sibling(void)
+{
+    const char *name = getenv(CGROUP_SIBLING);
+
+    return name && *name ? name : NULL;
+}
+
+char *const *cgroup_home_variables(void)
+{
+    static char *variables[2];
+
+    if (sibling() && !*variables)
+        *variables = mem_printf(CGROUP_SIBLING "=%s", sibling());
+    return variables;
 }
 
 /* The caller's group in the hierarchy of a v1 controller or, with "", in that of v2. */
@@ -49,7 +66,12 @@ static char *own_group(const char *controller, struct err *e)
         char *last = strrchr(path, '/');
         if (last && (strcmp(last, "/" LEAF) == 0 || !last[1]))
             *last = '\0';
-        return mem_printf(CGROUP_ROOT "%s%s%s", *controller ? "/" : "", controller, path);
+        /* In a v1 hierarchy that systemd does not manage, every unit is in the root. */
+        last = sibling() ? strrchr(path, '/') : NULL;
+        if (last)
+            last[1] = '\0';
+        return mem_printf(CGROUP_ROOT "%s%s%s%s", *controller ? "/" : "", controller, path,
+                          last ? sibling() : "");
     }
     err_set(e, ENOENT,
             "the %s cgroup controller is not mounted under " CGROUP_ROOT
@@ -67,7 +89,8 @@ char *cgroup_home(enum controller controller, struct err *e)
     if (!path || access(path, W_OK) == 0)
         return path;
     (void)err_sys(e, "cannot use the cgroup %s", path);
-    (void)err_remedy(e, "cgroups must be mounted, writable, under " CGROUP_ROOT);
+    (void)err_remedy(e, sibling() ? HOLD_REMEDY
+                                  : "cgroups must be mounted, writable, under " CGROUP_ROOT);
     free(path);
     return NULL;
 }
@@ -144,6 +167,11 @@ int cgroup_home_claim(struct err *e)
     auto_fd home = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (home < 0)
         return err_sys(e, "cannot open the cgroup %s", path);
+    if (sibling())
+        return has_controllers(home, "cgroup.subtree_control")
+                   ? 0
+                   : err_set(e, ENOTSUP, "the cgroup %s cannot hold sandboxes; " HOLD_REMEDY, path);
+
     bool may_restart = !was_called && access("/run/systemd/system", F_OK) == 0;
     was_called = true;
     if (may_restart && !is_delegated(home))

@@ -61,6 +61,7 @@ int private_launcher_start(int state, struct private_launcher *launcher, struct 
     auto_fd theirs = pair[1];
     const struct program program = {.name = PROGRAM_LAUNCHER,
                                     .argument = LAUNCHER_PRIVATE,
+                                    .environment = cgroup_home_variables(),
                                     .fds = {{theirs, state, programs}, 3}};
     launcher->pid = program_start(&program, e);
     if (launcher->pid < 0)

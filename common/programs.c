@@ -17,17 +17,24 @@
 #define SERVICE_USER "sandboxd"
 #define GATEWAY_USER "sandboxd-gateway"
 
-int programs_open(struct err *e)
+char *programs_path(struct err *e)
 {
     char self[PATH_MAX] = "";
 
     /* Not realpath(), which fails once an upgrade has replaced the file. */
-    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0)
-        return err_sys(e, "cannot find sandboxd's own file through /proc/self/exe");
+    if (readlink("/proc/self/exe", self, sizeof self - 1) < 0) {
+        (void)err_sys(e, "cannot find sandboxd's own file through /proc/self/exe");
+        return NULL;
+    }
+    return mem_printf("%s/libexec/sandboxd", dirname(dirname(self)));
+}
 
-    auto_free char *path = mem_printf("%s/libexec/sandboxd", dirname(dirname(self)));
-    int dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (dir >= 0)
+int programs_open(struct err *e)
+{
+    auto_free char *path = programs_path(e);
+    int dir = path ? open(path, O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+
+    if (dir >= 0 || !path)
         return dir;
     err_sys(e, "cannot open %s", path);
     return err_remedy(e, "run sandboxd from where `make` or `make install` put it");
@@ -75,7 +82,11 @@ int service_home_open(int state, const char *name, struct service_user user, mod
 
 int service_user_become(struct service_user user, struct err *e)
 {
-    if (setgroups(0, NULL) < 0 || setresgid(user.gid, user.gid, user.gid) < 0 ||
+    /* The list ends at the first number that the kernel does not know. */
+    for (int capability = 0; prctl(PR_CAPBSET_DROP, capability, 0, 0, 0) == 0;)
+        capability++;
+    if (errno != EINVAL || prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_CLEAR_ALL, 0, 0, 0) < 0 ||
+        setgroups(0, NULL) < 0 || setresgid(user.gid, user.gid, user.gid) < 0 ||
         setresuid(user.uid, user.uid, user.uid) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return err_sys(e, "cannot become user %u", user.uid);
     return 0;

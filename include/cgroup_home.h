@@ -6,6 +6,9 @@
 #include "err.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
+#define CGROUP_PREFIX "sandboxd-" /* and a sandbox's id */
+/* A variable that names a group beside sandboxd's own, to be used in its place. */
+#define CGROUP_SIBLING "SANDBOXD_CGROUP"
 
 enum controller {
     CONTROLLER_CPU,
@@ -21,6 +24,8 @@ enum controller {
 bool cgroup_is_unified(void);
 /* The writable directory to make groups in, which on v2 is one for all. The caller frees it. */
 char *cgroup_home(enum controller controller, struct err *e);
+/* The environment with which a launcher finds the same directory. */
+char *const *cgroup_home_variables(void);
 /*
  * On v2, a group can hand its controllers down only while it holds no process, so the caller moves
  * into a leaf of it. If systemd has not delegated the group to the caller alone, as in a login

@@ -5,7 +5,10 @@
 
 enum {
     CONTROL_FD_SETTINGS = 3, /* a file with settings_to_json() */
-    /* A socket that ends when the supervisor does. Each message is an enum control_news. */
+    /*
+     * A socket that ends when the supervisor does. Each message is an enum control_news. The one
+     * that goes the other way says that the control plane serves.
+     */
     CONTROL_FD_SUPERVISOR,
     CONTROL_FD_LAUNCHER,
     CONTROL_FD_API,     /* the local socket, listening */

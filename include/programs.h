@@ -14,11 +14,13 @@
 #define PROGRAM_CONTROL "sandboxd-control"
 #define PROGRAM_GATEWAY "sandboxd-gateway"
 #define PROGRAM_FETCH "sandboxd-fetch"
+#define PROGRAM_PROBE "sandboxd-probe"
 
 /* The one program of the host's that the launcher runs. */
 #define MKFS "/sbin/mkfs.ext4"
 
-/* Opens the directory of the programs. */
+/* The directory of the programs. The caller frees its path. */
+char *programs_path(struct err *e);
 int programs_open(struct err *e);
 
 /* The unprivileged user that whatever talks to sandboxes or to the network runs as. */

@@ -3,6 +3,9 @@
 #include "text.h"
 
 #define MAX_ENVIRONMENTS 64
+/* systemd's credentials, each of which stands in for a variable. */
+#define KEY_CREDENTIAL "sandboxd.environment-key"
+#define SECRET_CREDENTIAL "sandboxd.webhook-secret"
 
 /* An id also becomes a segment of a URL's path, and is logged. */
 static int check_id(const char *id, struct err *e)
@@ -119,10 +122,14 @@ const struct field_type field_environments = {.read = read_environments};
 static int load_environment(const struct loading *loading, struct err *e)
 {
     static const char id_name[] = "ANTHROPIC_ENVIRONMENT_ID";
-    static const char key_name[] = "ANTHROPIC_ENVIRONMENT_KEY";
+    const char *key_name = "ANTHROPIC_ENVIRONMENT_KEY";
     auto_free char *given_id = setting_from_variable(id_name);
     auto_free char *given_key = setting_from_variable(key_name);
 
+    if (!given_key && getenv("CREDENTIALS_DIRECTORY"))
+        key_name = "the credential " KEY_CREDENTIAL;
+    if (setting_from_credential(KEY_CREDENTIAL, &given_key, e) < 0)
+        return -1;
     if (!given_id && !given_key)
         return 0;
     if (!given_id || !given_key)
@@ -141,12 +148,14 @@ static int load_environment(const struct loading *loading, struct err *e)
 
 static int load_webhook_secret(const struct settings *settings, struct err *e)
 {
-    static const char *const names[] = {"ANTHROPIC_WEBHOOK_SECRET",
-                                        "ANTHROPIC_WEBHOOK_SIGNING_KEY"};
+    static const char *const names[] = {"ANTHROPIC_WEBHOOK_SECRET", "ANTHROPIC_WEBHOOK_SIGNING_KEY",
+                                        SECRET_CREDENTIAL};
 
     for (size_t i = 0; i < COUNT(names); i++) {
         auto_free char *secret = setting_from_variable(names[i]);
 
+        if (i + 1 == COUNT(names) && setting_from_credential(names[i], &secret, e) < 0)
+            return -1;
         if (secret && check_webhook_secret(secret, e) < 0)
             return err_wrap(e, "%s", names[i]);
         for (size_t j = 0; secret && j < settings->environment_count; j++)

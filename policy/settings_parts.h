@@ -42,6 +42,8 @@ extern const struct field_type field_tls;     /* struct tls_identity */
 /* settings_text.c. The caller frees what these give, and no message repeats it: it may be a key. */
 /* NULL if the variable is not set, or is blank. */
 char *setting_from_variable(const char *name);
+/* The same for one of systemd's credentials, unless `*text` is set already. */
+int setting_from_credential(const char *name, char **text, struct err *e);
 /* The text in the file that `value` names, less the space around it. `what` is "key" or such. */
 char *setting_from_file(struct reader *r, const cJSON *value, const char *what);
 /* The same, into `*text`, for a file that has to hold "...LABEL". */

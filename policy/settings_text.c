@@ -21,15 +21,35 @@ static char *trimmed(struct span text)
     return mem_copy(text.data, text.size);
 }
 
-char *setting_from_variable(const char *name)
+static char *unless_empty(char *text)
 {
-    const char *value = getenv(name);
-    char *text = trimmed(span_of(value ? value : ""));
-
     if (*text)
         return text;
     free(text);
     return NULL;
+}
+
+char *setting_from_variable(const char *name)
+{
+    return unless_empty(trimmed(span_of(getenv(name) ?: "")));
+}
+
+int setting_from_credential(const char *name, char **text, struct err *e)
+{
+    const char *folder = getenv("CREDENTIALS_DIRECTORY");
+    auto_buf struct buf file = {0};
+
+    if (*text || !folder)
+        return 0;
+
+    auto_free char *path = mem_printf("%s/%s", folder, name);
+    if (io_read_file(AT_FDCWD, path, CONFIG_MAX_FILE, &file) < 0)
+        return errno == ENOENT ? 0 : err_sys(e, "cannot read %s", path);
+    if (strlen(buf_text(&file)) != file.size)
+        return err_set(e, EINVAL, "the credential %s is UTF-16 or not text; save it as UTF-8",
+                       name);
+    *text = unless_empty(trimmed(buf_span(&file)));
+    return 0;
 }
 
 static int read_named_file(struct reader *r, const cJSON *value, const char *what, struct buf *text)

@@ -16,17 +16,31 @@
 #include "settings.h"
 #include "state.h"
 #include "units.h"
+#include "verify.h"
 
 #define LEAST_FREE_SPACE GiB
 
-static const char help[] =
-    "Usage: sandboxd doctor [--json]\n"
-    "\n"
-    "Checks the kernel, the state directory, the settings and the policies, and starts a trial\n"
-    "sandbox. A check that fails says how to mend it, and the exit status is then 1.\n"
-    "\n"
-    "Example:\n"
-    "  sudo sandboxd doctor\n";
+static const struct usage usage = {
+    .command = "doctor",
+    .help =
+        "Usage: sandboxd doctor [FLAGS]\n"
+        "\n"
+        "Checks the kernel, the state directory, the settings and the policies, and starts a\n"
+        "trial sandbox. A check that fails says how to mend it, and the exit status is then 1.\n"
+        "\n"
+        "  --verify                 also try each promise of isolation, and each limit, from\n"
+        "                           inside a sandbox\n"
+        "  --policy NAME|FILE       the trial sandbox's (default: default)\n"
+        "  --json                   an array of objects\n"
+        "\n"
+        "Examples:\n"
+        "  sudo sandboxd doctor\n"
+        "  sudo sandboxd doctor --verify --policy strict\n",
+    .options = (const struct option[]){{"verify", no_argument, NULL, 'v'},
+                                       {"policy", required_argument, NULL, 'p'},
+                                       {"json", no_argument, NULL, 'j'},
+                                       {0}},
+};
 
 /* A check says what it found in `found`, or fails with the remedy. */
 typedef int check_fn(struct buf *found, struct err *e);
@@ -164,58 +178,34 @@ static const struct {
     {"settings", check_settings, true},
 };
 
-/* Nothing is printed before the end, since claiming a cgroup may start the command again. */
-struct report {
-    cJSON *lines;
-    bool failed;
-};
-
-static void add_line(struct report *report, const char *check, const char *status,
-                     const char *detail)
-{
-    cJSON *line = cJSON_CreateObject();
-
-    json_set_text(line, "check", check);
-    json_set_text(line, "status", status);
-    json_set_text(line, "detail", detail);
-    cJSON_AddItemToArray(report->lines, line);
-}
-
-static void add_result(struct report *report, const char *check, bool passed, const char *found,
-                       const struct err *e)
-{
-    add_line(report, check, passed ? "ok" : "failed", passed ? found : e->text);
-    report->failed |= !passed;
-}
-
-static void check_host(struct report *report)
+static void check_host(struct findings *findings)
 {
     for (size_t i = 0; i < COUNT(host_checks); i++) {
         auto_buf struct buf found = {0};
         struct err e = {0};
 
         if (host_checks[i].needs_root && geteuid() != 0) {
-            add_line(report, host_checks[i].name, "skipped", "needs root");
+            findings_add(findings, host_checks[i].name, "skipped", "needs root");
             continue;
         }
         bool passed = host_checks[i].run(&found, &e) == 0;
-        add_result(report, host_checks[i].name, passed, buf_text(&found), &e);
+        findings_add_result(findings, host_checks[i].name, passed, buf_text(&found), &e);
     }
 }
 
-static void check_policies(struct report *report)
+static void check_policies(struct findings *findings)
 {
     auto_strings struct strings names = {0};
     struct err e = {0};
 
     if (policy_names(config_path(), &names, &e) < 0)
-        add_result(report, "policies", false, NULL, &e);
+        findings_add_result(findings, "policies", false, NULL, &e);
     for (size_t i = 0; i < names.count; i++) {
         auto_free char *check = mem_printf("policy %s", names.items[i]);
         auto_free char *file = policy_file(config_path(), names.items[i]);
         struct policy *policy = policy_load(config_path(), names.items[i], &e);
 
-        add_result(report, check, policy != NULL, file ? file : "built-in", &e);
+        findings_add_result(findings, check, policy != NULL, file ? file : "built-in", &e);
         policy_free(policy);
     }
 }
@@ -233,50 +223,51 @@ static int find_image(int state, const char *name, struct err *e)
 }
 
 /* A failure that has its own line already would only be said again here. */
-static void check_default_sandbox(struct report *report)
+static void check_sandbox(struct findings *findings, const char *reference, bool verifies)
 {
     struct err e = {0};
-    struct policy *policy = policy_load(config_path(), "default", &e);
+    struct policy *policy = policy_load(config_path(), reference, &e);
+    auto_free char *started = mem_printf("started under the policy %s", reference);
+
+    if (!policy && !findings->failed)
+        findings_add_result(findings, "policy", false, NULL, &e);
+
     auto_fd state = policy ? state_open(false, &e) : -1;
-
     if (policy && geteuid() == 0 && (state >= 0 || e.code == ENOENT))
-        add_result(report, "image", find_image(state, policy->image, &e) == 0, policy->image, &e);
+        findings_add_result(findings, "image", find_image(state, policy->image, &e) == 0,
+                            policy->image, &e);
     else
-        add_line(report, "image", "skipped",
-                 "needs root, the state directory and a default policy");
+        findings_add(findings, "image", "skipped",
+                     "needs root, the state directory and the policy");
 
-    if (report->failed)
-        add_line(report, "trial sandbox", "skipped", "needs the checks above to pass");
+    if (findings->failed)
+        findings_add(findings, "trial sandbox", "skipped", "needs the checks above to pass");
     else
-        add_result(report, "trial sandbox", policy && sandbox_try(state, policy, &e) == 0,
-                   "started under the default policy", &e);
+        findings_add_result(findings, "trial sandbox",
+                            policy && sandbox_try(state, policy, &e) == 0, started, &e);
+    if (verifies && findings->failed)
+        findings_add(findings, "promises", "skipped", "need a trial sandbox");
+    else if (verifies)
+        verify(policy, findings);
     policy_free(policy);
-}
-
-static void print_lines(const cJSON *lines)
-{
-    static const char *const columns[] = {"status", "check", "detail"};
-    struct strings cells = {0};
-    const cJSON *line;
-
-    cJSON_ArrayForEach (line, lines)
-        for (size_t i = 0; i < COUNT(columns); i++)
-            strings_add(&cells, json_get_text(line, columns[i]));
-    cli_print_table(&cells, COUNT(columns));
 }
 
 int command_doctor(int argc, char **argv)
 {
-    bool json = cli_json_flag(argc, argv, "doctor", help);
     auto_json cJSON *lines = cJSON_CreateArray();
-    struct report report = {.lines = lines};
+    struct findings findings = {.lines = lines};
+    const char *policy = "default";
+    bool as_json = false, verifies = false;
 
-    check_host(&report);
-    check_policies(&report);
-    check_default_sandbox(&report);
-    if (json)
-        cli_print_json(lines);
-    else
-        print_lines(lines);
-    return report.failed ? EXIT_FAILURE : EXIT_SUCCESS;
+    for (int flag; (flag = cli_next_flag(argc, argv, &usage)) != -1;) {
+        as_json |= flag == 'j';
+        verifies |= flag == 'v';
+        policy = flag == 'p' ? optarg : policy;
+    }
+    cli_expect_operands(argc, argv, 0, 0, &usage);
+    check_host(&findings);
+    check_policies(&findings);
+    check_sandbox(&findings, policy, verifies);
+    findings_print(&findings, as_json);
+    return findings.failed ? EXIT_FAILURE : EXIT_SUCCESS;
 }

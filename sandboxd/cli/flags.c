@@ -1,6 +1,7 @@
 #include "flags.h"
 
 #include "client.h"
+#include "permitting.h"
 #include "state.h"
 #include "units.h"
 
@@ -98,8 +99,10 @@ int policy_add_to_request(cJSON *request, const char *reference, struct err *e)
         return -1;
     cJSON_AddItemToObject(request, "policy", policy_to_json(policy));
     json_set_text(request, "policy_name", reference);
+
+    int result = permit_policy(policy, e);
     policy_free(policy);
-    return 0;
+    return result;
 }
 
 cJSON *sandbox_flags_request(const struct sandbox_flags *flags, struct err *e)

@@ -50,6 +50,7 @@ static const struct usage usage = {
         "\n"
         "The host:\n"
         "  serve      run the daemon: the API, and Managed Agents sessions\n"
+        "  hold       keep a cgroup for the daemon's sandboxes; a systemd unit runs this\n"
         "  drain      take no new work, and wait for the sessions to end\n"
         "  policy     check, show and list policies, or apply one to a sandbox\n"
         "  secret     store credentials for the gateway to put into requests\n"
@@ -89,6 +90,7 @@ static const struct command commands[] = {
     {"exec", command_exec},
     {"fork", command_fork},
     {"forward", command_forward},
+    {"hold", command_hold},
     {"image", command_image},
     {"inspect", command_inspect},
     {"key", command_key},

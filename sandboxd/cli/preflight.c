@@ -4,6 +4,7 @@
 #include <sys/wait.h>
 
 #include "control_protocol.h"
+#include "permitting.h"
 #include "programs.h"
 #include "sandbox.h"
 
@@ -68,7 +69,7 @@ int preflight(int state, const struct settings *settings, struct err *e)
     auto_fd file = write_settings(settings, e);
 
     if (file < 0 || (settings->tls.certificate && try_tls(file, e) < 0) ||
-        try_policies(state, settings, e) < 0)
+        try_policies(state, settings, e) < 0 || permit_settings(state, settings, e) < 0)
         return -1;
     return fd_take(&file);
 }

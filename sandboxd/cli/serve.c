@@ -8,9 +8,13 @@
 #include "units.h"
 
 static const struct option options[] = {
-    {"policy", required_argument, NULL, 'p'},        {"max-idle", required_argument, NULL, 'm'},
-    {"poll-interval", required_argument, NULL, 'i'}, {"listen", required_argument, NULL, 'l'},
-    {"log-format", required_argument, NULL, 'f'},    {0},
+    {"policy", required_argument, NULL, 'p'},
+    {"max-idle", required_argument, NULL, 'm'},
+    {"poll-interval", required_argument, NULL, 'i'},
+    {"listen", required_argument, NULL, 'l'},
+    {"log-format", required_argument, NULL, 'f'},
+    {"check", no_argument, NULL, 'c'},
+    {0},
 };
 
 static const struct usage usage = {
@@ -32,18 +36,20 @@ static const struct usage usage = {
         "                           (default: 0, a poll is always open)\n"
         "  --listen HOST:PORT       serve the API there too, to those with a key\n"
         "  --log-format text|json   of the log on standard error (default: text)\n"
+        "  --check                  only read the settings, the keys and the policies\n"
         "\n"
         "Example:\n"
         "  sudo -E sandboxd serve --policy small\n",
     .options = options,
 };
 
-static bool read_flags(int argc, char **argv, struct settings_flags *flags)
+static bool read_flags(int argc, char **argv, struct settings_flags *flags, bool *only_checks)
 {
     struct err e = {0};
     bool log_json = false;
 
     for (int flag; (flag = cli_next_flag(argc, argv, &usage)) != -1;) {
+        *only_checks |= flag == 'c';
         if (flag == 'p')
             flags->policy = optarg;
         if (flag == 'i')
@@ -61,14 +67,27 @@ static bool read_flags(int argc, char **argv, struct settings_flags *flags)
     return log_json;
 }
 
+static int check_settings(const struct settings_flags *flags)
+{
+    struct err e = {0};
+    struct settings *settings = settings_load(config_path(), flags, &e);
+
+    if (!settings)
+        return cli_fail(&e);
+    settings_free(settings);
+    return EXIT_SUCCESS;
+}
+
 int command_serve(int argc, char **argv)
 {
     struct settings_flags flags = {.max_idle_ms = SETTINGS_DEFAULT_MAX_IDLE_MS};
-    bool log_json = read_flags(argc, argv, &flags);
+    bool only_checks = false, log_json = read_flags(argc, argv, &flags, &only_checks);
     struct settings *settings = NULL;
     struct err e = {0};
     int status = -1;
 
+    if (only_checks)
+        return check_settings(&flags);
     supervisor_hold_signals();
     log_use_json(log_json);
     if (cli_need_root("serve", &e) == 0 && cgroup_home_claim(&e) == 0)

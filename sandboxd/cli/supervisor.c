@@ -1,14 +1,17 @@
 #include "supervisor.h"
 
 #include <fcntl.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/param.h>
 #include <sys/resource.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "cgroup_home.h"
 #include "client.h"
 #include "control_protocol.h"
 #include "gateway.h"
@@ -17,6 +20,7 @@
 #include "preflight.h"
 #include "programs.h"
 #include "secret_store.h"
+#include "service_manager.h"
 #include "state.h"
 
 /* A daemon that was just killed needs a moment to let go. */
@@ -122,8 +126,9 @@ static int prepare(struct supervisor *supervisor, bool log_json, struct err *e)
     if (pool < 0)
         return -1;
 
-    supervisor->launcher.program =
-        (struct program){.name = PROGRAM_LAUNCHER, .fds = {{requests[0], state, programs}, 3}};
+    supervisor->launcher.program = (struct program){.name = PROGRAM_LAUNCHER,
+                                                    .environment = cgroup_home_variables(),
+                                                    .fds = {{requests[0], state, programs}, 3}};
     supervisor->gateway.program.name = PROGRAM_GATEWAY;
     supervisor->control.program = (struct program){
         .name = PROGRAM_CONTROL,
@@ -277,16 +282,36 @@ static bool is_asked_to_stop(void)
     return sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT);
 }
 
+/* Meanwhile, it passes on the control plane's word that it serves. */
+static int next_signal(const struct supervisor *supervisor, int signals)
+{
+    struct pollfd events[] = {{signals, POLLIN, 0}, {supervisor->to_control, POLLIN, 0}};
+    struct signalfd_siginfo signal;
+    char word;
+
+    while (read(signals, &signal, sizeof signal) < 0) {
+        if (poll(events, COUNT(events), -1) <= 0 || !events[1].revents)
+            continue;
+        if (read(events[1].fd, &word, 1) == 1)
+            service_manager_tell("READY=1");
+        events[1].fd = -1;
+    }
+    return (int)signal.ssi_signo;
+}
+
 static int keep_running(struct supervisor *supervisor, struct err *e)
 {
-    const sigset_t signals = handled_signals();
+    const sigset_t handled = handled_signals();
+    auto_fd signals = signalfd(-1, &handled, SFD_NONBLOCK | SFD_CLOEXEC);
 
+    if (signals < 0)
+        return err_sys(e, "cannot wait for signals");
     if (is_asked_to_stop())
         return EXIT_SUCCESS;
     if (start(&supervisor->launcher, e) < 0 || start_control(supervisor, e) < 0)
         return -1;
     for (int number, status;
-         (number = sigwaitinfo(&signals, NULL)) != SIGTERM && number != SIGINT;) {
+         (number = next_signal(supervisor, signals)) != SIGTERM && number != SIGINT;) {
         /* SIGHUP is delivered first, so a run of them would otherwise put off the end. */
         if (number == SIGHUP && is_asked_to_stop())
             break;

@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "api_server.h"
+#include "confinement.h"
 #include "control_protocol.h"
 #include "log.h"
 #include "log_writer.h"
@@ -192,10 +193,13 @@ int main(int argc, char **argv)
         return check_tls();
     log_use_json(argc > 1 && strcmp(argv[1], CONTROL_LOG_JSON) == 0);
 
+    if (confine(CONFINE_CONTROL, &e) < 0)
+        on_refused(&e);
     log_writer_start();
     if (start(&e) < 0)
         on_refused(&e);
     log_info(NULL, "serving");
+    io_send(CONTROL_FD_SUPERVISOR, "", 1, NULL);
     uv_run(uv_default_loop(), UV_RUN_DEFAULT);
     return EXIT_FAILURE;
 }

@@ -5,6 +5,7 @@
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
+#include "confinement.h"
 #include "control_protocol.h"
 #include "gateway_protocol.h"
 #include "intercept.h"
@@ -137,8 +138,8 @@ int main(int argc, char **argv)
 
     if (fchdir(GATEWAY_FD_HOME) < 0)
         err_sys(&e, "cannot enter its directory");
-    if (e.code || reports_open(&owner, &e) < 0 || authorities_open(GATEWAY_FD_HOME, &e) < 0 ||
-        passages_open(&e) < 0)
+    if (e.code || confine(CONFINE_GATEWAY, &e) < 0 || reports_open(&owner, &e) < 0 ||
+        authorities_open(GATEWAY_FD_HOME, &e) < 0 || passages_open(&e) < 0)
         finish(&e);
     packets_open(&owner, GATEWAY_FD_OWNER);
     uv_signal_init(uv_default_loop(), &termination);

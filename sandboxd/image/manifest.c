@@ -26,7 +26,8 @@ int image_missing(const char *name, struct err *e)
     if (strcmp(name, "debian") == 0)
         return err_set(e, ENOENT,
                        "there is no image \"debian\"; make it with `sudo make image` in sandboxd's "
-                       "source, or bring your own with `sandboxd image import debian DIR|TAR`");
+                       "source or with `sudo /usr/share/sandboxd/rootfs/debian` from its package, "
+                       "or bring your own with `sandboxd image import debian DIR|TAR`");
     return err_set(e, ENOENT,
                    "there is no image \"%s\"; see `sandboxd image ls`, or add it with `sandboxd "
                    "image pull REF %s` or `sandboxd image import %s DIR|TAR`",

@@ -7,7 +7,6 @@
 #include <sys/stat.h>
 #include <sys/sysinfo.h>
 
-#define GROUP_PREFIX "sandboxd-"
 #define CPU_PERIOD_US 100000
 #define REMOVE_TIMEOUT_MS 30000
 
@@ -21,8 +20,8 @@ int cgroup_plan(struct cgroup *cgroup, const char *id, struct err *e)
             continue;
         if (!home)
             return -1;
-        if ((size_t)snprintf(cgroup->dirs[i], sizeof cgroup->dirs[i], "%s/" GROUP_PREFIX "%s", home,
-                             id) >= sizeof cgroup->dirs[i])
+        if ((size_t)snprintf(cgroup->dirs[i], sizeof cgroup->dirs[i], "%s/" CGROUP_PREFIX "%s",
+                             home, id) >= sizeof cgroup->dirs[i])
             return err_set(e, ENAMETOOLONG, "the path of sandboxd's own cgroup is too long");
     }
     return 0;
@@ -137,7 +136,7 @@ int cgroup_open_entries(const struct cgroup *cgroup, struct io_fds *entries, str
 int cgroup_has_process(const char *id, pid_t pid, struct err *e)
 {
     auto_free char *path = mem_printf("/proc/%d/cgroup", pid);
-    auto_free char *ending = mem_printf("/" GROUP_PREFIX "%s\n", id);
+    auto_free char *ending = mem_printf("/" CGROUP_PREFIX "%s\n", id);
     auto_buf struct buf groups = {0};
 
     if (io_read_file(AT_FDCWD, path, 64 * KiB, &groups) < 0)

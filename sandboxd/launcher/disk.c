@@ -52,8 +52,9 @@ static int run_mkfs(int templates, int file, bool journal, struct err *e)
     char *features =
         journal ? "sparse_super2,^resize_inode" : "sparse_super2,^resize_inode,^has_journal";
     char *extended = "num_backup_sb=0,lazy_itable_init=1,lazy_journal_init=1,nodiscard";
-    char *argv[] = {MKFS,     "-qF", "-b4096", "-I256",           "-m0", "-O", features, "-E",
-                    extended, "-d",  SKELETON, "/proc/self/fd/0", NULL};
+    char *argv[] = {MKFS, "-qF",    "-b4096", "-I256",  "-m0", "-L",     DISK_LABEL DISK_FORMAT,
+                    "-O", features, "-E",     extended, "-d",  SKELETON, "/proc/self/fd/0",
+                    NULL};
     auto_fd log = memfd_create("mkfs", MFD_CLOEXEC);
     auto_buf struct buf said = {0};
     posix_spawn_file_actions_t actions;
@@ -138,11 +139,12 @@ static int advise(struct err *e)
 
 int disk_copy(int original, int dir, struct err *e)
 {
-    auto_fd disk = openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    off_t size = lseek(original, 0, SEEK_END);
+    auto_fd disk = size < 0 ? -1 : openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
 
     /* Where the host has reflinks, copy_file_range() makes them. */
-    if (disk < 0 || ftruncate(disk, lseek(original, 0, SEEK_END)) < 0 ||
-        copy_sparse(original, disk) < 0 || linkat(disk, "", dir, LAYER_DISK, AT_EMPTY_PATH) < 0) {
+    if (disk < 0 || ftruncate(disk, size) < 0 || copy_sparse(original, disk) < 0 ||
+        linkat(disk, "", dir, LAYER_DISK, AT_EMPTY_PATH) < 0) {
         err_sys(e, "make the sandbox's disk");
         return advise(e);
     }

@@ -6,6 +6,9 @@
 
 #include "err.h"
 
+/* The filesystem's label, which ends with the version of what is in it. */
+#define DISK_LABEL "sandboxd-"
+#define DISK_FORMAT "1"
 /* What a disk holds. As a layer, only DISK_UPPER counts. */
 #define DISK_UPPER "upper"
 #define DISK_WORK "work"

@@ -18,6 +18,8 @@ struct launcher {
     int templates;
     int programs;
     int runner, layer_tool; /* sealed copies; a private launcher seldom needs the second */
+    /* A private launcher's: those of its first request, which was sent before any sandbox ran. */
+    struct buf permits;
 };
 
 /* One request, in its worker. */
@@ -32,6 +34,8 @@ struct task {
 bool request_next(int socket, struct launcher_request *request, struct io_fds *fds);
 int request_check(const struct launcher_request *request, size_t size, size_t fd_count,
                   struct err *e);
+/* Fails unless root has permitted all that the request asks of the host. `dir` is the sandbox's. */
+int request_permit(const struct task *task, int dir, struct err *e);
 
 /* verbs.c */
 bool peer_is_gone(int socket);

@@ -12,6 +12,7 @@
 #include "mounting.h"
 
 #define ATTEMPTS 100
+#define LABEL_OFFSET (1024 + 120) /* in ext4's superblock */
 
 static int open_device(unsigned number, int access)
 {
@@ -21,12 +22,29 @@ static int open_device(unsigned number, int access)
     return open(path, access | O_CLOEXEC);
 }
 
+/* A disk with no label has format 1. */
+static int check_format(int file, struct err *e)
+{
+    char label[17] = "";
+
+    if (pread(file, label, sizeof label - 1, LABEL_OFFSET) < 0)
+        return err_sys(e, "read the disk's label");
+    if (*label && strcmp(label, DISK_LABEL DISK_FORMAT) != 0)
+        return err_set(e, EPROTO,
+                       "the disk has format %s, and this sandboxd reads format " DISK_FORMAT
+                       "; install the release that wrote it",
+                       label + strlen(DISK_LABEL));
+    return 0;
+}
+
 static int attach(int file, uint32_t flags, struct loop *loop, struct err *e)
 {
     const struct loop_config config = {
         .fd = (uint32_t)file, .block_size = 4096, .info.lo_flags = flags | LO_FLAGS_AUTOCLEAR};
     auto_fd control = open("/dev/loop-control", O_RDWR | O_CLOEXEC);
 
+    if (control >= 0 && check_format(file, e) < 0)
+        return -1;
     /* The lock keeps our own workers from racing for one device; other programs may still. */
     for (int i = 0; control >= 0 && i < ATTEMPTS && flock(control, LOCK_EX) == 0; i++) {
         int number = ioctl(control, LOOP_CTL_GET_FREE);

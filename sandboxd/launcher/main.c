@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "launcher.h"
+#include "permits.h"
 #include "programs.h"
 #include "state.h"
 
@@ -25,15 +26,18 @@ static int start_worker(struct task *task, struct err *e)
 }
 
 /* If setting up failed, `broken` says why, and is the answer to every request. */
-static void serve(const struct launcher *launcher, const struct err *broken)
+static void serve(struct launcher *launcher, const struct err *broken)
 {
     static struct launcher_request request;
     struct io_fds premounted = {0};
     struct task task = {.launcher = launcher, .request = &request};
 
-    while (request_next(LAUNCHER_FD_REQUESTS, &request, &task.fds)) {
+    for (bool first = true; request_next(LAUNCHER_FD_REQUESTS, &request, &task.fds);
+         first = false) {
         struct err e = *broken;
 
+        if (first && launcher->private && request.verb == LAUNCHER_CREATE)
+            permits_add_needed(&launcher->permits, &request);
         if (e.code || start_worker(&task, &e) < 0)
             task_reply(task.fds.items[0], &e);
         else if (launcher->private && request.verb == LAUNCHER_CREATE && !premounted.count)
@@ -41,6 +45,7 @@ static void serve(const struct launcher *launcher, const struct err *broken)
         io_fds_close(&task.fds);
     }
     io_fds_close(&premounted);
+    buf_free(&launcher->permits);
 }
 
 static int set_up(struct launcher *launcher, int *scratch, struct err *e)

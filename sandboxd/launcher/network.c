@@ -72,16 +72,20 @@ static void add(struct buf *batch, struct nl_msg *message)
 static int submit(int protocol, struct buf *batch, const char *purpose, struct err *e)
 {
     struct nl_sock *netlink = nl_socket_alloc();
+
+    errno = 0;
     int result = netlink ? nl_connect(netlink, protocol) : -NLE_NOMEM;
 
     if (result >= 0 && (result = nl_sendto(netlink, batch->data, batch->size)) >= 0) {
         nl_socket_disable_seq_check(netlink);
         result = nl_wait_for_ack(netlink);
     }
+    /* libnl has one word for all the errors that it does not know. */
+    const char *reason = result == -NLE_FAILURE && errno ? strerror(errno) : nl_geterror(result);
     nl_socket_free(netlink);
     buf_free(batch);
     if (result < 0 && result != -NLE_EXIST)
-        return err_set(e, EIO, "%s: %s", purpose, nl_geterror(result));
+        return err_set(e, EIO, "%s: %s", purpose, reason);
     return 0;
 }
 

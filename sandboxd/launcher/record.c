@@ -11,6 +11,7 @@
 #include <sys/un.h>
 
 #include "layer_store.h"
+#include "permits.h"
 
 #define LAYERS "layers"
 #define RUN "run"
@@ -58,7 +59,7 @@ int record_delete(const struct record *record, int layers, struct err *e)
         return -1;
     for (size_t i = 0; i < ids.count; i++)
         layer_release(layers, ids.items[i], LAYER_USER_SANDBOX, record->id);
-    if (remove_file(record, LAYERS, e) < 0)
+    if (remove_file(record, LAYERS, e) < 0 || remove_file(record, PERMITS_FILE, e) < 0)
         return -1;
     if (unlinkat(record->home, record->id, AT_REMOVEDIR) < 0)
         return err_sys(e, "remove the sandbox's directory");
@@ -130,7 +131,7 @@ int record_get_layers(const struct record *record, struct strings *ids, struct e
 
 int record_sync(const struct record *record, struct err *e)
 {
-    static const char *const names[] = {LAYER_DISK, LAYERS, ".", ".."};
+    static const char *const names[] = {LAYER_DISK, LAYERS, PERMITS_FILE, ".", ".."};
 
     for (size_t i = 0; i < COUNT(names); i++) {
         auto_fd file = openat(record->dir, names[i], O_RDONLY | O_CLOEXEC);

@@ -1,5 +1,8 @@
 /* Checks a request before anything acts on it. Its sender is unprivileged, and not trusted. */
+#include <fcntl.h>
+
 #include "launcher.h"
+#include "permits.h"
 
 #define TERMINATED(field) (memchr(field, '\0', sizeof(field)) != NULL)
 
@@ -52,8 +55,8 @@ static bool disk_valid(const struct launcher_request *request)
 
 static const char *first_fault(const struct launcher_request *request, size_t size, size_t fd_count)
 {
-    if (size != sizeof *request || request->version != LAUNCHER_VERSION)
-        return "size or version";
+    if (size != sizeof *request)
+        return "size";
     if (!within(request->verb, LAUNCHER_CREATE, LAUNCHER_KEEP))
         return "verb";
 
@@ -87,9 +90,42 @@ static const char *first_fault(const struct launcher_request *request, size_t si
 int request_check(const struct launcher_request *request, size_t size, size_t fd_count,
                   struct err *e)
 {
-    const char *fault = first_fault(request, size, fd_count);
+    if (size >= sizeof request->version && request->version != LAUNCHER_VERSION)
+        return err_set(e, EPROTO,
+                       "the request has version %u, and this launcher reads version %d; restart "
+                       "sandboxd to finish its upgrade",
+                       request->version, LAUNCHER_VERSION);
 
+    const char *fault = first_fault(request, size, fd_count);
     return fault ? err_set(e, EBADMSG, "the launcher refuses a request with a bad %s", fault) : 0;
+}
+
+int request_permit(const struct task *task, int dir, struct err *e)
+{
+    const struct launcher *launcher = task->launcher;
+    auto_buf struct buf needed = {0};
+    auto_buf struct buf held = {0};
+
+    permits_add_needed(&needed, task->request);
+    if (!needed.size)
+        return 0;
+    if (!launcher->private && (permits_add_stored(&held, LAUNCHER_FD_STATE, ".", e) < 0 ||
+                               permits_add_stored(&held, dir, ".", e) < 0))
+        return -1;
+
+    const char *missing =
+        permits_first_missing(&needed, launcher->private ? &launcher->permits : &held);
+    if (missing)
+        return err_set(e, EPERM,
+                       "no policy of this host's lets a sandbox %s; add one to the settings and "
+                       "reload, or give its file to `sandboxd create --policy`",
+                       missing);
+
+    /* The sandbox keeps them for life, whatever becomes of its policy. */
+    auto_fd file = openat(dir, PERMITS_FILE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    if (file < 0 ? errno != EEXIST : io_write_all(file, needed.data, needed.size) < 0)
+        return err_sys(e, "note them");
+    return 0;
 }
 
 bool request_next(int socket, struct launcher_request *request, struct io_fds *fds)

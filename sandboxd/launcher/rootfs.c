@@ -144,8 +144,7 @@ static int assemble(const struct task *task, const struct record *record, const 
     if (stage(disk_mount(disk, "discard", e), DISK, identity, e) < 0 ||
         stage_layers(task, record, "", identity, &lower, e) < 0)
         return -1;
-    /* An overlay acts as its mounter, and on an id-mapped layer only the sandbox's ids can write.
-     */
+    /* An overlay acts as its mounter, and only the sandbox's ids can write an id-mapped layer. */
     if (mkdir("root", 0755) < 0 || act_as(identity->root) < 0)
         return err_sys(e, "act as the sandbox's root");
 
@@ -163,8 +162,14 @@ int rootfs_make(const struct task *task, const struct record *record, const stru
     bool made = assemble(task, record, disk, new_disk, identity, e) == 0 &&
                 detach("root", mounts, e) == 0 &&
                 (!*task->request->source || add_source(task, identity, mounts, e) == 0);
-    /* The staged mounts pin the loop devices, and whoever cleans up will wait for those. */
-    if (umount2(".", MNT_DETACH) < 0 && made)
-        return err_sys(e, "detach the stage");
+    /*
+     * The staged mounts pin the loop devices, and whoever cleans up will wait for those. Only the
+     * worker's end can release them otherwise, and the next request for this sandbox cleans up.
+     */
+    if (umount2(".", MNT_DETACH) < 0) {
+        (void)err_sys(e, "detach the staged disks");
+        task_reply(task->fds.items[0], e);
+        _exit(EXIT_FAILURE);
+    }
     return made ? 0 : -1;
 }

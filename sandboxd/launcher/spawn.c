@@ -32,6 +32,11 @@ struct launch {
     int process;
 };
 
+static int check_permits(struct launch *launch, struct err *e)
+{
+    return request_permit(launch->task, launch->record->dir, e);
+}
+
 static int make_cgroup(struct launch *launch, struct err *e)
 {
     struct cgroup *cgroup = &launch->note.cgroup;
@@ -253,6 +258,7 @@ static const struct step {
     const char *name;
     int (*run)(struct launch *, struct err *);
 } steps[] = {
+    {"check the permits", check_permits},
     {"get the system call filter", get_filter},
     {"make the cgroup", make_cgroup},
     {"attach the disk", attach_disk}, /* decides the id range */

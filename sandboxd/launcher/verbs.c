@@ -5,6 +5,7 @@
 
 #include "disk.h"
 #include "layer_store.h"
+#include "permits.h"
 #include "record.h"
 #include "spawn.h"
 
@@ -99,6 +100,12 @@ static int make_layer(const struct task *task, const struct record *record,
 
     if (record_has_disk(record))
         return err_set(e, EEXIST, "a sandbox has the id %s", request->id);
+
+    /* They go with the files, to a snapshot and on to the disk that a migration makes. */
+    auto_free char *permits = mem_printf("%s/" PERMITS_FILE, request->source);
+    if (*request->source && linkat(record->home, permits, record->dir, PERMITS_FILE, 0) < 0 &&
+        errno != ENOENT && errno != EEXIST)
+        return err_sys(e, "pass the permits on");
 
     int result = makes_layer(task) ? run_layer_tool(task, record, e)
                                    : record_copy(record, request->source, layers, e);

@@ -89,7 +89,7 @@ onOneGateway('injection', {}, {
     assert.match(await sandbox.talk(overTls('events.test', ...steps)), /first\n\n.*got a\n\n.*word/s);
   },
 
-  async 'WebSocket frames pass both ways'(t, { create }) {
+  async 'WebSocket frames pass both ways'(t, { create, installation }) {
     const { server } = await serveHttps(t, 'socket.test');
     let seen;
     new WebSocketServer({ server, perMessageDeflate: true }).on('connection', (socket, { headers }) => {
@@ -97,8 +97,8 @@ onOneGateway('injection', {}, {
       socket.send(`you are ${seen}`);
       socket.on('message', (data) => socket.send(data));
     });
-    const mounts = [{ source: new URL('../node_modules/ws', import.meta.url).pathname, target: '/opt/ws' }];
-    const sandbox = await create(injecting('socket.test'), { policy: { mounts } });
+    const sandbox = await create(injecting('socket.test'));
+    await installation.succeed(['cp', '-u', 'root', new URL('../node_modules/ws', import.meta.url).pathname, `${sandbox.id}:/opt/`]);
     const script = `const socket = new (require('/opt/ws'))('wss://socket.test'), big = crypto.randomBytes(1 << 20);
       socket.once('message', (greeting) => {
         socket.once('message', (echo) => console.log(String(greeting), big.equals(echo)) ?? socket.close());

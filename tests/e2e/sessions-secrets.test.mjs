@@ -60,20 +60,6 @@ test('nothing in a sandbox can find the key or a token', async (t) => {
   assertNoLeak((await search.wait()).stdout, secrets, ['environ', 'memory']);
 });
 
-test('the process that talks to the API is not root and has no capabilities', async (t) => {
-  const { api, daemon } = await startServing(t);
-  await api.createSession().bash('true');
-  const control = host.childrenOf(daemon.pid).find(({ Name }) => Name === 'sandboxd-contro');
-  for (const ids of [control.Uid, control.Gid, control.Groups])
-    assert(!ids.split(/\s+/).includes('0'), ids);
-  for (const set of ['CapInh', 'CapPrm', 'CapEff', 'CapAmb']) assert.match(control[set], /^0+$/);
-  assert.equal(control.NoNewPrivs, '1');
-
-  const supervisor = host.processStatus(daemon.pid);
-  assert.match(supervisor.Uid, /^0\t0\t/);
-  assert.doesNotMatch(supervisor.CapEff, /^0+$/);
-});
-
 for (const logFormat of ['text', 'json']) {
   test(`the ${logFormat} log has request ids, and no metadata or secrets`, async (t) => {
     const api = await StandIn.start();

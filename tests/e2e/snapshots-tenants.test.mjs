@@ -115,13 +115,15 @@ test('sessions begin from the snapshot that their policy names, as it is by then
 });
 
 test('a snapshot gives a key no more than its policy does now', async (t) => {
-  const { api, acme } = await startTenants(t, { acme: { policies: ['strict'] } });
+  const { api, acme, installation } = await startTenants(t, { acme: { policies: ['strict'] } });
   const plain = await acme.create({ env: { MARK: 'kept' }, resources: { memory: '200MiB' } });
   const policy = (await api.call('GET', plain.route)).resolved_policy;
   const root = api.with({ tenant: 'acme' });
   const byRoot = (changes) =>
     root.create({ policy: { ...policy, ...changes }, policy_name: 'strict' });
   const mounts = [{ source: import.meta.dirname, target: '/granted' }];
+  // Root's own command permits the mount.
+  await installation.succeed(['create', '--policy', installation.writeFile('granting.json', { mounts })]);
   const granted = await byRoot({ sudo: true, mounts, syscalls: { deny: [] } });
   const look = 'echo $MARK; [ ! -e /granted/snapshots.test.mjs ] || echo mounted';
   assert.equal(await shOk(api, (await fork(api, granted))[0], look), 'kept\nmounted\n');

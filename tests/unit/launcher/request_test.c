@@ -10,6 +10,7 @@
 
 #include "cgroup_home.h"
 #include "layer_store.h"
+#include "permits.h"
 #include "programs.h"
 #include "state.h"
 #include "tests/unit/common/unit.h"
@@ -237,7 +238,7 @@ static void a_bad_field_is_refused(void **state)
 {
     struct launcher_request r = sound(LAUNCHER_CREATE);
 
-    REFUSED(r.version++, "bad size or version");
+    REFUSED(r.version++, "has version 2, and this launcher reads version 1");
     REFUSED(r.verb = 0, "bad verb");
     REFUSED(r.verb = LAUNCHER_KEEP + 1, "bad verb");
     REFUSED(r.id[0] = '\0', "bad id");
@@ -263,9 +264,62 @@ static void a_bad_field_is_refused(void **state)
     REFUSED(r.syscalls.allow_count = LAUNCHER_MAX_SYSCALLS + 1, "bad system call list");
     REFUSED(r.syscalls.deny_count = UINT32_MAX, "bad system call list");
     REFUSED(UNTERMINATE(r.syscalls.deny[0]), "bad system call list");
-    REFUSED(r.syscalls = ((struct launcher_syscalls){.allow_count = 1, .allow = {"setns"}}),
-            "setns");
     assert_unaffected(*state);
+}
+
+static void permit(const struct fixture *f, struct span permits)
+{
+    auto_fd file = openat(f->state, PERMITS_FILE, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600);
+
+    assert_return_code(io_write_all(file, permits.data, permits.size), errno);
+}
+
+static void only_what_root_has_permitted_is_granted(void **state)
+{
+    const struct launcher_mount reading = {"/usr/share", "/data", 0};
+    const struct launcher_syscalls keyctl = {.allow_count = 1, .allow = {"keyctl"}};
+    struct launcher_request r = sound(LAUNCHER_CREATE);
+
+    REFUSED((r.mount_count = 1, r.mounts[0] = reading), "lets a sandbox read /usr/share;");
+    REFUSED((r.verb = LAUNCHER_WARM, r.syscalls = keyctl), "lets a sandbox call keyctl;");
+
+    /* The last was cut short. */
+    permit(*state, BYTES("read /usr/share\0call keyctl\0call setns\0read /usr"));
+    const struct launcher_mount others[] = {{"/usr", "/data", 0},
+                                            {"/usr/share/doc", "/data", 0},
+                                            {"/usr/share/../../etc", "/data", 0},
+                                            {"/usr/share", "/data", 1}};
+    for (size_t i = 0; i < COUNT(others); i++)
+        REFUSED((r.mount_count = 1, r.mounts[0] = others[i]), "no policy of this host's lets");
+    REFUSED(r.syscalls = ((struct launcher_syscalls){.allow_count = 1, .allow = {"setns"}}),
+            "get the system call filter");
+
+    r.mount_count = 1;
+    r.mounts[0] = reading;
+    r.syscalls = keyctl;
+    assert_string_equal(answer(*state, &r, sizeof r, 0).text, "");
+    assert_string_equal(ask(*state, LAUNCHER_STOP).text, "");
+    r.verb = LAUNCHER_WAKE;
+    r.mounts[0] = others[0];
+    assert_contains(answer(*state, &r, sizeof r, 0).text, "lets a sandbox read /usr;");
+    assert_string_equal(ask(*state, LAUNCHER_DELETE).text, "");
+    assert_unaffected(*state);
+}
+
+/* Its sender gives up root after the first, and then talks to a sandbox. */
+static void a_private_launcher_grants_only_what_its_first_request_had(void **state)
+{
+    const struct fixture *f = *state;
+    const struct fixture own = {.launcher = start_launcher(f->state, LAUNCHER_PRIVATE)};
+    struct launcher_request r = sound(LAUNCHER_CREATE);
+
+    r.mount_count = 1;
+    r.mounts[0] = (struct launcher_mount){"/usr/lib", "/data", 0};
+    assert_string_equal(answer(&own, &r, sizeof r, 0).text, "");
+    id_generate(r.id);
+    r.mounts[0] = (struct launcher_mount){"/etc", "/data", 0};
+    assert_contains(answer(&own, &r, sizeof r, 0).text, "lets a sandbox read /etc;");
+    private_launcher_finish(&(struct private_launcher){own.launcher.socket, own.launcher.pid});
 }
 
 static void a_bad_mount_is_refused(void **state)
@@ -383,6 +437,8 @@ int main(void)
         cmocka_unit_test(a_descriptor_that_takes_no_reply_holds_nothing_up),
         cmocka_unit_test(a_bad_field_is_refused),
         cmocka_unit_test(a_bad_mount_is_refused),
+        cmocka_unit_test(only_what_root_has_permitted_is_granted),
+        cmocka_unit_test(a_private_launcher_grants_only_what_its_first_request_had),
         cmocka_unit_test(a_request_out_of_order_is_refused),
         cmocka_unit_test(every_request_is_safe_to_repeat),
         cmocka_unit_test(a_warm_sandbox_serves_only_what_it_was_built_for),

@@ -1,0 +1,15 @@
+/* The system call filters of sandboxd's own unprivileged programs. */
+#pragma once
+
+#include "err.h"
+
+enum confinement {
+    CONFINE_GATEWAY,
+    CONFINE_CONTROL,
+};
+
+/*
+ * Call it before any thread starts. From then on the process can start no program, signal or trace
+ * no other, and make no namespace. A call that is not on its list gives ENOSYS.
+ */
+int confine(enum confinement which, struct err *e);
