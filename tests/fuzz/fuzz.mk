@@ -1,0 +1,23 @@
+# tests/fuzz/NAME.c is a libFuzzer target. Each is linked with one part of sandboxd.
+FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
+dns_PART := gateway
+event_stream_PART := control
+gateway_http_PART := gateway
+glob_PART := runner
+json_PART := policy
+launcher_requests_PART := launcher
+multipart_PART := control
+preview_http_PART := control
+runner_replies_PART := control
+runner_requests_PART := runner
+runner_requests_WRAPPED := command_start task_start_file_tool task_start_prepare bash_call \
+	bash_close port_pass_socket
+tls_hello_PART := gateway
+
+$(FUZZ_TARGETS): $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o \
+		$$(call archives,$$($$*_PART),obj)
+	@mkdir -p $(@D)
+	$(LINK) $(CHECKS) -fsanitize=fuzzer -pie $($*_WRAPPED:%=-Wl,--wrap=%) $^ $($($*_PART)_LIBS) -o $@
+
+.PHONY: fuzz-programs
+fuzz-programs: $(FUZZ_TARGETS)
