@@ -21,7 +21,9 @@ struct db_wait {
     struct db_statement *pending;
 };
 
-/* The SQL that makes the tables of these parts, each of which stands beside the code that uses it.
+/*
+ * The SQL that makes the tables of these parts, each of which stands beside the
+ * code that uses it.
  */
 extern const char snapshot_tables[], tenant_tables[], preview_tables[];
 

@@ -10,7 +10,9 @@
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
 #define NOT_SUPPORTED "this version of sandboxd does not support"
 
-/* After a failure, `at` and `path` still point at the culprit, so a type says only what is wrong.
+/*
+ * After a failure, `at` and `path` still point at the culprit, so a type says only
+ * what is wrong.
  */
 struct reader {
     const char *file; /* NULL for a document that no person wrote */

@@ -6,7 +6,9 @@
 #include "packets.h"
 #include "programs.h"
 
-/* Needs root. Gives the socket of its owner in `*socket`. `argument` is as for the control plane.
+/*
+ * Needs root. Gives the socket of its owner in `*socket`. `argument` is as for the
+ * control plane.
  */
 pid_t gateway_start(int state, const char *argument, int *socket, struct err *e);
 

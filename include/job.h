@@ -32,7 +32,9 @@ struct job {
     void (*sending)(struct job *job);
     void (*started)(struct job *job);
     void (*output)(struct job *job, int stream, struct span bytes);
-    /* Output that is no longer kept. `offsets` is still at its start. Leave the job open in here.
+    /*
+     * Output that is no longer kept. `offsets` is still at its start. Leave the job
+     * open in here.
      */
     void (*gap)(struct job *job, int stream, uint64_t size);
     void (*input_taken)(struct job *job);

@@ -1,4 +1,6 @@
-/* The daemon's sandboxes: their names, their rows in the database, and the slots that they run in.
+/*
+ * The daemon's sandboxes: their names, their rows in the database, and the slots
+ * that they run in.
  */
 #pragma once
 

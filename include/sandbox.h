@@ -183,7 +183,9 @@ void sandbox_retire(struct sandbox *sandbox, enum retirement how, const char *wh
 void sandbox_set_shares(struct sandbox *sandbox, const struct strings *shares);
 /* While this is set, a stopped sandbox stays so: its users wait, and it is not deleted as idle. */
 void sandbox_keep_stopped(struct sandbox *sandbox, bool kept);
-/* Gives a stopped sandbox another disk, which the caller has had made on `image`. Takes that over.
+/*
+ * Gives a stopped sandbox another disk, which the caller has had made on `image`.
+ * Takes that over.
  */
 void sandbox_replace_disk(struct sandbox *sandbox, const char *record, struct image *image);
 void sandbox_reconsider(struct sandbox *sandbox);

@@ -33,7 +33,9 @@ int command_resize(struct command *command, struct winsize size, struct err *e);
  */
 bool command_give_input(struct command *command, struct span *input);
 bool command_end_input(struct command *command);
-/* Like the first, for bytes at `offset`, which moves on. What nobody can read is left in `input`.
+/*
+ * Like the first, for bytes at `offset`, which moves on. What nobody can read is
+ * left in `input`.
  */
 bool command_feed(struct command *command, uint64_t *offset, struct span *input);
 /* Fails if input at that offset would leave a hole. */

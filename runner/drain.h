@@ -7,7 +7,9 @@
 
 /* Like one read() of at most `limit` bytes, which are dropped. */
 ssize_t drain_some(int fd, size_t limit);
-/* Takes the watch's descriptor, if it has one, and drops what comes until the last writer is gone.
+/*
+ * Takes the watch's descriptor, if it has one, and drops what comes until the last
+ * writer is gone.
  */
 void drain_adopt(struct runner *runner, struct watch *watch);
 /* The bytes that are waiting in a pipe. */

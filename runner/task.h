@@ -1,4 +1,6 @@
-/* A job that runs a function of the runner's in a child, because it could block or use up memory.
+/*
+ * A job that runs a function of the runner's in a child, because it could block or
+ * use up memory.
  */
 #pragma once
 

@@ -40,6 +40,8 @@ __attribute__((format(printf, 2, 3))) int file_call_fail(struct file_call *call,
 /* Words an errno value about `path`. EISDIR stands for whatever is not a regular file. */
 int file_call_fail_path(struct file_call *call, int code);
 
-/* Whether `text` is UTF-8 without characters that break a line, steer a terminal or reorder text.
+/*
+ * Whether `text` is UTF-8 without characters that break a line, steer a terminal or
+ * reorder text.
  */
 bool path_showable(struct span text);

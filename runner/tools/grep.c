@@ -85,7 +85,9 @@ static const char *choose_syntax(struct grep_process *process)
     return went_well(process) ? "-P" : "-E";
 }
 
-/* No two greps agree on -r: some open FIFOs, and few can skip hidden files. So we name the files.
+/*
+ * No two greps agree on -r: some open FIFOs, and few can skip hidden files. So we
+ * name the files.
  */
 static int run_grep(struct search *search, const char *pattern, const char *path, bool directory)
 {

@@ -1,4 +1,6 @@
-/* Shares the host's slots out between the queues, and tells sessions what befalls their sandboxes.
+/*
+ * Shares the host's slots out between the queues, and tells sessions what befalls
+ * their sandboxes.
  */
 #include <sys/param.h>
 

@@ -71,7 +71,9 @@ static enum api_verdict judge(const struct transfer *transfer, const cJSON *body
 
     if (status / 100 == 2)
         return API_OK;
-    /* The API's own errors are JSON. Anything else comes from something on the way, and may pass.
+    /*
+     * The API's own errors are JSON. Anything else comes from something on the way,
+     * and may pass.
      */
     if ((should_retry && strcmp(should_retry, "true") == 0) || !cJSON_IsObject(body))
         return API_TRANSIENT;

@@ -305,7 +305,9 @@ void execution_review(struct execution *execution)
         return;
     }
 
-    /* One that has not begun leaves no trace, and is due again for whoever serves the session next.
+    /*
+     * One that has not begun leaves no trace, and is due again for whoever serves
+     * the session next.
      */
     if (execution->phase != EXECUTION_RUNNING && !execution->resumed) {
         if (execution->phase == EXECUTION_NOTING)

@@ -24,7 +24,9 @@ struct http_request {
 
 /* Embed it, and start it as {0} but for the callbacks. */
 struct transfer {
-    /* If set, a 2xx reply is a stream: this is called once its headers are in, and with each part.
+    /*
+     * If set, a 2xx reply is a stream: this is called once its headers are in, and
+     * with each part.
      */
     void (*streamed)(struct transfer *transfer, struct span bytes);
     /* `failure` is NULL if a whole reply came. Close the transfer afterwards, or in here. */

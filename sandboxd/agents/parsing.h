@@ -1,4 +1,6 @@
-/* Parses the API's JSON: at once if it is small, and on the thread pool if it would hold others up.
+/*
+ * Parses the API's JSON: at once if it is small, and on the thread pool if it would
+ * hold others up.
  */
 #pragma once
 
@@ -6,7 +8,9 @@
 #include "loop.h"
 
 struct parsing {
-    /* `value` is the callback's to free. It is NULL if the text is no JSON, and `failure` says why.
+    /*
+     * `value` is the callback's to free. It is NULL if the text is no JSON, and
+     * `failure` says why.
      */
     void (*done)(struct parsing *parsing, cJSON *value, const struct err *failure);
     struct chore chore;

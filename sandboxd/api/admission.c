@@ -165,7 +165,9 @@ void exchange_admit(struct exchange_state *state, const char *path)
     if ((!route->admit || route->admit(exchange) == 0) && !route->streams_body &&
         size > exchange_max_body(exchange))
         exchange_refuse_body(exchange);
-    /* The E2B SDK cannot read a refusal while it sends, so a body that is not huge is waited out.
+    /*
+     * The E2B SDK cannot read a refusal while it sends, so a body that is not huge
+     * is waited out.
      */
     state->handled = state->over;
     if (!state->over || (route->admit && size <= MAX_REFUSED_BODY))

@@ -51,7 +51,9 @@ const char *exchange_header(const struct exchange *exchange, const char *name);
 void exchange_each_header(const struct exchange *exchange,
                           void (*visit)(const char *name, const char *value, void *context),
                           void *context);
-/* The client's own socket, beneath any TLS, for its options and shutdown(). -1 once it is closed.
+/*
+ * The client's own socket, beneath any TLS, for its options and shutdown(). -1 once
+ * it is closed.
  */
 int exchange_socket(const struct exchange *exchange);
 /* Whether its Accept header names that type. */

@@ -49,7 +49,9 @@ static void describe_wait(struct buf *out, const cJSON *reply)
     }
 }
 
-/* Each request also starts the drain, for a control plane that has been restarted since the last.
+/*
+ * Each request also starts the drain, for a control plane that has been restarted
+ * since the last.
  */
 int command_drain(int argc, char **argv)
 {

@@ -1,4 +1,6 @@
-/* The flags that choose a sandbox and those that shape a command, for each command that has them.
+/*
+ * The flags that choose a sandbox and those that shape a command, for each command
+ * that has them.
  */
 #pragma once
 

@@ -6,7 +6,9 @@
 #include "io.h"
 #include "terminal.h"
 
-/* How long a command has to start, and then to end by itself, once this process has been told to.
+/*
+ * How long a command has to start, and then to end by itself, once this process has
+ * been told to.
  */
 #define GRACE_MS 2000
 #define START_POLL_US 10000

@@ -1,4 +1,6 @@
-/* `sandboxd run`: one command in a throwaway sandbox, with a launcher of its own or a borrowed one.
+/*
+ * `sandboxd run`: one command in a throwaway sandbox, with a launcher of its own or
+ * a borrowed one.
  */
 
 #include "cgroup_home.h"

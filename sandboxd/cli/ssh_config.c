@@ -1,4 +1,6 @@
-/* `sandboxd ssh-config`: a folder beside ssh's configuration, and one line in that to include it.
+/*
+ * `sandboxd ssh-config`: a folder beside ssh's configuration, and one line in that
+ * to include it.
  */
 #include <fcntl.h>
 #include <libgen.h>

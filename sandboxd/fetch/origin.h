@@ -24,7 +24,9 @@ struct origin {
     void (*close)(struct origin *origin);
 };
 
-/* Writes the part to `sink`, which this opens and closes, and fails unless it is what it should be.
+/*
+ * Writes the part to `sink`, which this opens and closes, and fails unless it is
+ * what it should be.
  */
 int origin_copy(struct origin *origin, struct part *part, struct sink *sink, struct err *e);
 cJSON *origin_read_json(struct origin *origin, struct part *part, struct err *e);

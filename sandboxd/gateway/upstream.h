@@ -1,4 +1,6 @@
-/* A connection to the host that a flow has dialled, and to nothing else. It is that flow's alone.
+/*
+ * A connection to the host that a flow has dialled, and to nothing else. It is that
+ * flow's alone.
  */
 #pragma once
 

@@ -10,7 +10,9 @@ enum hook_kind {
 
 /* If an earlier daemon started the same hook, this takes it up. */
 void hook_start(struct sandbox *sandbox, enum hook_kind kind);
-/* For a sandbox that was found running: what an earlier `finish` left must not pass for the next.
+/*
+ * For a sandbox that was found running: what an earlier `finish` left must not pass
+ * for the next.
  */
 void hook_forget_finish(struct sandbox *sandbox);
 void hook_abandon(struct sandbox *sandbox);

@@ -16,7 +16,9 @@ void preamble_write(const struct image *image, char preamble[PREAMBLE_SIZE]);
 int preamble_find_image(struct span preamble, int images, const char *tenant, const char *name,
                         struct image *image, struct err *e);
 
-/* Each, like a merge or a migration, has a scratch sandbox that no ceiling counts. So few may run.
+/*
+ * Each, like a merge or a migration, has a scratch sandbox that no ceiling counts.
+ * So few may run.
  */
 int transfer_admit(struct snapshots *snapshots, const char *tenant, struct err *e);
 void transfer_leave(struct snapshots *snapshots, const char *tenant);

@@ -254,7 +254,9 @@ static int keep_path(sqlite3_vfs *vfs, const char *path, int size, char *full)
     return SQLITE_OK;
 }
 
-/* The control plane may not pass through the state directory, so its paths have to stay relative.
+/*
+ * The control plane may not pass through the state directory, so its paths have to
+ * stay relative.
  */
 static const char *relative_vfs(void)
 {

@@ -40,7 +40,9 @@ static uint64_t space_left(const struct tenants *tenants, uint64_t wanted)
         return 0;
 
     uint64_t left = (uint64_t)space.f_bavail * space.f_frsize;
-    /* Asking takes longer with each loop device, and no more can be unwritten than there is memory.
+    /*
+     * Asking takes longer with each loop device, and no more can be unwritten than
+     * there is memory.
      */
     uint64_t unwritten =
         left > 2 * tenants->host_memory + wanted ? tenants->host_memory : unwritten_on_host();

@@ -1,7 +1,6 @@
 // Sparse disks on a small filesystem, which only the daemon's own mount namespace has.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
-import path from 'node:path';
 import { PassThrough } from 'node:stream';
 import test from 'node:test';
 import { startApi } from '../lib/api.mjs';

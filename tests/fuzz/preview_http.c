@@ -6,7 +6,7 @@ static struct buf read_in_pieces(struct span input, size_t piece)
 {
     enum reply_news news = REPLY_NEEDS_MORE;
     struct http_reply reply = {0};
-    struct span bytes = take(&input, 0), part;
+    struct span bytes = take(&input, 0), part = bytes;
     struct buf story = {0};
     struct err e = {0};
 

@@ -1,4 +1,6 @@
-/* The first step of a sync: what is in the folder, and whether it can be trusted to be the store's.
+/*
+ * The first step of a sync: what is in the folder, and whether it can be trusted to
+ * be the store's.
  */
 #include "memory_sync.h"
 

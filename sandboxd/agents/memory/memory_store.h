@@ -1,4 +1,6 @@
-/* One store of a session: what is known of each of its files, and their baselines in the database.
+/*
+ * One store of a session: what is known of each of its files, and their baselines
+ * in the database.
  */
 #pragma once
 

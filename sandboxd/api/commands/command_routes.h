@@ -9,7 +9,9 @@
 struct sandbox *find_command(struct exchange *exchange);
 extern const struct field_type field_offset; /* uint64_t */
 
-/* relay.c. Each answers with the command's output and ending, in the form that the caller accepts.
+/*
+ * relay.c. Each answers with the command's output and ending, in the form that the
+ * caller accepts.
  */
 void relay_new(struct exchange *exchange, struct sandbox *sandbox, const char *id,
                const struct command_spec *spec);

@@ -124,7 +124,9 @@ static int read_moment(struct reader *r, const struct field *field, const cJSON 
     return time_parse(value->valuestring, slot, r->e);
 }
 
-/* Only those that were made here, so that a script which kills all that it lists spares the rest.
+/*
+ * Only those that were made here, so that a script which kills all that it lists
+ * spares the rest.
  */
 static bool is_wanted(const struct exchange *exchange, const struct listing *listing,
                       const struct entry *entry)

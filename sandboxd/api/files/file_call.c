@@ -122,7 +122,9 @@ static void on_content(struct file_operation *operation, uint64_t size, uint64_t
                      "application/octet-stream", length);
 }
 
-/* The head of an archive's reply waits for its first byte, so that a failure can be told instead.
+/*
+ * The head of an archive's reply waits for its first byte, so that a failure can be
+ * told instead.
  */
 static void on_bytes(struct file_operation *operation, struct span bytes)
 {

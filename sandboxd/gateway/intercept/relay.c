@@ -397,7 +397,9 @@ static void on_lingered(struct timer *timer)
     flow_end(relay->flow, is_cut ? FLOW_CUT : FLOW_DONE);
 }
 
-/* Closing a socket with unread bytes resets it, and a client that is sending would miss its reply.
+/*
+ * Closing a socket with unread bytes resets it, and a client that is sending would
+ * miss its reply.
  */
 static bool has_closed(struct relay *relay)
 {

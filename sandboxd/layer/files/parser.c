@@ -39,7 +39,9 @@ enum {
 
 static int confine(int output, struct err *e)
 {
-    /* Other calls fail and do not kill, since libc looks for character sets that it can do without.
+    /*
+     * Other calls fail and do not kill, since libc looks for character sets that it
+     * can do without.
      */
     static struct sock_filter rules[] = {
         LOAD(arch),
