@@ -4,7 +4,8 @@
 
 static void end_event(struct sse *sse, sse_handler *handle, void *owner)
 {
-    if (sse->name.size && sse->data.size)
+    /* Cut short at a NUL, a name could pass for another. */
+    if (sse->name.size && strlen(sse->name.data) == sse->name.size && sse->data.size)
         handle(owner, sse->name.data, &sse->data);
     buf_free(&sse->name);
     buf_free(&sse->data);

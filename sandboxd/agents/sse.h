@@ -5,8 +5,7 @@
 
 #include "buf.h"
 
-/* The echo of a result that holds the largest PDF is about 28 MB, and a write's input may be more.
- */
+/* The echo of a result with the largest PDF is about 28 MB, and a write's input may be more. */
 #define SSE_MAX_EVENT (96 << 20)
 
 struct sse {

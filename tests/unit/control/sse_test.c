@@ -82,6 +82,16 @@ static void an_event_needs_a_name_and_data_of_its_own(void **state)
     assert_events("event: a\ndata:\n\nevent:\ndata: 1\n\n", "");
 }
 
+static void a_name_with_a_nul_does_not_pass_for_its_start(void **state)
+{
+    auto_buf struct buf events = {0};
+    struct sse sse = {0};
+
+    sse_feed(&sse, BYTES("event: a\0b\ndata: 1\n\nevent: a\ndata: 2\n\n"), list_event, &events);
+    assert_string_equal(buf_text(&events), "<a|2>");
+    sse_reset(&sse);
+}
+
 static void an_unfinished_event_is_not_delivered(void **state)
 {
     assert_events("event: a\ndata: 1\n\nevent: b\ndata: 2\n", "<a|1>");
@@ -143,6 +153,7 @@ int main(void)
         cmocka_unit_test(data_lines_are_joined_and_the_last_name_counts),
         cmocka_unit_test(comments_and_other_fields_are_ignored),
         cmocka_unit_test(an_event_needs_a_name_and_data_of_its_own),
+        cmocka_unit_test(a_name_with_a_nul_does_not_pass_for_its_start),
         cmocka_unit_test(an_unfinished_event_is_not_delivered),
         cmocka_unit_test(a_reset_forgets_the_last_stream),
         cmocka_unit_test(the_limit_is_on_one_event_however_many_lines_it_has),
