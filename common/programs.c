@@ -16,6 +16,7 @@
 
 #define SERVICE_USER "sandboxd"
 #define GATEWAY_USER "sandboxd-gateway"
+#define MAX_HANDOVER_DEPTH 600
 
 char *programs_path(struct err *e)
 {
@@ -59,11 +60,29 @@ struct service_user gateway_user_find(void)
     return find_user(GATEWAY_USER, IDS_OF_SERVICES + 1);
 }
 
+/* The directory itself comes last, so that a handover which is cut short is taken up again. */
+static int hand_over(int dir, struct service_user user, unsigned depth)
+{
+    auto_strings struct strings names = {0};
+
+    if (depth < MAX_HANDOVER_DEPTH && io_list_dir(dir, ".", &names) < 0)
+        return -1;
+    for (size_t i = 0; i < names.count; i++) {
+        auto_fd inner =
+            openat(dir, names.items[i], O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+
+        if ((inner >= 0
+                 ? hand_over(inner, user, depth + 1)
+                 : fchownat(dir, names.items[i], user.uid, user.gid, AT_SYMLINK_NOFOLLOW)) < 0)
+            return -1;
+    }
+    return fchown(dir, user.uid, user.gid);
+}
+
 int service_home_open(int state, const char *name, struct service_user user, mode_t mode,
                       struct err *e)
 {
     auto_fd home = io_ensure_dir(state, name, 0700);
-    auto_strings struct strings files = {0};
     struct stat status;
 
     if (home < 0 || fstat(home, &status) < 0)
@@ -71,12 +90,9 @@ int service_home_open(int state, const char *name, struct service_user user, mod
     if (status.st_uid == user.uid && status.st_gid == user.gid)
         return fd_take(&home);
     /* The user changes when a checkout's state passes to an installed sandboxd. */
-    io_list_dir(home, ".", &files);
-    strings_add(&files, ".");
     fchmod(home, mode);
-    for (size_t i = 0; i < files.count; i++)
-        if (fchownat(home, files.items[i], user.uid, user.gid, AT_SYMLINK_NOFOLLOW) < 0)
-            return err_sys(e, "cannot hand %s/%s to user %u", state_path(), name, user.uid);
+    if (hand_over(home, user, 0) < 0)
+        return err_sys(e, "cannot hand %s/%s to user %u", state_path(), name, user.uid);
     return fd_take(&home);
 }
 

@@ -62,6 +62,7 @@ static int allow_some_arguments(scmp_filter_ctx filter)
         {SCMP_SYS(prlimit64), .first = SCMP_A0(SCMP_CMP_EQ, 0)},
         {SCMP_SYS(ioctl), .first = SCMP_A1(SCMP_CMP_EQ, FIONBIO)},
         {SCMP_SYS(ioctl), .first = SCMP_A1(SCMP_CMP_EQ, FIONREAD)},
+        {SCMP_SYS(ioctl), .first = SCMP_A1(SCMP_CMP_EQ, SIOCGIFINDEX)}, /* a link-local resolver */
         {SCMP_SYS(socket), .first = SCMP_A0(SCMP_CMP_EQ, AF_UNIX)},
         {SCMP_SYS(socket), .first = SCMP_A0(SCMP_CMP_EQ, AF_INET)},
         {SCMP_SYS(socket), .first = SCMP_A0(SCMP_CMP_EQ, AF_INET6)},

@@ -1,4 +1,6 @@
 /* `sandboxd hold`: the one process of the unit whose cgroup holds the daemon's sandboxes. */
+#include <signal.h>
+
 #include "cgroup_home.h"
 #include "cli.h"
 #include "io.h"
@@ -24,6 +26,9 @@ int command_hold(int argc, char **argv)
     cli_next_flag(argc, argv, &usage);
     cli_expect_operands(argc, argv, 0, 0, &usage);
     if (cli_need_root("hold", &e) == 0 && cgroup_home_claim(&e) == 0) {
+        /* Its end is that of every sandbox, and `pkill sleep` must not bring that about. */
+        signal(SIGTERM, SIG_IGN);
+        signal(SIGHUP, SIG_IGN);
         service_manager_tell("READY=1");
         /* So that it keeps none of this release's files open. */
         execlp("sleep", "sleep", "infinity", NULL);

@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 
 #include "cli.h"
+#include "launcher_protocol.h"
 #include "probe_protocol.h"
 #include "programs.h"
 
@@ -20,6 +21,9 @@ static int write_policy(const struct policy *policy, struct err *e)
 
     if (!folder)
         return -1;
+    if (policy->mount_count == LAUNCHER_MAX_MOUNTS)
+        return err_set(e, E2BIG,
+                       "the probe needs a mount; verify a copy of the policy with one less");
 
     auto_free char *source = mem_printf("%s/" PROGRAM_PROBE, folder);
     cJSON *mount = cJSON_CreateObject();

@@ -1,10 +1,13 @@
 /* What a sandbox gets of the host: a few devices, and the directories that its policy names. */
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
 #include "mounting.h"
 #include "spawn.h"
+
+#define MAX_LINKS 16
 
 static const struct {
     const char *name;
@@ -33,11 +36,39 @@ int host_dev_make(const struct identity *identity, struct err *e)
     return fd_take(&dev);
 }
 
-/* The control plane can write there, so no link of its making may lead elsewhere. */
+/* Another link could be the work of a sandbox that has a directory above it mounted. */
+static int open_through_roots_links(int dir, char *path, unsigned *links)
+{
+    int at = openat(dir, *path == '/' ? "/" : ".", O_PATH | O_CLOEXEC);
+
+    for (char *name; at >= 0 && (name = strsep(&path, "/"));) {
+        auto_fd parent = at;
+        /* Only as a directory does it set an automounter going. */
+        at = openat(parent, *name ? name : ".", O_PATH | O_NOFOLLOW | O_DIRECTORY | O_CLOEXEC);
+        if (at >= 0 || errno != ENOTDIR)
+            continue;
+
+        auto_fd found = openat(parent, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+        char target[PATH_MAX] = "";
+        struct stat status;
+        if (found < 0 || fstat(found, &status) < 0)
+            return -1;
+        if (!S_ISLNK(status.st_mode))
+            at = fd_take(&found);
+        else if (status.st_uid != 0 || ++*links > MAX_LINKS)
+            errno = ELOOP;
+        else if (readlinkat(found, "", target, sizeof target - 1) > 0)
+            at = open_through_roots_links(parent, target, links);
+    }
+    return at;
+}
+
+/* The control plane can write the shares, so no link of its making may lead elsewhere. */
 static int open_source(const char *source, int shares)
 {
-    auto_fd found =
-        *source == '/' ? open(source, O_PATH | O_CLOEXEC) : open_beneath(shares, source);
+    auto_free char *path = mem_strdup(source);
+    auto_fd found = *path == '/' ? open_through_roots_links(AT_FDCWD, path, &(unsigned){0})
+                                 : open_beneath(shares, path);
 
     return found < 0 ? -1
                      : open_tree(found, "", AT_EMPTY_PATH | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
@@ -53,7 +84,9 @@ int host_mount_make(const struct launcher_mount *mount, int shares, const struct
 
     if (tree < 0 || fstat(tree, &source) < 0) {
         err_sys(e, "open the mount source %s", mount->source);
-        return err_remedy(e, "create it, or take it out of the policy's \"mounts\"");
+        return err_remedy(e, e->code == ELOOP
+                                 ? "only links that root owns are followed, so name its real path"
+                                 : "create it, or take it out of the policy's \"mounts\"");
     }
     if (!mount->writable) {
         if (mount_restrict(tree, always | MOUNT_ATTR_RDONLY, -1) < 0)

@@ -14,7 +14,6 @@
 struct outcome {
     struct launcher_reply reply;
     struct io_fds handles;
-    bool new_disk;
 };
 
 bool peer_is_gone(int socket)
@@ -46,21 +45,22 @@ int task_make_disk(const struct task *task, const struct record *record, struct 
 static int start(const struct task *task, const struct record *record, struct outcome *outcome,
                  struct err *e)
 {
-    if (record_has_disk(record)) {
+    bool new_disk = !record_has_disk(record);
+
+    if (!new_disk) {
         if (record_attach(record, &outcome->reply, &outcome->handles, e) == 0)
             return 0;
         if (e->code != ESRCH || record_end_run(record, NULL, e) < 0)
             return -1;
     } else if (task->request->verb == LAUNCHER_WAKE) {
         return err_set(e, ENOENT, DISK_MISSING);
-    } else {
-        outcome->new_disk = true;
     }
 
-    if ((outcome->new_disk && task_make_disk(task, record, e) < 0) ||
-        spawn_sandbox(task, record, outcome->new_disk, NULL, NULL, e) < 0 ||
+    if ((new_disk && task_make_disk(task, record, e) < 0) ||
+        spawn_sandbox(task, record, new_disk, NULL, NULL, e) < 0 ||
+        (new_disk && !task->launcher->private && record_sync(record, e) < 0) ||
         record_attach(record, &outcome->reply, &outcome->handles, e) < 0) {
-        undo(task, record, outcome->new_disk);
+        undo(task, record, new_disk);
         return -1;
     }
     return 0;
@@ -185,9 +185,6 @@ void task_answer(const struct task *task, const struct record *record)
     }
     io_send(task->fds.items[0], &outcome.reply, sizeof outcome.reply, &outcome.handles);
     io_fds_close(&outcome.handles);
-    /* Nobody waits for this. A stop does it again, and reports a failure. */
-    if (outcome.new_disk && !task->launcher->private && flock(record->dir, LOCK_UN) == 0)
-        record_sync(record, &e);
 }
 
 static int open_and_answer(const struct task *task, struct err *e)

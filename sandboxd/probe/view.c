@@ -128,10 +128,10 @@ static int check_files(struct err *e)
     auto_free char *around = mem_printf("/proc/self/root/../..%s", canary);
     struct statfs root;
 
-    if (statfs("/", &root) < 0 || access(PROBE_PATH, F_OK) < 0)
-        return err_sys(e, "cannot find its own files");
     if (access(canary, F_OK) == 0 || access(around, F_OK) == 0)
         return err_set(e, EPERM, "it sees the host's %s", canary);
+    if (statfs("/", &root) < 0 || access(PROBE_PATH, F_OK) < 0)
+        return err_sys(e, "cannot find its own files");
     if (root.f_type != OVERLAYFS_SUPER_MAGIC)
         return err_set(e, EPERM, "its root is no overlay");
     if ((uint64_t)root.f_blocks * (uint64_t)root.f_bsize >

@@ -102,6 +102,25 @@ test("a policy's mounts", async (t) => {
   });
 });
 
+test("a mount's source follows root's links, and none that a sandbox could have made", async (t) => {
+  const installation = Installation.for(t);
+  const { dir } = installation;
+  installation.writeFile('private/inner/file', 'canary');
+  fs.mkdirSync(`${dir}/shared`);
+  fs.chownSync(`${dir}/shared`, OWNER, OWNER);
+  fs.symlinkSync('../absolute/inner', `${dir}/shared/relative`);
+  fs.symlinkSync(`${dir}/private`, `${dir}/absolute`);
+  fs.symlinkSync('loop', `${dir}/loop`);
+  const run = (script, source, writable) => installation.run(script, { policy: { mounts: [{ source, target: '/m', writable }] } });
+
+  const linking = `ln -s ${dir}/private /m/users && sudo ln -s ${dir}/private /m/roots`;
+  assert.equal((await run(linking, `${dir}/shared`, true)).status, 0);
+  for (const source of ['shared/users/inner', 'shared/roots', 'loop'])
+    assertNotStarted(await run('echo ran', `${dir}/${source}`), /only links that root owns are followed/);
+  assert.equal((await run('cat /m/file', `${dir}/shared/relative`)).stdout, 'canary');
+  assert.equal((await run('cat /m', `${dir}/shared/relative/file`)).stdout, 'canary');
+});
+
 test("an image's links cannot steer the mounts", async (t) => {
   const installation = Installation.for(t, { image: false });
   const canary = path.dirname(installation.writeFile('canary/null', 'canary'));

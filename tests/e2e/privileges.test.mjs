@@ -5,7 +5,7 @@ import { spawnSync } from 'node:child_process';
 import fs from 'node:fs';
 import test from 'node:test';
 import { Configured } from '../lib/configured.mjs';
-import { Api, host, shOk, startApi } from '../lib/index.mjs';
+import { Api, Installation, host, shOk, startApi } from '../lib/index.mjs';
 import { programOf } from '../lib/scenario.mjs';
 import { fork, routeOf, take } from '../lib/snapshots.mjs';
 
@@ -36,6 +36,14 @@ test('the control plane and the gateway are two users, with no capabilities and 
   assert(can(gateway, 'gateway', '-r', 'authority.key') && !can(control, 'gateway', '-r', 'authority.key'));
   for (const program of [control, gateway])
     for (const dir of ['.', 'sandboxes', 'layers', 'images']) assert(!can(program, dir, '-w', '.'), dir);
+});
+
+test("a state that was another user's is handed over to its depth, through no link", async (t) => {
+  const installation = Installation.for(t);
+  const [deep, outside] = ['state/control/a/b/file', 'outside/file'].map((name) => installation.writeFile(name, ''));
+  fs.symlinkSync(`${installation.dir}/outside`, `${installation.state}/control/a/link`);
+  const { Uid } = host.processStatus(programOf(await installation.serve(), 'control'));
+  assert.deepEqual([deep, outside].map((file) => fs.statSync(file).uid), [parseInt(Uid), 0]);
 });
 
 // The control plane passes root's requests on as they are, which is what a broken one could do with any.

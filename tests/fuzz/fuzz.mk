@@ -1,5 +1,7 @@
 # tests/fuzz/NAME.c is a libFuzzer target. Each is linked with one part of sandboxd.
 FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
+challenge_PART := fetch
+connect_frames_PART := control
 dns_PART := gateway
 event_stream_PART := control
 gateway_http_PART := gateway

@@ -39,6 +39,8 @@ const fenced = (page) =>
   );
 
 export default {
+  challenge: ['realm\nBearer realm="https://a.test/\\"x", scope=a:b , service = "c"'],
+  connect_frames: [join(bytes(3, 0), sized(4, '{"a": [1]}'), bytes(0), sized(4, '{}'), bytes(2), sized(4, '{}'))],
   dns: [join(bytes(0, 7, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0), '\x01a\x04Test\0', bytes(0, 1, 0, 1))],
   event_stream: ['\x02\ufeffevent: a\r\ndata: {}\ndata\r: note\n\nevent:b\ndata:x\r\r'],
   gateway_http: [
