@@ -19,8 +19,9 @@ static void fuzz(struct span input)
         require(host_parse(span_of(question.host.text), &again, &(struct err){0}) == 0);
         require(strcmp(again.text, question.host.text) == 0);
     }
-    dns_write_reply(query, &question, DNS_NO_ERROR, &(struct address){0}, &reply);
-    require(reply.size > question.end && reply.size <= DNS_MAX_MESSAGE);
+    dns_write_reply(query, &question, DNS_NO_ERROR, question.is_host ? &(struct address){0} : NULL,
+                    &reply);
+    require(reply.size >= question.end && reply.size <= DNS_MAX_MESSAGE);
     require(memcmp(reply.data + HEADER_SIZE, query.data + HEADER_SIZE,
                    question.end - HEADER_SIZE) == 0);
     require(!dns_read_question(buf_span(&reply), &question));
