@@ -24,7 +24,7 @@ _sandboxd_choices() {
 _sandboxd_complete() {
     local word command='' operands='' current=${COMP_WORDS[COMP_CWORD]} previous=''
 
-    for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+    for word in "${COMP_WORDS[@]:1:$((COMP_CWORD - 1))}"; do
         [ "$word" != -- ] || return 0
         if [[ $word =~ ^[a-z][a-z-]*$ && $previous != --* ]]; then
             if [ -z "$command" ]; then command=$word; else operands+="$word "; fi
