@@ -20,14 +20,15 @@ AGENT_TEST_IMAGE := $(TEST_CLIENTS)/images/images/agent.json
 E2E_TESTS := $(sort $(wildcard tests/e2e/*.test.mjs)) tests/stored/stored.test.mjs
 CLIENT_TESTS := $(sort $(wildcard tests/clients/*.test.mjs))
 GUEST_TESTS := $(addprefix tests/e2e/,$(addsuffix .test.mjs,limits isolation isolation-mounts \
-	policy-apply verify warm)) $(wildcard tests/vm/*.test.mjs)
+	policy-apply verify warm))
+SYSTEMD_TESTS := $(sort $(wildcard tests/vm/*.test.mjs))
 NODE_MODULES := tests/node_modules/.package-lock.json
 SDK_MODULES := sdk/node_modules/.package-lock.json
 SDK := sdk/dist/index.js
 TEST_ENV := SANDBOXD_BUILD=$(abspath $(BUILD)) SANDBOXD_TEST_IMAGES=$(abspath $(TEST_IMAGES)) \
 	SANDBOXD_TEST_GUEST=$(abspath $(TEST_GUEST)) SANDBOXD_TEST_CLIENTS=$(abspath $(TEST_CLIENTS))
 # Most suites wait for much of their time.
-RUN_TESTS := $(TEST_ENV) node tests/run.mjs --jobs 4
+RUN_TESTS := $(TEST_ENV) node tests/run.mjs --jobs 5
 WITH_NODE_24 := --node $(TEST_CLIENTS)/node/bin/node
 
 # CMD is shell text for the sandbox. It travels in the environment, and make expands none of it.
@@ -66,6 +67,7 @@ test:
 	@$(need_root)$(INSTALL_PACKAGES) build run deb test
 	@$(MAKE) -s $(JOBS) test-inputs
 	@$(RUN_TESTS) --timeout 2000 --tap 'tests/vm/run $(GUEST_TESTS)' \
+		--tap 'tests/vm/run $(SYSTEMD_TESTS)' \
 		--build $(BUILD) tests/power/power-cut.test.mjs --timeout 600 \
 		$(UNIT_TESTS) $(E2E_TESTS) tests/soak/soak.test.mjs tests/packaging/package.test.mjs \
 		--build $(FUZZING) tests/fuzz/fuzz.test.mjs \

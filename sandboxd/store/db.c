@@ -288,7 +288,7 @@ static int connect_to_file(sqlite3 **connection, struct err *e)
     /* Deleted rows held tokens and results, so they are overwritten where that costs no I/O. */
     static const char settings[] = "PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 8388608;"
                                    "PRAGMA temp_store = MEMORY; PRAGMA secure_delete = FAST;"
-                                   "PRAGMA synchronous = FULL";
+                                   "PRAGMA cache_size = -512; PRAGMA synchronous = FULL";
 
     if (sqlite3_open_v2(DB_FILE, connection, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE,
                         relative_vfs()) != SQLITE_OK)

@@ -18,7 +18,8 @@ test('what was acknowledged before a power cut is whole after it', async (t) => 
   const dir = fs.mkdtempSync(`${build}/power-cut-`);
   t.after(() => fs.rmSync(dir, { recursive: true }));
   const inherited = Object.entries(process.env).filter(([name]) => name.startsWith('SANDBOXD_'));
-  const env = { ...Object.fromEntries(inherited), SANDBOXD_TEST_GUEST_DISK: `${dir}/disk` };
+  // The guest's own limit comes first, since it then shows its console.
+  const env = { SANDBOXD_TEST_GUEST_SECONDS: '450', ...Object.fromEntries(inherited), SANDBOXD_TEST_GUEST_DISK: `${dir}/disk` };
 
   let [earlier, last] = ['', ''];
   for (let cuts = 0; cuts <= CUTS; cuts++) {
