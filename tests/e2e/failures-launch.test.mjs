@@ -11,6 +11,8 @@ const SPARED = new Set(
   `brk close exit exit_group futex getpid getrandom gettid madvise mmap mprotect munmap poll ppoll
   rt_sigaction rt_sigprocmask rt_sigreturn set_robust_list sched_yield umask wait4`.split(/\s+/),
 );
+// On cgroup v2, the child is born in its group.
+const IDLE = fs.existsSync('/sys/fs/cgroup/cgroup.controllers') ? ['join the cgroup'] : [];
 
 const LOOK = `grep -E '^(Uid|Groups|Cap|NoNew|Seccomp)' /proc/self/status; cut -d' ' -f5,6 /proc/self/mountinfo | sort
   cat /proc/self/limits /proc/sys/user/max_user_namespaces /proc/sys/kernel/shmall /sys/class/net/*/flags
@@ -72,18 +74,24 @@ test('a failure at any step of a launch is named, and leaves nothing', async (t)
     }
   }
 
-  // A worker's own calls of capset come first, so the child is stopped, and then traced alone.
-  let [child, creation] = [];
-  await traced(launcher, ['--trace=seccomp', '--inject=seccomp:signal=STOP:when=2'], async (tracer) => {
-    creation = create();
-    [, child] = await tracer.until(() => /(\d+)\] --- stopped by SIGSTOP/.exec(tracer.stderr), { what: 'a stop' });
-  });
-  await traced(child, ['--trace=capset', '--inject=capset:error=EIO'], () => process.kill(+child, 'SIGCONT') && creation);
-  messages.add(reply.json.error.message);
+  // The worker's own calls of these kinds may fail first, so the counting begins at a stop just before.
+  for (const [stop, ...faults] of [
+    ['seccomp:signal=STOP:when=2', 'capset:error=EIO'],
+    ['sethostname:signal=STOP', 'fsopen:error=EIO:when=1'],
+    ['socketpair:signal=STOP:when=1', 'write:error=EIO:when=1', 'sched_setaffinity:delay_enter=2s:when=1'],
+  ]) {
+    let [pid, creation] = [];
+    await traced(launcher, [`--inject=${stop}`], async (tracer) => {
+      creation = create();
+      [, pid] = await tracer.until(() => /(\d+)\] --- stopped by SIGSTOP/.exec(tracer.stderr), { what: 'a stop' });
+    });
+    await traced(pid, faults.map((fault) => `--inject=${fault}`), () => process.kill(+pid, 'SIGCONT') && creation);
+    messages.add(reply.json.error.message);
+  }
 
   const causes = /Input\/output error|Operation not permitted|cover .*: No such file|the launcher has gone/;
   for (const message of messages) assert.match(message, causes);
-  const steps = [...stepsIn('spawn.c'), ...stepsIn('jail.c')];
+  const steps = [...stepsIn('spawn.c'), ...stepsIn('jail.c')].filter((step) => !IDLE.includes(step));
   assert(steps.length > 20);
   assert.deepEqual(steps.filter((step) => ![...messages].some((message) => message.includes(`: ${step}: `))), []);
   await installation.assertNothingLeft();
