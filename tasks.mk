@@ -19,9 +19,11 @@ TEST_CLIENTS := $(BUILD)/test-clients
 AGENT_TEST_IMAGE := $(TEST_CLIENTS)/images/images/agent.json
 E2E_TESTS := $(sort $(wildcard tests/e2e/*.test.mjs)) tests/stored/stored.test.mjs
 CLIENT_TESTS := $(sort $(wildcard tests/clients/*.test.mjs))
-GUEST_TESTS := $(addprefix tests/e2e/,$(addsuffix .test.mjs,limits isolation isolation-mounts \
-	policy-apply verify warm))
-SYSTEMD_TESTS := $(sort $(wildcard tests/vm/*.test.mjs))
+e2e = $(1:%=tests/e2e/%.test.mjs)
+# Three guests, which take about as long as each other.
+GUESTS := --tap 'tests/vm/run $(call e2e,limits policy-apply verify)' \
+	--tap 'tests/vm/run $(call e2e,isolation isolation-mounts warm)' \
+	--tap 'tests/vm/run $(sort $(wildcard tests/vm/*.test.mjs))'
 NODE_MODULES := tests/node_modules/.package-lock.json
 SDK_MODULES := sdk/node_modules/.package-lock.json
 SDK := sdk/dist/index.js
@@ -66,10 +68,9 @@ run:
 test:
 	@$(need_root)$(INSTALL_PACKAGES) build run deb test
 	@$(MAKE) -s $(JOBS) test-inputs
-	@$(RUN_TESTS) --timeout 2000 --tap 'tests/vm/run $(GUEST_TESTS)' \
-		--tap 'tests/vm/run $(SYSTEMD_TESTS)' \
-		--build $(BUILD) tests/power/power-cut.test.mjs --timeout 600 \
-		$(UNIT_TESTS) $(E2E_TESTS) tests/soak/soak.test.mjs tests/packaging/package.test.mjs \
+	@$(RUN_TESTS) --timeout 2000 $(GUESTS) --timeout 1000 --build $(BUILD) $(UNIT_TESTS) \
+		tests/power/power-cut.test.mjs $(E2E_TESTS) tests/soak/soak.test.mjs \
+		tests/packaging/package.test.mjs \
 		--build $(FUZZING) tests/fuzz/fuzz.test.mjs \
 		--build $(BUILD) $(WITH_NODE_24) $(CLIENT_TESTS)
 
