@@ -31,7 +31,7 @@ static const char *const own[] = {
 
 #ifdef __SANITIZE_ADDRESS__
 /* The leak checker stops the threads from a second process. */
-static const char for_sanitizer[] = "clone getppid prlimit64 ptrace wait4";
+static const char for_sanitizer[] = "clone getdents getppid prlimit64 ptrace wait4";
 #else
 static const char for_sanitizer[] = "";
 #endif

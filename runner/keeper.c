@@ -180,10 +180,11 @@ static pid_t start_process(const struct spawn *spawn, const struct rlimit *open_
     if (size < 0 || write(score, "1000", 4) < 0 || prctl(PR_SET_CHILD_SUBREAPER, 1) < 0 ||
         pipe2(ends, O_CLOEXEC) < 0)
         return err_sys(&failure->err, "start a keeper");
-    /* NOLINTNEXTLINE(clang-analyzer-security.insecureAPI.vfork): the keeper would wait anyway */
+    /* NOLINTBEGIN(clang-analyzer-*.vfork,clang-analyzer-*.Vfork): the keeper would wait anyway */
     pid_t pid = borrows ? vfork() : fork();
     if (pid == 0)
-        be_process(spawn, open_files, score, ends); /* NOLINT(clang-analyzer-unix.Vfork) */
+        be_process(spawn, open_files, score, ends);
+    /* NOLINTEND(clang-analyzer-*.vfork,clang-analyzer-*.Vfork) */
     if (pid < 0)
         return keeper_fork_failed(&failure->err);
     io_write_all(score, own_score, (size_t)size);

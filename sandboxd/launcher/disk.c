@@ -53,9 +53,9 @@ static int run_mkfs(int templates, int file, bool journal, struct err *e)
         journal ? "sparse_super2,^resize_inode" : "sparse_super2,^resize_inode,^has_journal";
     char *label = DISK_LABEL DISK_FORMAT;
     char *extended = "num_backup_sb=0,lazy_itable_init=1,lazy_journal_init=1,nodiscard";
-    char *argv[] = {MKFS, "-qF",    "-b4096", "-I256",  "-m0", "-L",     label,
-                    "-O", features, "-E",     extended, "-d",  SKELETON, "/proc/self/fd/0",
-                    NULL};
+    char *argv[] = {MKFS,     "-qF", "-b4096", "-I256",           "-m0",
+                    "-L",     label, "-O",     features,          "-E",
+                    extended, "-d",  SKELETON, "/proc/self/fd/0", NULL};
     auto_fd log = memfd_create("mkfs", MFD_CLOEXEC);
     auto_buf struct buf said = {0};
     posix_spawn_file_actions_t actions;
