@@ -126,6 +126,5 @@ $(BUILD)/tests/unit/%: $(BUILD)/obj/tests/unit/%.o $$(call test_helpers,$$*) \
 clean:
 	rm -rf $(BUILD)
 
-include tasks.mk packaging/install.mk
--include tests/fuzz/fuzz.mk
+-include tasks.mk packaging/install.mk tests/fuzz/fuzz.mk
 -include $(shell find $(BUILD)/obj $(BUILD)/static -name '*.d' 2>/dev/null)
