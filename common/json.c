@@ -143,7 +143,7 @@ cJSON *json_from_bytes(struct span bytes)
             buf_add_text(&text, JSON_NUL);
             taken++;
         }
-        bytes = (struct span){bytes.data + taken, bytes.size - taken};
+        bytes = span_after(bytes, taken);
     }
     return cJSON_CreateString(buf_text(&text));
 }

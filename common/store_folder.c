@@ -300,7 +300,7 @@ int store_folder_serve(const char *folder, struct span request, struct buf *repl
         if (frame.type == STORE_SCAN ? scan_folder(dir, reply, e)
                                      : serve_file(dir, &frame, reply, e))
             return -1;
-        request = (struct span){request.data + frame.size, request.size - frame.size};
+        request = span_after(request, frame.size);
     }
     return 0;
 }

@@ -39,7 +39,7 @@ static size_t valid_prefix(struct span text)
         size_t size = 1;
 
         if (character >= 0x80)
-            size = utf8_decode((struct span){text.data + at, text.size - at}, &character);
+            size = utf8_decode(span_after(text, at), &character);
         if (character == UTF8_INVALID)
             break;
         at += size;
@@ -62,8 +62,8 @@ void utf8_add_repaired(struct buf *out, struct span text)
         if (taken == text.size)
             return;
         buf_add_text(out, "\xef\xbf\xbd");
-        taken += utf8_decode((struct span){text.data + taken, text.size - taken}, &character);
-        text = (struct span){text.data + taken, text.size - taken};
+        taken += utf8_decode(span_after(text, taken), &character);
+        text = span_after(text, taken);
     }
 }
 
@@ -72,7 +72,7 @@ void text_add_printable(struct buf *out, struct span text)
     for (size_t at = 0, size; at < text.size; at += size) {
         uint32_t character;
 
-        size = utf8_decode((struct span){text.data + at, text.size - at}, &character);
+        size = utf8_decode(span_after(text, at), &character);
         if (character >= 0x20 && character != UTF8_INVALID &&
             (character < 0x7f || character > 0x9f))
             buf_add(out, text.data + at, size);

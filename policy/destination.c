@@ -45,7 +45,7 @@ static int parse_host(struct span text, struct destination *destination, struct 
     if (text.size == 1 && *text.data == '*')
         return 0;
     if (is_wild)
-        text = (struct span){text.data + 2, text.size - 2};
+        text = span_after(text, 2);
     if (memchr(text.data, '*', text.size))
         return err_set(e, EINVAL, "a wildcard comes first and alone, as in *.example.com");
     if (host_parse(text, &destination->host, e) < 0)

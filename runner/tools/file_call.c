@@ -25,7 +25,7 @@ bool path_showable(struct span text)
     for (size_t at = 0; at < text.size;) {
         uint32_t character;
 
-        at += utf8_decode((struct span){text.data + at, text.size - at}, &character);
+        at += utf8_decode(span_after(text, at), &character);
         if (!character_showable(character))
             return false;
     }

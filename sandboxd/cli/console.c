@@ -63,7 +63,7 @@ static void write_output(void *data)
     while (!output->error && wire_next(rest, SIZE_MAX, &frame) > 0) {
         if (io_write_all((int)frame.type, frame.rest.data, frame.rest.size) < 0)
             output->error = errno;
-        rest = (struct span){rest.data + frame.size, rest.size - frame.size};
+        rest = span_after(rest, frame.size);
     }
 }
 

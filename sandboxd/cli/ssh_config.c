@@ -91,7 +91,7 @@ static int set_include(const char *file, const char *folder, bool is_wanted, str
         if (strcspn(rest.data, "\r\n") != strlen(line) ||
             strncmp(rest.data, line, strlen(line)) != 0)
             buf_add(&text, rest.data, size);
-        rest = (struct span){rest.data + size, rest.size - size};
+        rest = span_after(rest, size);
     }
     if (text.size == old.size && memcmp(buf_text(&text), buf_text(&old), old.size) == 0)
         return 0;

@@ -49,15 +49,12 @@ static int check_removed(void *context, const struct change *change, struct err 
     return place_parse(path, &place, e);
 }
 
-static int write_failed(const struct exporting *job, struct err *e)
-{
-    return err_set(e, EIO, "write the archive: %s", archive_error_string(job->archive));
-}
-
 /* With no locale, a name beyond ASCII brings a warning, and is stored as the bytes that it is. */
 static int write_header(const struct exporting *job, struct err *e)
 {
-    return archive_write_header(job->archive, job->entry) < ARCHIVE_WARN ? write_failed(job, e) : 0;
+    return archive_write_header(job->archive, job->entry) < ARCHIVE_WARN
+               ? pack_failed(job->archive, e)
+               : 0;
 }
 
 static int write_removed(void *context, const struct change *change, struct err *e)
@@ -111,11 +108,11 @@ static int write_archive(struct exporting *job, int source, int root, struct err
     if (archive_write_set_format_pax(job->archive) != ARCHIVE_OK ||
         archive_write_set_options(job->archive, "xattrheader=SCHILY") != ARCHIVE_OK ||
         archive_write_open_fd(job->archive, STDOUT_FILENO) != ARCHIVE_OK)
-        return write_failed(job, e);
+        return pack_failed(job->archive, e);
     archive_entry_linkresolver_set_strategy(job->links, archive_format(job->archive));
     if (changes_walk(source, root, &visitor, e) < 0)
         return -1;
-    return archive_write_close(job->archive) == ARCHIVE_OK ? 0 : write_failed(job, e);
+    return archive_write_close(job->archive) == ARCHIVE_OK ? 0 : pack_failed(job->archive, e);
 }
 
 int word_export(int root, struct err *e)

@@ -29,9 +29,9 @@ struct packing {
 
 static int pack_children(struct packing *job, int handle, unsigned depth, struct err *e);
 
-static int write_failed(const struct packing *job, struct err *e)
+int pack_failed(struct archive *archive, struct err *e)
 {
-    return err_set(e, EIO, "write the archive: %s", archive_error_string(job->archive));
+    return err_set(e, EIO, "write the archive: %s", archive_error_string(archive));
 }
 
 static int reopen(const struct packing *job, int handle)
@@ -76,7 +76,7 @@ int pack_contents(struct archive *archive, struct archive_entry *entry, int file
                               : err_set(e, EIO, "it shrank while it was read");
         }
         if (archive_write_data(archive, block, (size_t)length) < 0)
-            return err_set(e, EIO, "write the archive: %s", archive_error_string(archive));
+            return pack_failed(archive, e);
         at += length;
     }
     return 0;
@@ -118,7 +118,7 @@ static int pack_entry(struct packing *job, int handle, const struct stat *status
         }
     }
     if (archive_write_header(job->archive, entry) != ARCHIVE_OK)
-        return write_failed(job, e);
+        return pack_failed(job->archive, e);
     return file < 0 ? 0 : pack_contents(job->archive, entry, file, e);
 }
 
@@ -183,7 +183,7 @@ static int pack_children(struct packing *job, int handle, unsigned depth, struct
 static int packing_finish(struct packing *job, int result, struct err *e)
 {
     if (result == 0 && archive_write_close(job->archive) != ARCHIVE_OK)
-        result = write_failed(job, e);
+        result = pack_failed(job->archive, e);
     /* Left without its end marker, half an archive cannot pass for a whole one. */
     if (result < 0)
         archive_write_fail(job->archive);
@@ -214,7 +214,7 @@ static int packing_open(struct packing *job, int output, struct err *e)
     if (job->descriptors < 0)
         return err_sys(e, "open /proc/self/fd");
     if (!set_format(job) || archive_write_open_fd(job->archive, output) != ARCHIVE_OK)
-        return write_failed(job, e);
+        return pack_failed(job->archive, e);
     archive_entry_linkresolver_set_strategy(job->links, archive_format(job->archive));
     return 0;
 }

@@ -17,5 +17,5 @@ void hook_start(struct sandbox *sandbox, enum hook_kind kind);
 void hook_forget_finish(struct sandbox *sandbox);
 void hook_abandon(struct sandbox *sandbox);
 
-/* In sandbox.c. `failure` is NULL on success. */
+/* In run.c. `failure` is NULL on success. */
 void sandbox_hook_ended(struct sandbox *sandbox, enum hook_kind kind, const struct err *failure);

@@ -22,9 +22,5 @@ static struct buf events_in(struct span input, size_t piece)
 
 static void fuzz(struct span input)
 {
-    size_t piece = take_byte(&input) + 1;
-    auto_buf struct buf whole = events_in(input, SIZE_MAX);
-    auto_buf struct buf pieced = events_in(input, piece);
-
-    require(same_bytes(buf_span(&whole), buf_span(&pieced)));
+    require_same_in_pieces(input, events_in);
 }

@@ -32,7 +32,7 @@ static inline struct span take(struct span *input, size_t size)
 {
     const struct span taken = {input->data, MIN(size, input->size)};
 
-    *input = (struct span){input->data + taken.size, input->size - taken.size};
+    *input = span_after(*input, taken.size);
     return taken;
 }
 
@@ -54,4 +54,15 @@ static inline char *take_line(struct span *input)
 static inline bool same_bytes(struct span a, struct span b)
 {
     return a.size == b.size && memcmp(a.data, b.data, a.size) == 0;
+}
+
+/* The input's first byte chooses the size of the pieces. */
+static inline void require_same_in_pieces(struct span input,
+                                          struct buf (*parse)(struct span input, size_t piece))
+{
+    size_t piece = take_byte(&input) + 1;
+    auto_buf struct buf whole = parse(input, SIZE_MAX);
+    auto_buf struct buf pieced = parse(input, piece);
+
+    require(same_bytes(buf_span(&whole), buf_span(&pieced)));
 }

@@ -29,9 +29,5 @@ static struct buf read_in_pieces(struct span input, size_t piece)
 
 static void fuzz(struct span input)
 {
-    size_t piece = take_byte(&input) + 1;
-    auto_buf struct buf whole = read_in_pieces(input, SIZE_MAX);
-    auto_buf struct buf pieced = read_in_pieces(input, piece);
-
-    require(same_bytes(buf_span(&whole), buf_span(&pieced)));
+    require_same_in_pieces(input, read_in_pieces);
 }

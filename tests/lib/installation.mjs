@@ -254,7 +254,9 @@ export class Installation {
     } finally {
       clearInterval(this.#sampler);
     }
-    for (const { stderr } of this.#children)
-      assert(!SANITIZER_REPORT.test(stderr), `a sanitizer made a report:\n${stderr}`);
+    for (const { stderr } of this.#children) {
+      const at = stderr.search(SANITIZER_REPORT);
+      assert(at < 0, `a sanitizer made a report:\n${stderr.slice(stderr.lastIndexOf('\n', at) + 1)}`);
+    }
   }
 }

@@ -107,7 +107,7 @@ static bool take_output(struct file_operation *operation, struct span bytes)
     for (int found; (found = wire_next(rest, FILES_MAX_FRAME, &frame));) {
         if (found < 0 || !take_frame(operation, &frame))
             return false;
-        rest = (struct span){rest.data + frame.size, rest.size - frame.size};
+        rest = span_after(rest, frame.size);
         if (operation->is_bare)
             return take_output(operation, rest);
     }

@@ -120,7 +120,7 @@ static struct span take(struct span *input, size_t size)
 {
     const struct span taken = {input->data, size};
 
-    *input = (struct span){input->data + size, input->size - size};
+    *input = span_after(*input, size);
     return taken;
 }
 

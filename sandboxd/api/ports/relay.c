@@ -39,7 +39,7 @@ static void take_frames(struct relay *relay, struct span bytes)
             buf_add(&relay->server.unsent, bytes.data, size);
             relay->frame_left -= (uint32_t)size;
         }
-        bytes = (struct span){bytes.data + size, bytes.size - size};
+        bytes = span_after(bytes, size);
     }
 }
 

@@ -181,7 +181,7 @@ void inside_write(struct inside *inside, struct span bytes)
         size_t size = MIN(bytes.size, max_record_size(&tls->session));
 
         seal_record(&tls->seal, RECORD_DATA, (struct span){bytes.data, size}, &inside->unsent);
-        bytes = (struct span){bytes.data + size, bytes.size - size};
+        bytes = span_after(bytes, size);
     }
 }
 

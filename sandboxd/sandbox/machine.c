@@ -1,0 +1,265 @@
+#include "machine.h"
+
+#include <sys/param.h>
+
+#include "budget.h"
+#include "change.h"
+#include "uplink.h"
+#include "users.h"
+
+static void advance(struct timer *timer);
+
+void sandbox_reconsider(struct sandbox *sandbox)
+{
+    timer_start(&sandbox->timer, 0, advance);
+}
+
+void machine_note_change(struct sandbox *sandbox)
+{
+    sandbox->unreported = true;
+    sandbox_reconsider(sandbox);
+}
+
+void machine_set_state(struct sandbox *sandbox, enum sandbox_state state)
+{
+    sandbox->state = state;
+    machine_note_change(sandbox);
+}
+
+void machine_set_reason(struct sandbox *sandbox, const struct err *reason)
+{
+    free(sandbox->reason);
+    sandbox->reason = reason ? (struct err *)mem_copy(reason, sizeof *reason) : NULL;
+}
+
+void machine_stop_because(struct sandbox *sandbox, const struct err *reason)
+{
+    if (!sandbox->wants_stop && !sandbox->wants_delete)
+        machine_set_reason(sandbox, reason);
+    sandbox->wants_stop = true;
+    sandbox_reconsider(sandbox);
+}
+
+static void end_pause(struct sandbox_facts *facts)
+{
+    if (facts->paused_since_ms)
+        facts->paused_ms += MAX(clock_wall_ms(), facts->paused_since_ms) - facts->paused_since_ms;
+    facts->paused_since_ms = 0;
+}
+
+void machine_set_paused(struct sandbox *sandbox, bool paused)
+{
+    struct err e = {0};
+
+    sandbox->wants_pause = false;
+    if (freezer_set(sandbox->handles[HANDLE_FREEZER], sandbox->unified, paused) < 0) {
+        err_sys(&e, "the sandbox was stopped, as it could not be %s",
+                paused ? "paused" : "resumed");
+        machine_stop_because(sandbox, &e);
+        return;
+    }
+    if (paused && sandbox_in_use(sandbox))
+        sandbox->facts.idle_since_ms = clock_wall_ms();
+    if (!paused)
+        end_pause(&sandbox->facts);
+    else if (!sandbox->facts.paused_since_ms)
+        sandbox->facts.paused_since_ms = clock_wall_ms();
+    machine_set_state(sandbox, paused ? SANDBOX_PAUSED : SANDBOX_RUNNING);
+}
+
+void machine_conclude_retirement(struct sandbox *sandbox)
+{
+    enum retirement how = sandbox->retirement;
+    bool in_use = sandbox_in_use(sandbox);
+
+    sandbox->retirement = RETIRE_NOT;
+    if (how == RETIRE_DELETE)
+        sandbox_delete(sandbox, sandbox->retirement_reason);
+    else if (how == RETIRE_STOP || (how == RETIRE_IF_IDLE && !in_use))
+        sandbox_stop(sandbox, sandbox->retirement_reason);
+    machine_note_change(sandbox);
+}
+
+/* Users that came during an orderly stop never had this run, and get the next. */
+static void begin_ending(struct sandbox *sandbox, enum sandbox_state state)
+{
+    bool orderly = state == SANDBOX_STOPPING && sandbox->state != SANDBOX_STARTING &&
+                   sandbox->reason->code == SANDBOX_ASKED_TO_STOP;
+
+    sandbox->wants_stop = sandbox->wants_pause = sandbox->lacks_shares = false;
+    sandbox->last_cpu_ms = sandbox_cpu_ms(sandbox) - sandbox->facts.cpu_ms;
+    sandbox->facts.disk_bytes = sandbox_disk_used(sandbox);
+    run_drop_handles(sandbox);
+    machine_set_state(sandbox, state);
+    users_turn_away(sandbox, sandbox->reason, orderly);
+    machine_conclude_retirement(sandbox);
+}
+
+/* From here on, functions return how long the sandbox can be left alone. */
+
+static uint64_t idle_time_left(const struct sandbox *sandbox, uint64_t limit_ms)
+{
+    uint64_t due = MAX(sandbox->facts.idle_since_ms + limit_ms, sandbox->grace_ends_ms);
+    uint64_t now = clock_wall_ms();
+
+    if (!limit_ms || sandbox_in_use(sandbox))
+        return UINT64_MAX;
+    return due > now ? due - now : 0;
+}
+
+/* A spent budget leaves it running only for those that move files. */
+static bool enforce_budget(struct sandbox *sandbox)
+{
+    struct err e = {0};
+
+    if (sandbox_check_budget(sandbox, &e) == 0)
+        return false;
+    if (sandbox->woke_despite_budget)
+        users_turn_away_spenders(sandbox, &e);
+    if (sandbox->woke_despite_budget && sandbox_in_use(sandbox))
+        return false;
+    machine_stop_because(sandbox, &e);
+    return true;
+}
+
+static bool admitted(struct sandbox *sandbox)
+{
+    struct err e = {0};
+
+    if (!sandbox->host->admit || sandbox->host->admit(sandbox, &e) == 0)
+        return true;
+    users_turn_away_waiting(sandbox, &e);
+    machine_conclude_retirement(sandbox);
+    return false;
+}
+
+/* Also while its `startup` command runs, and while it is paused. */
+static uint64_t tend_live(struct sandbox *sandbox)
+{
+    bool paused = sandbox->state == SANDBOX_PAUSED;
+    uint64_t stop_left = idle_time_left(sandbox, sandbox->policy->idle.stop_after_ms);
+    uint64_t pause_left =
+        paused ? UINT64_MAX : idle_time_left(sandbox, sandbox->policy->idle.pause_after_ms);
+    uint64_t now = clock_wall_ms();
+
+    /* From then on, it may have to give up its slot. */
+    if (sandbox->grace_ends_ms && sandbox->grace_ends_ms <= now) {
+        sandbox->grace_ends_ms = 0;
+        machine_note_change(sandbox);
+    }
+    if (enforce_budget(sandbox))
+        return UINT64_MAX;
+
+    /* Once its network has failed, its users go on without. */
+    bool is_linking = uplink_tend(sandbox, &(struct err){0}) == 0;
+    if (stop_left == 0) {
+        sandbox_retire(sandbox, RETIRE_IF_IDLE, "after its idle time");
+    } else if (sandbox->lacks_shares && !sandbox->hook) {
+        sandbox_stop(sandbox, "to mount its memory stores");
+    } else if (paused && users_are_waiting(sandbox)) {
+        if (admitted(sandbox))
+            machine_set_paused(sandbox, false);
+    } else if (is_linking || (sandbox->host->may_serve && !sandbox->host->may_serve(sandbox))) {
+        pause_left = UINT64_MAX;
+    } else {
+        users_tell_ready(sandbox);
+        if (!paused && !sandbox->hook && (sandbox->wants_pause || pause_left == 0))
+            machine_set_paused(sandbox, true);
+    }
+    return MIN(sandbox->grace_ends_ms ? sandbox->grace_ends_ms - now : MIN(stop_left, pause_left),
+               paused || sandbox->woke_despite_budget ? UINT64_MAX : budget_safe_ms(sandbox));
+}
+
+static uint64_t tend_stopped(struct sandbox *sandbox)
+{
+    uint64_t idle_left = idle_time_left(sandbox, sandbox->policy->idle.delete_after_ms);
+    struct err e = {0};
+
+    if (sandbox->kept_stopped)
+        return UINT64_MAX;
+    sandbox->woke_despite_budget = sandbox_check_budget(sandbox, &e) < 0;
+    if (sandbox->woke_despite_budget)
+        users_turn_away_spenders(sandbox, &e);
+    if (idle_left == 0) {
+        sandbox_delete(sandbox, "after its idle time");
+    } else if (users_are_waiting(sandbox) && admitted(sandbox)) {
+        machine_set_reason(sandbox, NULL);
+        machine_set_state(sandbox, SANDBOX_STARTING);
+    }
+    return idle_left;
+}
+
+/* It is cleared only once it has had its effect, so that a restart in between does not lose it. */
+static uint64_t tend_deadline(struct sandbox *sandbox)
+{
+    const struct sandbox_facts *facts = &sandbox->facts;
+    bool pauses = facts->at_deadline == DEADLINE_PAUSE;
+    uint64_t now = clock_wall_ms();
+
+    if (!facts->deadline_ms || sandbox->recovering || sandbox_is_doomed(sandbox))
+        return UINT64_MAX;
+    if (facts->deadline_ms > now)
+        return facts->deadline_ms - now;
+    if (facts->at_deadline == DEADLINE_DELETE)
+        sandbox_retire(sandbox, RETIRE_DELETE, "at its deadline");
+    else if (!sandbox_is_live(sandbox) || (pauses && sandbox->state == SANDBOX_PAUSED))
+        sandbox_set_deadline(sandbox, 0, facts->at_deadline);
+    else if (pauses)
+        sandbox_pause(sandbox);
+    else if (!sandbox->wants_stop)
+        sandbox_retire(sandbox, RETIRE_STOP, "at its deadline");
+    return UINT64_MAX;
+}
+
+static uint64_t step(struct sandbox *sandbox)
+{
+    enum sandbox_state state = sandbox->state;
+
+    if (state == SANDBOX_DELETING && sandbox_in_use(sandbox)) {
+        struct err e = {0};
+
+        err_set(&e, ENOENT, "the sandbox is being deleted");
+        users_turn_away(sandbox, &e, false);
+    }
+    if (sandbox->launch.verb)
+        return UINT64_MAX;
+    sandbox->recovering &= !sandbox->wants_delete;
+    if (sandbox->recovering)
+        return run_ask_launcher(sandbox);
+
+    if (sandbox->wants_delete && state != SANDBOX_DELETING)
+        begin_ending(sandbox, SANDBOX_DELETING);
+    else if (sandbox->wants_stop && sandbox_is_live(sandbox))
+        begin_ending(sandbox, SANDBOX_STOPPING);
+    else if (state == SANDBOX_RUNNING || state == SANDBOX_PAUSED || sandbox->hook)
+        return tend_live(sandbox);
+    else if (state == SANDBOX_STOPPED)
+        return tend_stopped(sandbox);
+    else if (sandbox->awaits_network)
+        run_continue_start(sandbox);
+    else if (!sandbox->preparing)
+        return run_ask_launcher(sandbox);
+    return UINT64_MAX;
+}
+
+static void advance(struct timer *timer)
+{
+    struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, timer);
+    bool deleted = sandbox->state == SANDBOX_DELETED;
+
+    changes_tend(sandbox);
+    if (deleted)
+        users_turn_away(sandbox, sandbox->reason, false);
+    if (sandbox->unreported) {
+        sandbox->unreported = false;
+        if (sandbox->host->changed)
+            sandbox->host->changed(sandbox);
+    }
+    if (deleted)
+        return;
+
+    uint64_t deadline_left = tend_deadline(sandbox), quiet_ms = step(sandbox);
+    quiet_ms = MIN(quiet_ms, deadline_left);
+    if (!timer_is_set(timer) && quiet_ms != UINT64_MAX)
+        timer_start(timer, quiet_ms, advance);
+}
