@@ -6,10 +6,10 @@ import { Child, host, repository, shOk, startApi } from '../lib/index.mjs';
 import { programOf, restartsOf } from '../lib/scenario.mjs';
 import { untilKept } from '../lib/snapshots.mjs';
 
-// These cannot fail, or carry the reply that the test waits for.
+// These cannot fail, carry the reply that the test waits for, or are a sanitizer's own.
 const SPARED = new Set(
   `brk close exit exit_group futex getpid getrandom gettid madvise mmap mprotect munmap poll ppoll
-  rt_sigaction rt_sigprocmask rt_sigreturn set_robust_list sched_yield umask wait4`.split(/\s+/),
+  rt_sigaction rt_sigprocmask rt_sigreturn set_robust_list sched_yield sigaltstack umask wait4`.split(/\s+/),
 );
 // On cgroup v2, the child is born in its group.
 const IDLE = fs.existsSync('/sys/fs/cgroup/cgroup.controllers') ? ['join the cgroup'] : [];
