@@ -20,10 +20,9 @@ AGENT_TEST_IMAGE := $(TEST_CLIENTS)/images/images/agent.json
 E2E_TESTS := $(sort $(wildcard tests/e2e/*.test.mjs)) tests/stored/stored.test.mjs
 CLIENT_TESTS := $(sort $(wildcard tests/clients/*.test.mjs))
 e2e = $(1:%=tests/e2e/%.test.mjs)
-# Three guests, which take about as long as each other.
-GUESTS := --tap 'tests/vm/run $(call e2e,limits policy-apply verify)' \
-	--tap 'tests/vm/run $(call e2e,isolation isolation-mounts warm)' \
-	--tap 'tests/vm/run $(sort $(wildcard tests/vm/*.test.mjs))'
+in_guest = --tap 'tests/vm/run $1'
+GUESTS := $(call in_guest,$(sort $(wildcard tests/vm/*.test.mjs))) \
+	$(call in_guest,$(call e2e,limits)) $(call in_guest,$(call e2e,isolation isolation-mounts))
 NODE_MODULES := tests/node_modules/.package-lock.json
 SDK_MODULES := sdk/node_modules/.package-lock.json
 SDK := sdk/dist/index.js
@@ -71,20 +70,22 @@ test:
 	@$(RUN_TESTS) --timeout 2000 $(GUESTS) --timeout 1000 --build $(BUILD) $(UNIT_TESTS) \
 		tests/power/power-cut.test.mjs $(E2E_TESTS) tests/soak/soak.test.mjs \
 		tests/packaging/package.test.mjs \
-		--build $(FUZZING) tests/fuzz/fuzz.test.mjs \
-		--build $(BUILD) $(WITH_NODE_24) $(CLIENT_TESTS)
+		$(WITH_NODE_24) $(CLIENT_TESTS)
 
 test-sanitized:
 	@$(need_root)$(INSTALL_PACKAGES) build run test
-	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(NODE_MODULES) client-inputs
+	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(NODE_MODULES) client-inputs fuzz-build
 	@$(MAKE) -s $(JOBS) BUILD=$(SANITIZED) SANITIZE=1 unit-programs
-	@$(RUN_TESTS) --build $(SANITIZED) $(UNIT_TESTS:$(BUILD)/%=$(SANITIZED)/%) $(E2E_TESTS) \
+	@$(RUN_TESTS) --build $(FUZZING) tests/fuzz/fuzz.test.mjs \
+		--build $(SANITIZED) $(UNIT_TESTS:$(BUILD)/%=$(SANITIZED)/%) $(E2E_TESTS) \
 		$(WITH_NODE_24) $(CLIENT_TESTS)
 
 test-elsewhere:
 	@$(need_root)$(INSTALL_PACKAGES) build run test
-	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(NODE_MODULES)
+	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(TEST_GUEST)/root.ext4 $(NODE_MODULES)
 	@$(TEST_ENV) scripts/build-elsewhere $(BUILD)/elsewhere
+	@$(RUN_TESTS) --timeout 2000 $(call in_guest,$(call e2e,policy-apply verify)) \
+		$(call in_guest,$(call e2e,warm))
 
 # ONLY names some of the targets in tests/fuzz. Each runs for SECONDS.
 fuzz:
@@ -138,7 +139,7 @@ unit-programs: all $(UNIT_TESTS)
 client-inputs: $(AGENT_TEST_IMAGE) $(TEST_CLIENTS)/store.done $(SDK)
 
 test-inputs: $(TEST_GUEST)/root.ext4 $(TEST_IMAGE) $(NODE_MODULES) client-inputs unit-programs \
-	fuzz-build deb-file
+	deb-file
 
 # Warnings are left to the other builds.
 fuzz-build:
