@@ -32,7 +32,8 @@ static_objects = $(patsubst %.c,$(BUILD)/static/%.o,$(call sources,$1))
 
 LIBEXEC := $(BUILD)/libexec/sandboxd
 COMMAND := $(BUILD)/bin/sandboxd
-HELPERS := $(addprefix $(LIBEXEC)/sandboxd-,launcher runner layer control gateway fetch probe)
+HELPERS := $(addprefix $(LIBEXEC)/sandboxd-,launcher runner layer control gateway fetch probe \
+	depot courier)
 
 .PHONY: all clean
 .DELETE_ON_ERROR:
@@ -59,15 +60,22 @@ launcher_USES := policy common
 launcher_LIBS := -lseccomp -lcap -lnl-3
 control_DIRS := sandboxd/control sandboxd/agents sandboxd/agents/skills sandboxd/agents/memory \
 	sandboxd/api sandboxd/api/commands sandboxd/api/e2b sandboxd/api/files sandboxd/api/ports \
-	sandboxd/pool sandboxd/store sandboxd/snapshot sandboxd/tenant
+	sandboxd/api/fleet sandboxd/fleet sandboxd/pool sandboxd/store sandboxd/snapshot sandboxd/tenant
 control_USES := sandbox policy common
-control_LIBS := -lseccomp -lcurl -lsqlite3 -lmicrohttpd -lgnutls -lmbedcrypto $(sandbox_LIBS)
+control_LIBS := -lseccomp -lcurl -lsqlite3 -lmicrohttpd -lgnutls -lmbedcrypto -lnettle \
+	$(sandbox_LIBS)
 gateway_DIRS := sandboxd/gateway sandboxd/gateway/intercept
 gateway_USES := sandbox policy common
 gateway_LIBS := -lseccomp -lcurl -lmbedtls -lmbedx509 -lmbedcrypto -lnettle $(sandbox_LIBS)
 fetch_DIRS := sandboxd/fetch
 fetch_USES := common
 fetch_LIBS := -lcurl -lmbedcrypto $(common_LIBS)
+depot_DIRS := sandboxd/depot
+depot_USES := sandbox policy common
+depot_LIBS := -lnettle $(sandbox_LIBS)
+courier_DIRS := sandboxd/courier
+courier_USES := policy common
+courier_LIBS := -lseccomp -lcurl -lzstd -lexpat -lnettle
 runner_DIRS := runner runner/tools
 runner_USES := common
 probe_DIRS := sandboxd/probe
@@ -101,8 +109,8 @@ $(COMMAND): $(call archives,cli,obj)
 	@mkdir -p $(@D)
 	$(LINK) $(CHECKS) -pie $^ $(cli_LIBS) -o $@
 
-$(addprefix $(LIBEXEC)/sandboxd-,launcher control gateway fetch): $(LIBEXEC)/sandboxd-%: \
-		$$(call archives,$$*,obj)
+$(addprefix $(LIBEXEC)/sandboxd-,launcher control gateway fetch depot courier): \
+		$(LIBEXEC)/sandboxd-%: $$(call archives,$$*,obj)
 	@mkdir -p $(@D)
 	$(LINK) $(CHECKS) -pie $^ $($*_LIBS) -o $@
 	@chmod 755 $@

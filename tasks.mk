@@ -16,8 +16,10 @@ TEST_IMAGE := $(TEST_IMAGES)/images/debian.json
 TEST_GUEST := $(BUILD)/test-guest
 BENCH := $(BUILD)/bench
 TEST_CLIENTS := $(BUILD)/test-clients
+TEST_SERVERS := $(BUILD)/test-servers
 AGENT_TEST_IMAGE := $(TEST_CLIENTS)/images/images/agent.json
 E2E_TESTS := $(sort $(wildcard tests/e2e/*.test.mjs)) tests/stored/stored.test.mjs
+FLEET_TESTS := $(sort $(wildcard tests/fleet/*.test.mjs))
 CLIENT_TESTS := $(sort $(wildcard tests/clients/*.test.mjs))
 e2e = $(1:%=tests/e2e/%.test.mjs)
 in_guest = --tap 'tests/vm/run $1'
@@ -27,7 +29,8 @@ NODE_MODULES := tests/node_modules/.package-lock.json
 SDK_MODULES := sdk/node_modules/.package-lock.json
 SDK := sdk/dist/index.js
 TEST_ENV := SANDBOXD_BUILD=$(abspath $(BUILD)) SANDBOXD_TEST_IMAGES=$(abspath $(TEST_IMAGES)) \
-	SANDBOXD_TEST_GUEST=$(abspath $(TEST_GUEST)) SANDBOXD_TEST_CLIENTS=$(abspath $(TEST_CLIENTS))
+	SANDBOXD_TEST_GUEST=$(abspath $(TEST_GUEST)) SANDBOXD_TEST_CLIENTS=$(abspath $(TEST_CLIENTS)) \
+	SANDBOXD_TEST_SERVERS=$(abspath $(TEST_SERVERS))
 # Most suites wait for much of their time.
 RUN_TESTS := $(TEST_ENV) node tests/run.mjs --jobs 5
 WITH_NODE_24 := --node $(TEST_CLIENTS)/node/bin/node
@@ -156,6 +159,9 @@ $(TEST_IMAGE): $(IMAGE_TAR) $(LIBEXEC)/sandboxd-layer | all
 $(TEST_GUEST)/root.ext4: tests/vm/make-root tests/vm/job.service
 	@echo 'Building the cgroup v2 guest. This takes a minute or two, once.' >&2
 	tests/vm/make-root $(@D)
+
+$(TEST_SERVERS).done: tests/fleet/prepare
+	tests/fleet/prepare $(abspath $(TEST_SERVERS))
 
 $(TEST_CLIENTS)/node.done: tests/clients/prepare
 	tests/clients/prepare node $(@D)

@@ -7,6 +7,7 @@
 #include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <time.h>
@@ -53,6 +54,15 @@ int io_read_file(int dir, const char *path, size_t limit, struct buf *out)
     auto_fd fd = openat(dir, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
 
     return fd < 0 ? -1 : io_read_all(fd, limit, out);
+}
+
+int io_memory_file(struct span bytes)
+{
+    auto_fd file = memfd_create("sandboxd", MFD_CLOEXEC);
+
+    if (file < 0 || io_write_all(file, bytes.data, bytes.size) < 0 || lseek(file, 0, SEEK_SET) < 0)
+        return -1;
+    return fd_take(&file);
 }
 
 int io_set(int dir, const char *path, const char *fmt, ...)
@@ -217,4 +227,12 @@ uint64_t clock_monotonic_ms(void)
 uint64_t clock_wall_ms(void)
 {
     return milliseconds(CLOCK_REALTIME);
+}
+
+uint64_t clock_wall_us(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (uint64_t)now.tv_sec * 1000000 + (uint64_t)now.tv_nsec / 1000;
 }

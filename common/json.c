@@ -178,6 +178,12 @@ cJSON *json_from_texts(const struct strings *texts)
     return array;
 }
 
+void json_replace(cJSON *object, const char *key, cJSON *value)
+{
+    cJSON_DeleteItemFromObjectCaseSensitive(object, key);
+    cJSON_AddItemToObject(object, key, value);
+}
+
 void json_set_count(cJSON *object, const char *key, uint64_t count)
 {
     cJSON_AddNumberToObject(object, key, (double)count);

@@ -20,23 +20,23 @@ static char *entry_path(const char *layer, enum layer_user kind, const char *use
 }
 
 /* A sweep removes a layer that has no user, so it may undo the first steps. */
-static int found_layer(int layers, const char *layer, const char *entry)
+int layer_found(int layers, const char *layer, const char *user)
 {
+    auto_free char *entry = entry_path(layer, LAYER_USER_SANDBOX, user);
     auto_free char *users = mem_printf("%s/" USERS, layer);
 
     for (int attempt = 0; attempt < FOUNDING_ATTEMPTS; attempt++)
         if ((mkdirat(layers, layer, 0700) == 0 || errno == EEXIST) &&
             (mkdirat(layers, users, 0700) == 0 || errno == EEXIST) &&
-            mknodat(layers, entry, S_IFREG | 0600, 0) == 0)
+            (mknodat(layers, entry, S_IFREG | 0600, 0) == 0 || errno == EEXIST))
             return openat(layers, layer, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     return -1;
 }
 
 int layer_publish(int layers, const char *layer, int disk_dir, struct err *e)
 {
-    auto_free char *entry = entry_path(layer, LAYER_USER_SANDBOX, layer);
     auto_fd disk = openat(disk_dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
-    auto_fd dir = disk < 0 || fsync(disk) < 0 ? -1 : found_layer(layers, layer, entry);
+    auto_fd dir = disk < 0 || fsync(disk) < 0 ? -1 : layer_found(layers, layer, layer);
     auto_fd users = dir < 0 ? -1 : io_ensure_dir(dir, USERS, 0700);
 
     if (users < 0 || renameat(disk_dir, LAYER_DISK, dir, LAYER_DISK) < 0 || fsync(users) < 0 ||

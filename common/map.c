@@ -3,8 +3,6 @@
 #include <search.h>
 #include <string.h>
 
-#include "mem.h"
-
 /* A stored pair's key follows it in the same allocation. */
 struct pair {
     const char *key;
@@ -14,6 +12,11 @@ struct pair {
 struct walk {
     void (*visit)(const char *key, void *value, void *context);
     void *context;
+};
+
+struct search {
+    const char *prefix;
+    struct strings *keys;
 };
 
 static int compare(const void *a, const void *b)
@@ -75,6 +78,19 @@ void map_each(const struct map *map, void (*visit)(const char *key, void *value,
               void *context)
 {
     twalk_r(map->root, visit_node, &(struct walk){visit, context});
+}
+
+static void add_key(const char *key, void *value, void *context)
+{
+    const struct search *search = context;
+
+    if (strncmp(key, search->prefix, strlen(search->prefix)) == 0)
+        strings_add(search->keys, key);
+}
+
+void map_keys(const struct map *map, const char *prefix, struct strings *keys)
+{
+    map_each(map, add_key, &(struct search){prefix, keys});
 }
 
 static void free_one(const char *key, void *value, void *context)

@@ -139,8 +139,8 @@ static int become_program(const struct program *program, int file, int *report, 
 
 pid_t program_start(const struct program *program, struct err *e)
 {
-    auto_fd programs = programs_open(e);
-    int report[2];
+    auto_fd found = program->folder ? -1 : programs_open(e);
+    int programs = program->folder ?: found, report[2];
 
     if (programs < 0)
         return -1;

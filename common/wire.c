@@ -1,6 +1,8 @@
 #include "wire.h"
 
 #include <endian.h>
+#include <errno.h>
+#include <unistd.h>
 
 size_t wire_begin(struct buf *out, uint32_t type)
 {
@@ -82,6 +84,26 @@ int wire_next(struct span input, size_t limit, struct wire_frame *frame)
         return 0;
     frame->rest.size = payload;
     return 1;
+}
+
+int wire_receive(int fd, size_t limit, struct buf *input, struct wire_frame *frame)
+{
+    int found;
+
+    buf_reserve(input, WIRE_HEADER_SIZE);
+    buf_resize(input, 0);
+    while ((found = wire_next(buf_span(input), limit, frame)) == 0) {
+        size_t missing = (frame->size ?: WIRE_HEADER_SIZE) - input->size;
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, buf_reserve(input, missing), missing));
+
+        if (got <= 0) {
+            errno = got ? errno : ECONNRESET;
+            return -1;
+        }
+        buf_resize(input, input->size + (size_t)got);
+    }
+    errno = EMSGSIZE;
+    return found < 0 ? -1 : 0;
 }
 
 uint32_t wire_get_u32(struct wire_frame *frame)

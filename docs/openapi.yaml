@@ -126,6 +126,11 @@ paths:
     post:
       operationId: startSandbox
       summary: Wake it, and wait until it is ready, which for a new one is after `startup`
+      parameters:
+        - name: older_copy
+          in: query
+          description: If its newest files are only on a host that is down, go on from the stored ones
+          schema: { type: boolean, default: false }
       responses:
         '200': { $ref: '#/components/responses/Sandbox' }
         default: { $ref: '#/components/responses/Error' }
@@ -950,6 +955,36 @@ paths:
                   drained: { type: boolean }
                   sessions: { type: array, items: { $ref: '#/components/schemas/Session' } }
                   sandboxes: { type: array, items: { type: string }, description: Not yet stopped }
+                  unsaved_sandboxes: { type: integer, description: 'Stopped, and not yet in the store' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/hosts:
+    get:
+      operationId: listHosts
+      summary: The fleet's hosts; with no fleet, this one
+      x-root-only: true
+      responses:
+        '200':
+          description: By id
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [hosts]
+                properties:
+                  hosts: { type: array, items: { $ref: '#/components/schemas/Host' } }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/hosts/{host}:
+    parameters:
+      - { name: host, in: path, required: true, description: Its id or URL, schema: { type: string } }
+    delete:
+      operationId: forgetHost
+      summary: Forget a host that is down for good, and the images that only it had
+      x-root-only: true
+      responses:
+        '204': { description: Forgotten }
         default: { $ref: '#/components/responses/Error' }
 
   /healthz:
@@ -1151,8 +1186,24 @@ components:
         idle_since: { $ref: '#/components/schemas/OptionalTime', description: Null while in use }
         deadline: { $ref: '#/components/schemas/OptionalTime' }
         on_timeout: { $ref: '#/components/schemas/DeadlineAction' }
+        host: { type: string, description: 'With a store: the URL of the host that owns it, or its id' }
+        stored: { type: boolean, description: 'With a store: it is stopped, and all of it is there' }
         resolved_policy: { type: object }
         entry: { type: array, items: { type: string } }
+
+    Host:
+      type: object
+      additionalProperties: false
+      required: [id, url, state, is_self, slots, live_sandboxes, sandboxes, unsaved_sandboxes]
+      properties:
+        id: { type: [string, 'null'] }
+        url: { type: [string, 'null'] }
+        state: { enum: [up, draining, down] }
+        is_self: { type: boolean, description: It is the one that answers }
+        slots: { type: integer, description: Its `max_sandboxes` }
+        live_sandboxes: { type: integer }
+        sandboxes: { type: integer }
+        unsaved_sandboxes: { type: integer, description: 'Stopped, and not yet in the store' }
 
     Event:
       type: object

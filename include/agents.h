@@ -22,6 +22,14 @@ void agents_wake(struct agents *agents, const char *environment);
 
 /* Stops the session's calls, its item and its sandbox. False if it is not being served. */
 bool agents_stop_session(struct agents *agents, const char *id);
+/* All of the tenant's: one that was still served would make itself a new sandbox. */
+void agents_stop_tenant(struct agents *agents, const char *tenant);
+/* Releases a session for another host's sake: `at_once`, or else only if it is between turns. */
+void agents_yield_session(struct agents *agents, const char *id, bool at_once);
+/* What a session is to be told of its sandbox's deletion, for the caller to free; or NULL. */
+char *agents_tell_of_deletion(const struct entry *entry);
+/* Call it when a slot may have come free. */
+void agents_reconsider(struct agents *agents);
 /* Takes no new work from now on, and stops each sandbox once its session has been released. */
 void agents_drain(struct agents *agents);
 /* Whether all of that is over, and every workspace is on disk. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agents.h"
+#include "fleet.h"
 #include "snapshot.h"
 #include "tenant.h"
 
@@ -24,6 +25,8 @@ enum listener {
 
 /* Loads the previews. `listener` is the socket of `listen`, or no socket. */
 struct ports *ports_open(struct registry *registry, int listener, struct err *e);
+
+struct fleet_previews *ports_for_fleet(struct ports *ports);
 
 struct server;
 

@@ -6,6 +6,7 @@
 enum confinement {
     CONFINE_GATEWAY,
     CONFINE_CONTROL,
+    CONFINE_COURIER,
 };
 
 /*

@@ -18,7 +18,8 @@ enum {
     /* Listening on TCP, or /dev/null if the settings have no such address. */
     CONTROL_FD_LISTEN,
     CONTROL_FD_WEBHOOK_LISTEN,
-    CONTROL_FD_POOL, /* STATE_POOL_SOCKET, listening */
+    CONTROL_FD_POOL,  /* STATE_POOL_SOCKET, listening */
+    CONTROL_FD_DEPOT, /* only if there is a store */
 };
 
 /* One byte, and one descriptor. */

@@ -44,4 +44,4 @@ cJSON *image_describe_all(int images, const char *tenant, struct strings *faults
 /* These need root. With no tenant, the first is about a shared image. */
 int image_remove(const char *tenant, const char *name, struct err *e);
 /* Even those that are in use: sandboxes and snapshots keep their layers. Gives their number. */
-int image_remove_all(const char *tenant, struct err *e);
+int image_remove_all(int state, const char *tenant, struct err *e);

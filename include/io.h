@@ -37,6 +37,8 @@ int io_write_all(int fd, const void *data, size_t size);
 /* Appends everything up to end of file. More than `limit` bytes is EFBIG. */
 int io_read_all(int fd, size_t limit, struct buf *out);
 int io_read_file(int dir, const char *path, size_t limit, struct buf *out);
+/* A file with no name that holds `bytes`, to be read from its start. */
+int io_memory_file(struct span bytes);
 /* Writes to a file that exists, in one call, as the kernel's control files want. */
 __attribute__((format(printf, 3, 4))) int io_set(int dir, const char *path, const char *fmt, ...);
 /* The number that follows `key` at the start of a line of a kernel file; "" for a bare number. */
@@ -66,3 +68,4 @@ int io_fds_install(const struct io_fds *fds, int *const *keep, size_t keep_count
 
 uint64_t clock_monotonic_ms(void);
 uint64_t clock_wall_ms(void);
+uint64_t clock_wall_us(void);

@@ -57,6 +57,8 @@ cJSON *json_from_texts(const struct strings *texts);
 cJSON *json_from_bytes(struct span bytes);
 /* Adds a member through json_from_bytes(); NULL adds a null. */
 void json_set_text(cJSON *object, const char *key, const char *text);
+/* Takes the value over, in place of any member of that name. NULL only removes that. */
+void json_replace(cJSON *object, const char *key, cJSON *value);
 /* A whole number up to 2^53. */
 void json_set_count(cJSON *object, const char *key, uint64_t count);
 /* One line, for the caller to free; NULL for NULL. */

@@ -18,6 +18,8 @@ enum layer_user {
 
 /* `layers` is the directory STATE_LAYERS. */
 
+/* Opens its directory, which is made if it is missing, with a sandbox's claim. Leaves errno. */
+int layer_found(int layers, const char *layer, const char *user);
 /* Durably moves `disk_dir`/LAYER_DISK in as a new layer, whose first user is its holder. */
 int layer_publish(int layers, const char *layer, int disk_dir, struct err *e);
 /* Fails with ENOENT if the layer is gone. An image's claim is durable. */

@@ -8,6 +8,8 @@
 #include <stdint.h>
 #include <uv.h>
 
+#include "err.h"
+
 struct timer {
     uv_timer_t *handle;
     void (*fire)(struct timer *timer);
@@ -41,6 +43,9 @@ struct chore_steps {
 
 void chore_start(struct chore *chore, const struct chore_steps *steps, void *data);
 void chore_abandon(struct chore *chore);
+
+/* It lasts until the process exits. */
+int loop_watch_folder(uv_fs_event_t *handle, int folder, uv_fs_event_cb changed, struct err *e);
 
 /* For uv_close(), on a handle that was allocated alone. */
 void loop_free_handle(uv_handle_t *handle);

@@ -14,6 +14,8 @@
 #define PROGRAM_CONTROL "sandboxd-control"
 #define PROGRAM_GATEWAY "sandboxd-gateway"
 #define PROGRAM_FETCH "sandboxd-fetch"
+#define PROGRAM_DEPOT "sandboxd-depot"
+#define PROGRAM_COURIER "sandboxd-courier"
 #define PROGRAM_PROBE "sandboxd-probe"
 
 /* The one program of the host's that the launcher runs. */
@@ -43,9 +45,10 @@ void signals_reset(void);
 
 struct program {
     const char *name;
-    const char *argument;            /* or NULL */
-    char *const *environment;        /* or NULL for none */
-    struct io_fds fds;               /* its descriptors from 3 up; standard error is shared */
+    int folder;               /* of the programs; the command itself leaves it 0, and finds them */
+    const char *argument;     /* or NULL */
+    char *const *environment; /* or NULL for none */
+    struct io_fds fds;        /* its descriptors from 3 up; standard error is shared */
     const struct service_user *user; /* or NULL to stay root */
 };
 

@@ -27,6 +27,7 @@ struct entry {
     bool is_unbound; /* root made it, so its tenant's ceilings count it but do not hold it back */
     bool claimed;    /* a session is being served from it, so it is the last to lose its slot */
     bool session_deleted; /* so there is nobody to tell of its end */
+    bool has_moved;       /* it is being deleted here only because another host has it now */
 
     /* The rest is the registry's own. */
     enum sandbox_state reported, saved;
@@ -59,7 +60,8 @@ struct registry {
     struct snapshots *snapshots;
     struct tenants *tenants;
     struct pool *pool;
-    bool draining; /* it takes no new sandboxes but those of sessions */
+    struct fleet *fleet; /* NULL with no store */
+    bool draining;       /* it takes no new sandboxes but those of sessions */
 
     /* The rest is the registry's own. */
     struct map by_id, by_name, by_session;
@@ -83,6 +85,8 @@ bool slot_can_give_way(const struct sandbox *sandbox);
 /* Stops one of those, of any tenant's if that is NULL. False if there is none. */
 bool slots_stop_one_idle(struct registry *registry, const char *tenant);
 
+/* How many more could start now. */
+uint32_t registry_room(const struct registry *registry);
 /* How many slots the sandboxes that belong to no session take. */
 uint32_t registry_slots_outside_sessions(const struct registry *registry);
 
@@ -110,6 +114,8 @@ int registry_find_image(const struct registry *registry, const char *tenant,
 /* A stopped sandbox on that. */
 struct entry *registry_create(struct registry *registry, const struct entry_spec *spec,
                               struct err *e);
+/* Takes over a stopped one that comes from another host. */
+void registry_adopt(struct registry *registry, struct entry *entry);
 /* Saves all of it as it is now, safe from a power cut. `wait` may be NULL. */
 void registry_save(struct entry *entry, struct db_wait *wait);
 

@@ -167,6 +167,8 @@ void sandbox_free(struct sandbox *sandbox);
 void sandbox_enter(struct sandbox *sandbox, struct sandbox_user *user);
 /* Does nothing to a user that is outside. */
 void sandbox_leave(struct sandbox_user *user);
+/* As a user would that left at once. */
+void sandbox_wake(struct sandbox *sandbox);
 /* Freezes its processes, as soon as it is running and no user is waiting for it. */
 void sandbox_pause(struct sandbox *sandbox);
 /* `wall_ms` is 0 for none. A deadline holds whether or not the sandbox is in use. */
@@ -174,6 +176,8 @@ void sandbox_set_deadline(struct sandbox *sandbox, uint64_t wall_ms, enum deadli
 /* `why` completes "the sandbox was stopped" or "... deleted", for its users and the log. */
 void sandbox_stop(struct sandbox *sandbox, const char *why);
 void sandbox_delete(struct sandbox *sandbox, const char *why);
+/* For a live one, whose users get that failure. */
+void sandbox_stop_because(struct sandbox *sandbox, const struct err *reason);
 /* The orderly way to either: if it is running, `finish` comes first. `why` is a constant. */
 void sandbox_retire(struct sandbox *sandbox, enum retirement how, const char *why);
 /*

@@ -1,6 +1,7 @@
 /* The daemon's settings: sandboxd.json, the environment and the flags of `serve`, together. */
 #pragma once
 
+#include "fleet_settings.h"
 #include "gateway_settings.h"
 #include "policy.h"
 
@@ -45,12 +46,6 @@ struct listen_address {
     uint16_t port;  /* 0 for any that is free */
 };
 
-/* As PEM text. Both are NULL for plain HTTP. */
-struct tls_identity {
-    char *certificate;
-    char *key;
-};
-
 struct settings {
     uint32_t max_sandboxes;
     uint64_t max_idle_ms; /* 0 keeps an idle session's work item for good */
@@ -60,6 +55,8 @@ struct settings {
     struct listen_address listen, webhook_listen;
     struct tls_identity tls;
     struct gateway_settings gateway;
+    struct store_settings store;
+    struct fleet_settings fleet;
     char preview_url[256]; /* an origin, whose host may start with "*."; or empty */
     struct policy_route *routes;
     size_t route_count;
@@ -83,6 +80,8 @@ struct settings *settings_load(const char *config_dir, const struct settings_fla
                                struct err *e);
 /* How the settings reach the control plane, which cannot read those files. It holds the keys. */
 cJSON *settings_to_json(const struct settings *settings);
+/* The part of that which is about "store" and "fleet". */
+cJSON *fleet_settings_to_json(const struct settings *settings);
 struct settings *settings_from_json(const cJSON *json, struct err *e);
 const struct policy *settings_policy(const struct settings *settings, const char *name);
 /* NULL, with EINVAL and the remedy, unless it is listed or is "default". `e` may be NULL. */

@@ -62,6 +62,12 @@ uint64_t snapshots_bytes(const struct snapshots *snapshots, const char *tenant);
 void snapshots_delete_all(struct snapshots *snapshots, const char *tenant);
 size_t snapshots_count(const struct snapshots *snapshots, const char *tenant);
 
+/* A snapshot as it goes to other hosts, which then have it without its layers. */
+cJSON *snapshot_export_row(const struct snapshot *snapshot);
+int snapshots_import_row(struct snapshots *snapshots, const cJSON *row, struct err *e);
+/* Whether that directory of the launcher's is deleted from here once nothing uses it. */
+bool snapshots_have_holder(const struct snapshots *snapshots, const char *id);
+
 /* The layers of all tenants that are being written now, and what they are expected to take. */
 struct unfinished_layers {
     size_t count;

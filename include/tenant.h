@@ -17,9 +17,17 @@ void tenants_note_sandbox(struct tenants *tenants, const struct entry *entry);
 /* When a layer of its snapshots is begun, finished or deleted. */
 void tenants_note_snapshots(struct tenants *tenants, const char *tenant);
 
+/* When what it holds on other hosts has changed. */
+void tenants_note_elsewhere(struct tenants *tenants, const char *tenant);
+/* This host's CPU time of the month, for other hosts to read with the second. */
+cJSON *tenants_month_cpu(struct tenants *tenants);
+uint64_t tenants_month_cpu_in(const cJSON *json, const char *tenant);
+
 /* An array, by name, of the listed ones and those that still own something; or of `only` alone. */
 cJSON *tenants_describe(struct tenants *tenants, const char *only);
-/* Begins to delete a tenant's sandboxes and snapshots. Says how many have yet to go. */
+/* Begins to delete a tenant's sandboxes; the second, its snapshots too. Says how many have yet to
+ * go. */
+size_t tenants_delete_sandboxes(struct tenants *tenants, const char *tenant);
 size_t tenants_delete_data(struct tenants *tenants, const char *tenant);
 
 /*
@@ -33,6 +41,11 @@ void tenants_list_keys(struct tenants *tenants, const char *tenant, struct db_wa
 /* An `id` of NULL stands for all of the tenant's. */
 void tenants_remove_keys(struct tenants *tenants, const char *tenant, const char *id,
                          struct db_wait *wait);
+
+/* Keys as they go to other hosts. The second gives NULL for an unknown one. */
+void tenants_key_ids(const struct tenants *tenants, struct strings *ids);
+cJSON *tenants_export_key(const struct tenants *tenants, const char *id);
+void tenants_import_key(struct tenants *tenants, const cJSON *json, struct db_wait *wait);
 
 /* A request that came with a key. Embed it, and start it as {0} but for the callback. */
 struct tenant_request {
@@ -63,6 +76,8 @@ void tenants_end_request(struct tenant_request *request);
 /* These fail with TENANT_FULL or HOST_FULL, and name the limit. */
 /* Before a stopped or paused sandbox wakes, and so before a new one gets its disk. */
 int tenants_admit(struct tenants *tenants, const struct entry *entry, struct err *e);
+/* Whether that depends on what its tenant holds. */
+bool tenants_has_ceilings(const struct tenants *tenants, const struct entry *entry);
 /* Before a key gives a sandbox the CPU and the memory of `policy`. */
 int tenants_admit_change(const struct tenants *tenants, const struct entry *entry,
                          const struct policy *policy, struct err *e);

@@ -32,6 +32,8 @@ struct wire_frame {
 
 /* 1 if `input` starts with a whole frame, 0 if more is needed, -1 if its payload passes `limit`. */
 int wire_next(struct span input, size_t limit, struct wire_frame *frame);
+/* Waits for one frame, which `input` then holds alone. The cause of a failure is in errno. */
+int wire_receive(int fd, size_t limit, struct buf *input, struct wire_frame *frame);
 uint32_t wire_get_u32(struct wire_frame *frame);
 uint64_t wire_get_u64(struct wire_frame *frame);
 /* Points into the frame; a NUL follows the bytes. */

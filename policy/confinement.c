@@ -9,7 +9,7 @@
 #include "filter.h"
 
 /* With the older and newer forms that libc, libuv and the name services choose between. */
-static const char both[] =
+static const char common[] =
     "brk madvise mmap mprotect mremap munmap "
     "exit exit_group futex restart_syscall rseq sched_getaffinity sched_yield set_robust_list "
     "rt_sigaction rt_sigprocmask rt_sigreturn rt_sigtimedwait sigaltstack "
@@ -24,6 +24,7 @@ static const char both[] =
 
 static const char *const own[] = {
     [CONFINE_GATEWAY] = "splice",
+    [CONFINE_COURIER] = "",
     [CONFINE_CONTROL] =
         "accept chmod fchmod fchmodat fdatasync fstatfs ftruncate mkdir mkdirat "
         "inotify_add_watch inotify_init1 inotify_rm_watch openat2 rmdir statfs utimensat",
@@ -80,7 +81,7 @@ int confine(enum confinement which, struct err *e)
 {
     /* Not a kill: a library that tries a newer call then falls back to the older one. */
     scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(ENOSYS));
-    int status = filter ? allow_calls(filter, both) : -ENOMEM;
+    int status = filter ? allow_calls(filter, common) : -ENOMEM;
 
     status = status ?: allow_calls(filter, own[which]);
     status = status ?: allow_some_arguments(filter);

@@ -69,8 +69,8 @@ static const struct field settings_fields[] = {
     {"tenants", .type = &field_tenants},
     {"disk_reserve", &field_size, AT(disk_reserve), MIN_DISK_RESERVE, MAX_DISK_RESERVE},
     {"gateway", &field_gateway, AT(gateway)},
-    {"store", .type = NULL},
-    {"fleet", .type = NULL},
+    {"store", &field_store, AT(store)},
+    {"fleet", &field_fleet, AT(fleet)},
     {0},
 };
 
@@ -155,7 +155,7 @@ struct settings *settings_load(const char *config_dir, const struct settings_fla
         override(settings, "listen", "--listen", flags->listen, e) < 0 ||
         override(settings, "poll_interval", "--poll-interval", flags->poll_interval, e) < 0 ||
         environments_load_variables(&loading, e) < 0 || load_base_url(settings, e) < 0 ||
-        load_worker_id(settings, e) < 0) {
+        load_worker_id(settings, e) < 0 || fleet_settings_check(settings, e) < 0) {
         settings_free(settings);
         return NULL;
     }
@@ -199,6 +199,7 @@ void settings_free(struct settings *settings)
     free(settings->routes);
     free(settings->policies);
     gateway_settings_free(&settings->gateway);
+    fleet_settings_free(settings);
     free(settings->tls.certificate);
     free(settings->tls.key);
     free(settings->base_url);

@@ -63,14 +63,14 @@ static int read_proxy(struct reader *r, const struct field *field, const cJSON *
     return reader_expected(r, "http://HOST:PORT, or http://USER:PASSWORD@HOST:PORT");
 }
 
-static const struct field_type roots = {.read = read_roots};
+const struct field_type field_roots = {.read = read_roots};
 static const struct field_type hosts = {.read = read_hosts};
 static const struct field_type proxy = {.read = read_proxy};
 
 #define AT(member) .offset = offsetof(struct gateway_settings, member)
 
 static const struct field fields[] = {
-    {"ca_file", &roots, AT(trusted)},
+    {"ca_file", &field_roots, AT(trusted)},
     {"hosts", &hosts, AT(hosts)},
     {"proxy", &proxy, AT(proxy)},
     {"max_connections", &field_count, AT(max_connections), 1, MAX_CONNECTIONS},

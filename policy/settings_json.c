@@ -35,6 +35,7 @@ cJSON *settings_to_json(const struct settings *settings)
     json_set_count(json, "disk_reserve", settings->disk_reserve);
     cJSON_AddItemToObject(json, "tenants", tenants_to_json(settings));
     cJSON_AddItemToObject(json, "gateway", gateway_settings_to_json(&settings->gateway));
+    cJSON_AddItemToObject(json, "fleet", fleet_settings_to_json(settings));
     write_address(json, "listen", &settings->listen);
     write_address(json, "webhook_listen", &settings->webhook_listen);
     json_set_text(json, "preview_url", settings->preview_url);
@@ -173,6 +174,7 @@ static int read_settings(struct settings *settings, const cJSON *json, struct er
         snprintf(settings->preview_url, sizeof settings->preview_url, "%s",
                  json_get_text(json, "preview_url"));
     gateway_settings_from_json(json_get(json, "gateway"), &settings->gateway);
+    fleet_settings_from_json(settings, json_get(json, "fleet"));
     settings->tls.certificate = json_copy_text(json, "tls_certificate");
     settings->tls.key = json_copy_text(json, "tls_key");
     if (read_address(json, "listen", &settings->listen, e) < 0 ||

@@ -23,6 +23,16 @@ extern const struct field_type field_environments;
 /* Completes the file's environments, or stands in for them, from the variables. */
 int environments_load_variables(const struct loading *loading, struct err *e);
 
+/* settings_fleet.c */
+extern const struct field_type field_store, field_fleet;
+/* Against the other settings. */
+int fleet_settings_check(const struct settings *settings, struct err *e);
+void fleet_settings_from_json(struct settings *settings, const cJSON *json);
+void fleet_settings_free(struct settings *settings);
+
+/* settings_gateway.c */
+extern const struct field_type field_roots; /* char *: certificates, as PEM text */
+
 /* settings_routes.c */
 extern const struct field_type field_routes;
 

@@ -70,7 +70,7 @@ void agents_note_start_failure(struct agents *agents)
 
 bool agents_take_work(struct agents *agents)
 {
-    if (agents->draining)
+    if (agents->draining || fleet_check(agents->registry->fleet, &(struct err){0}) < 0)
         return false;
     if (agents->start_failures < TOLERATED_START_FAILURES)
         return true;
@@ -125,14 +125,25 @@ void agents_reconsider(struct agents *agents)
     timer_start(&agents->reconsidering, 0, poll_queues);
 }
 
-static char *news_of(const struct sandbox *sandbox)
+char *agents_tell_of_deletion(const struct entry *entry)
 {
-    if (!sandbox->facts.has_disk || !sandbox->reason)
+    const struct sandbox *sandbox = entry->sandbox;
+
+    if (!sandbox->facts.has_disk || entry->session_deleted || entry->has_moved)
+        return NULL;
+    return mem_printf("[This session's earlier workspace is gone: %s. This one is new and "
+                      "holds none of the earlier files.]",
+                      sandbox->reason->text);
+}
+
+static char *news_of(const struct entry *entry)
+{
+    const struct sandbox *sandbox = entry->sandbox;
+
+    if (!sandbox->facts.has_disk || !sandbox->reason || entry->session_deleted)
         return NULL;
     if (sandbox->state == SANDBOX_DELETING)
-        return mem_printf("[This session's earlier workspace is gone: %s. This one is new and "
-                          "holds none of the earlier files.]",
-                          sandbox->reason->text);
+        return agents_tell_of_deletion(entry);
     if (sandbox->state == SANDBOX_STOPPING && sandbox->reason->code == SANDBOX_DIED)
         return mem_strdup(
             "[The sandbox ended unexpectedly, as when its host restarts. Its "
@@ -150,7 +161,7 @@ static void on_sandbox_changed(struct registry_watch *watch, struct entry *entry
         return;
 
     struct session *session = map_get(&agents->sessions_by_id, entry->name);
-    auto_free char *news = entry->session_deleted ? NULL : news_of(sandbox);
+    auto_free char *news = news_of(entry);
 
     if (news)
         journal_leave_notice(agents->db, session ? &session->journal : NULL, entry->name, news);
@@ -164,7 +175,8 @@ static void on_sandbox_changed(struct registry_watch *watch, struct entry *entry
         timer_stop(&agents->recuperating);
     } else if (sandbox->state == SANDBOX_STOPPING && !sandbox->facts.has_disk && sandbox->reason &&
                sandbox->reason->code != SANDBOX_ASKED_TO_STOP &&
-               sandbox->reason->code != SANDBOX_HOOK_FAILED) {
+               sandbox->reason->code != SANDBOX_HOOK_FAILED &&
+               sandbox->reason->code != TENANT_FULL) {
         agents_note_start_failure(agents);
     }
 }
@@ -252,6 +264,23 @@ bool agents_stop_session(struct agents *agents, const char *id)
     return session != NULL;
 }
 
+void agents_stop_tenant(struct agents *agents, const char *tenant)
+{
+    const struct entry *entry;
+
+    TAILQ_FOREACH (entry, &agents->registry->entries, link)
+        if (entry->sandbox->session && strcmp(entry->tenant, tenant) == 0)
+            agents_stop_session(agents, entry->sandbox->session);
+}
+
+void agents_yield_session(struct agents *agents, const char *id, bool at_once)
+{
+    struct session *session = map_get(&agents->sessions_by_id, id);
+
+    if (session)
+        session_yield(session, at_once);
+}
+
 void agents_drain(struct agents *agents)
 {
     struct session *session;
@@ -281,6 +310,8 @@ int agents_check_health(const struct agents *agents, struct err *e)
 
     if (agents->draining)
         return err_set(e, ESHUTDOWN, "the host is being drained, and takes no work");
+    if (fleet_check(agents->registry->fleet, e) < 0)
+        return -1;
     if (agents->start_failures >= TOLERATED_START_FAILURES)
         return err_set(e, EIO, "sandboxes fail to start; the log says why");
     TAILQ_FOREACH (queue, &agents->queues, link)

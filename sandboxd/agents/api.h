@@ -1,7 +1,7 @@
 /* Requests to the Managed Agents API: credentials, headers, and what a reply amounts to. */
 #pragma once
 
-#include "http.h"
+#include "http_client.h"
 #include "log.h"
 #include "parsing.h"
 

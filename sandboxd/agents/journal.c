@@ -73,6 +73,7 @@ static void on_loaded(struct db_wait *wait, const cJSON *rows, const struct err 
         } else if (call) {
             struct journal_entry *entry = entry_for(journal, call, json_get_text(row, "run"));
 
+            free(entry->result);
             entry->result = text;
             entry->delivered = json_get_count(row, "delivered", 0);
             if (json_get_text(row, "directory"))
@@ -87,10 +88,19 @@ static void on_loaded(struct db_wait *wait, const cJSON *rows, const struct err 
     journal->opened(journal, failure);
 }
 
-void journal_open(struct journal *journal, struct db *db, const char *session)
+void journal_note_gaps(struct journal *journal)
 {
-    journal->db = db;
-    journal->session = session;
+    db_run(journal->db, NULL, DB_POWER_SAFE,
+           "REPLACE INTO calls (session, id, run, started_ms) VALUES (?, ?, 'elsewhere', ?)", "ttn",
+           journal->session, OPEN_MARK, clock_wall_ms());
+}
+
+void journal_open(struct journal *journal)
+{
+    struct db *db = journal->db;
+    const char *session = journal->session;
+
+    journal->is_open = false;
     journal->loading.done = on_loaded;
     db_run(db, NULL, DB_POWER_SAFE,
            "INSERT OR IGNORE INTO calls (session, id, run, started_ms) VALUES (?, ?, ?, ?)", "tttn",

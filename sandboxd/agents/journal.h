@@ -13,7 +13,7 @@ struct journal_entry {
     bool delivered;
 };
 
-/* Embed it, and start it as {0} but for the callback. */
+/* Embed it, and start it as {0} but for the callback, `db` and `session`. */
 struct journal {
     void (*opened)(struct journal *journal, const struct err *failure);
     bool is_open;
@@ -27,7 +27,9 @@ struct journal {
     struct db_wait loading;
 };
 
-void journal_open(struct journal *journal, struct db *db, const char *session);
+void journal_open(struct journal *journal);
+/* Before that: another host went down while it served the session. */
+void journal_note_gaps(struct journal *journal);
 /* Drops the entries that `calls` shows to be of no further use. */
 void journal_close(struct journal *journal, const struct calls *calls);
 

@@ -10,6 +10,7 @@
 #define WIND_UP_MS 30000
 
 static const char idle_ending[] = "the session is idle";
+static const char yielding[] = "another host serves the session now";
 
 static void review(struct timer *timer);
 
@@ -116,6 +117,13 @@ void session_stop(struct session *session)
     session_reconsider(session);
 }
 
+void session_yield(struct session *session, bool at_once)
+{
+    if (at_once || (session->feed.is_current && session_turn_is_over(session) &&
+                    TAILQ_EMPTY(&session->executions)))
+        session_end(session, yielding);
+}
+
 static void stop_lease(struct lease *lease, const char *reason)
 {
     session_drop_lease(lease);
@@ -161,6 +169,7 @@ static void close_session(struct session *session)
     while (!TAILQ_EMPTY(&session->leases))
         stop_lease(TAILQ_FIRST(&session->leases), session->ending);
     journal_close(&session->journal, session->feed.calls);
+    arrival_end(session);
     feed_close(&session->feed);
     timer_stop(&session->reviewing);
     timer_stop(&session->deadline);
@@ -323,10 +332,12 @@ static void review(struct timer *timer)
     }
 
     if (session->ending && TAILQ_EMPTY(&session->executions) &&
-        workspace_flush(&session->workspace, session->ending == idle_ending)) {
+        workspace_flush(&session->workspace,
+                        session->ending == idle_ending || session->ending == yielding)) {
         close_session(session);
         return;
     }
+    arrival_review(session);
     if (!session->ending && session->feed.is_current && session->journal.is_open) {
         start_due_calls(session);
         close_ended_threads(session);
@@ -342,14 +353,11 @@ static void review(struct timer *timer)
 static void on_session_read(struct feed *feed, const cJSON *description)
 {
     struct session *session = CONTAINER_OF(feed, struct session, feed);
-    bool is_first = !session->workspace.metadata;
 
     session->reads_idle = json_text_is(description, "status", "idle");
     if (!session->reads_idle)
         session->active_at = loop_now();
-    workspace_describe(&session->workspace, description);
-    if (is_first)
-        session_record(session, (struct activity_event){.kind = "session.claimed"});
+    arrival_describe(session, description);
 }
 
 static void on_feed_changed(struct feed *feed)
@@ -359,9 +367,7 @@ static void on_feed_changed(struct feed *feed)
 
 static void reopen_journal(struct timer *timer)
 {
-    struct session *session = CONTAINER_OF(timer, struct session, deadline);
-
-    journal_open(&session->journal, session->agents->db, session->id);
+    journal_open(&CONTAINER_OF(timer, struct session, deadline)->journal);
 }
 
 static void on_journal_opened(struct journal *journal, const struct err *failure)
@@ -394,8 +400,9 @@ static struct session *open_session(const struct lease *lease)
     TAILQ_INSERT_TAIL(&agents->sessions, session, link);
     map_put(&agents->sessions_by_id, session->id, session);
 
-    session->journal.opened = on_journal_opened;
-    journal_open(&session->journal, agents->db, session->id);
+    session->journal =
+        (struct journal){.opened = on_journal_opened, .db = agents->db, .session = session->id};
+    arrival_begin(session);
     session->feed = (struct feed){.session_read = on_session_read, .changed = on_feed_changed};
     feed_open(&session->feed, &session->scope, session->id);
     workspace_open(&session->workspace, session);

@@ -1,6 +1,7 @@
 /* A session while this host serves it: from its first lease until its last is stopped or lost. */
 #pragma once
 
+#include "arrival.h"
 #include "feed.h"
 #include "journal.h"
 #include "worker.h"
@@ -12,6 +13,7 @@ struct session {
     char *id;
     struct api_scope scope;
     TAILQ_HEAD(, lease) leases;
+    struct arrival arrival;
     struct feed feed;
     struct journal journal;
     struct workspace workspace;
@@ -35,6 +37,8 @@ void session_take_token(struct session *session, const struct lease *lease);
 void session_reconsider(struct session *session);
 /* Stops its calls, delivers their results, and stops its items and its sandbox. */
 void session_stop(struct session *session);
+/* As agents_yield_session(). */
+void session_yield(struct session *session, bool at_once);
 
 /* Its sandbox is being stopped or deleted. */
 void session_note_shells_lost(struct session *session, const struct sandbox *sandbox);

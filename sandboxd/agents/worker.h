@@ -30,10 +30,8 @@ struct agents {
     struct agents_counters counters;
 };
 
-/* Call it when a slot may have come free. */
-void agents_reconsider(struct agents *agents);
 void agents_note_start_failure(struct agents *agents);
-/* False while it drains, or cannot start sandboxes. */
+/* False while it drains, is cut off from its fleet, or cannot start sandboxes. */
 bool agents_take_work(struct agents *agents);
 /*
  * How many more sessions fit on the host, and in the ceilings of the queue's tenant. Below zero

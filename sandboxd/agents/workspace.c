@@ -50,6 +50,10 @@ int workspace_enter(struct workspace *workspace, struct sandbox_user *user, stru
     struct session *session = workspace->session;
     struct entry *entry = workspace_entry(workspace);
 
+    if (!session->arrival.is_over) {
+        *e = session->arrival.hindrance;
+        return -1;
+    }
     if (!entry) {
         struct entry_spec spec = {
             .tenant = session->queue->tenant, .name = session->id, .is_session = true};

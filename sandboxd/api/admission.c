@@ -54,6 +54,8 @@ static int identify_root(struct exchange *exchange, struct err *e)
     if (named && !name_valid(named))
         return err_set(e, EINVAL, "\"%.70s\" cannot be a tenant's name; write " NAME_RULE, named);
     exchange->is_root = true;
+    if (exchange->listener != LISTENER_LOCAL)
+        exchange_trust(exchange);
     snprintf(exchange->caller, sizeof exchange->caller, "root");
     exchange->names_tenant = named != NULL;
     snprintf(exchange->tenant, sizeof exchange->tenant, "%s", named ? named : DEFAULT_TENANT);
@@ -105,7 +107,8 @@ static int identify(struct exchange *exchange)
 
     if (given && strncasecmp(given, BEARER, strlen(BEARER)) == 0)
         key = tenants_find_key(exchange->services->tenants, given + strlen(BEARER));
-    if (!key && (given || exchange->listener != LISTENER_LOCAL)) {
+    if (!key &&
+        (given || (exchange->listener != LISTENER_LOCAL && !exchange->state->passage.is_roots))) {
         exchange_add_header(exchange, MHD_HTTP_HEADER_WWW_AUTHENTICATE, "Bearer");
         exchange_fail(
             exchange, MHD_HTTP_UNAUTHORIZED, "unauthorized",
@@ -149,6 +152,7 @@ void exchange_admit(struct exchange_state *state, const char *path)
     uint64_t size = length ? strtoull(length, NULL, 10) : 0;
     const struct route *route = NULL;
     unsigned lengths = 0;
+    struct err e = {0};
 
     exchange_each_header(exchange, count_lengths, &lengths);
     state->trusted = exchange->listener == LISTENER_LOCAL && is_from_root(state->connection);
@@ -157,6 +161,8 @@ void exchange_admit(struct exchange_state *state, const char *path)
     else if (lengths > 1)
         exchange_fail(exchange, MHD_HTTP_BAD_REQUEST, "bad_request",
                       "the request gives its length twice");
+    else if (forward_read_passage(exchange, &state->passage, &e) < 0)
+        exchange_fail_with(exchange, &e);
     else
         route = find_allowed_route(exchange, path);
 

@@ -27,6 +27,8 @@ static const struct kind {
     {TENANT_FULL, MHD_HTTP_TOO_MANY_REQUESTS, "tenant_limit"},
     {ECONNREFUSED, MHD_HTTP_BAD_GATEWAY, "port_closed"},
     {HOST_FULL, MHD_HTTP_SERVICE_UNAVAILABLE, "host_full"},
+    {FLEET_UNAVAILABLE, MHD_HTTP_SERVICE_UNAVAILABLE, "unavailable"},
+    {FLEET_HOST_DOWN, MHD_HTTP_SERVICE_UNAVAILABLE, "host_down"},
     {ETIME, MHD_HTTP_GATEWAY_TIMEOUT, "timeout"},
     {ENOSPC, MHD_HTTP_INSUFFICIENT_STORAGE, "no_space"},
     {0, MHD_HTTP_INTERNAL_SERVER_ERROR, "internal"},

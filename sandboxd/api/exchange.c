@@ -8,6 +8,7 @@ static void release(struct exchange_state *state)
     if (state->hooks && state->hooks->released)
         state->hooks->released(state->owner);
     tenants_end_request(&state->keyed);
+    dispatch_close(&state->dispatch);
     timer_stop(&state->advancing);
     timer_stop(&state->beating);
     buf_free(&exchange->body);
@@ -122,7 +123,7 @@ static void handle(struct exchange_state *state)
     if (state->received > exchange_max_body(&state->exchange))
         exchange_refuse_body(&state->exchange);
     else
-        state->route->handle(&state->exchange);
+        dispatch(state);
 }
 
 static enum MHD_Result take_part(struct exchange_state *state, struct span part)
@@ -172,9 +173,9 @@ enum MHD_Result exchange_serve(struct exchange_state *state, struct span part)
         handle(state);
     else if (state->route->streams_body)
         pass_body(state);
-    if (state->response)
+    if (state->response && (state->queued || !dispatch_holds_reply(state)))
         return state->queued ? MHD_YES : queue_response(state);
-    if (state->aborted)
+    if (state->aborted && !state->response)
         return MHD_NO;
     if (state->tls_session)
         return exchange_take_over(state);

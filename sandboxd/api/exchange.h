@@ -48,6 +48,8 @@ struct exchange {
 
 /* NULL if the request has none. */
 const char *exchange_header(const struct exchange *exchange, const char *name);
+/* Likewise, of the query, and still escaped. */
+const char *exchange_argument(const struct exchange *exchange, const char *name);
 void exchange_each_header(const struct exchange *exchange,
                           void (*visit)(const char *name, const char *value, void *context),
                           void *context);

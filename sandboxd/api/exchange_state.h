@@ -4,6 +4,8 @@
 #include <microhttpd.h>
 
 #include "clients.h"
+#include "fleet/dispatch.h"
+#include "fleet/forward.h"
 #include "routes.h"
 #include "tls_pump.h"
 
@@ -23,6 +25,8 @@ struct exchange_state {
     struct timer advancing;
     struct watch hangup;
     struct tenant_request keyed;
+    struct passage passage;
+    struct dispatch dispatch;
     bool begun, handled, suspended, trusted;
     bool over; /* the route is done with it */
 

@@ -20,6 +20,7 @@ static void list_images(struct exchange *exchange)
     }
 
     cJSON *json = cJSON_CreateObject();
+    fleet_add_images(exchange->services->registry->fleet, exchange->tenant, images);
     cJSON_AddItemToObject(json, "images", images);
     exchange_reply(exchange, MHD_HTTP_OK, json);
 }

@@ -143,6 +143,9 @@ static void add_sandboxes(struct page *page, const struct registry *registry)
         add_sample(page, counts[state], LABELS("state", sandbox_state_name(state)));
     add_plain(page, "warm_sandboxes", (double)pool_count(registry->pool),
               "Unused sandboxes that are ready.");
+    if (registry->fleet)
+        add_plain(page, "unsaved_sandboxes", (double)fleet_count_unsaved(registry->fleet),
+                  "Stopped sandboxes that the store does not have yet.");
     add_plain(page, "slots", registry->slot_count, "How many sandboxes may run at once.");
     add_plain(page, "slots_used", registry->slots_held, "Slots that sandboxes hold.");
 }

@@ -19,6 +19,13 @@ const char *exchange_header(const struct exchange *exchange, const char *name)
     return connection ? MHD_lookup_connection_value(connection, MHD_HEADER_KIND, name) : NULL;
 }
 
+const char *exchange_argument(const struct exchange *exchange, const char *name)
+{
+    struct MHD_Connection *connection = exchange->state->connection;
+
+    return connection ? MHD_lookup_connection_value(connection, MHD_GET_ARGUMENT_KIND, name) : NULL;
+}
+
 int exchange_socket(const struct exchange *exchange)
 {
     return exchange->state->connection ? socket_of(exchange->state->connection) : -1;

@@ -5,7 +5,7 @@
 static const struct route *const tables[] = {
     sandbox_routes, command_routes, file_routes,   port_routes,    snapshot_routes,
     image_routes,   tenant_routes,  event_routes,  session_routes, monitoring_routes,
-    webhook_routes, secret_routes,  policy_routes, e2b_routes,
+    webhook_routes, secret_routes,  policy_routes, host_routes,    e2b_routes,
 };
 
 static bool matches(const char *pattern, const char *path, struct span segments[2])

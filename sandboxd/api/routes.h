@@ -26,7 +26,7 @@ struct route {
 
 extern const struct route sandbox_routes[], session_routes[], monitoring_routes[], webhook_routes[],
     event_routes[], command_routes[], file_routes[], port_routes[], snapshot_routes[],
-    image_routes[], tenant_routes[], secret_routes[], policy_routes[], e2b_routes[];
+    image_routes[], tenant_routes[], secret_routes[], policy_routes[], host_routes[], e2b_routes[];
 
 /* With no match, it fails the exchange and returns NULL. */
 const struct route *route_find(struct exchange *exchange, const char *path);

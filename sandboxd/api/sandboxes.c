@@ -65,6 +65,7 @@ cJSON *describe_sandbox(const struct entry *entry)
     set_time(json, "deadline", facts->deadline_ms);
     json_set_text(json, "on_timeout", deadline_action_name(facts->at_deadline));
     add_statistics(json, sandbox);
+    fleet_describe_sandbox(entry->registry->fleet, entry, json);
     return json;
 }
 
@@ -110,34 +111,37 @@ static int read_states(struct reader *r, const struct field *field, const cJSON 
     return 0;
 }
 
-/* Pages follow the order of creation, which stays whatever is deleted in between. */
 static bool is_wanted(const struct listing *listing, const struct entry *entry)
 {
-    return entry->created_us > listing->cursor &&
-           (!listing->state ||
+    return (!listing->state ||
             is_listed(listing->state, sandbox_state_name(entry->sandbox->state))) &&
            (!listing->image || strcmp(listing->image, entry->sandbox->image.name) == 0) &&
            (!listing->name || (entry->name && strcmp(listing->name, entry->name) == 0)) &&
            labels_match(entry->labels, &listing->labels);
 }
 
+/* Pages follow the order of creation, which stays whatever is deleted in between. */
 static cJSON *list_page(const struct exchange *exchange, const struct listing *listing)
 {
     cJSON *json = cJSON_CreateObject(), *list = cJSON_AddArrayToObject(json, "sandboxes");
-    const struct entry *entry, *last = NULL;
+    auto_census struct census *census =
+        census_open(exchange->services->registry,
+                    listing->all_tenants && exchange->is_root ? NULL : exchange->tenant, false);
+    const struct entry *entry;
+    uint64_t last = 0;
     uint32_t count = 0;
 
-    TAILQ_FOREACH (entry, &exchange->services->registry->entries, link) {
-        if (!is_visible(exchange, entry->tenant, listing->all_tenants) ||
-            !is_wanted(listing, entry))
+    census_seek(census, listing->cursor + 1);
+    while ((entry = census_next(census))) {
+        if (!is_wanted(listing, entry))
             continue;
         if (count++ == listing->limit)
             break;
         cJSON_AddItemToArray(list, describe_sandbox(entry));
-        last = entry;
+        last = entry->created_us;
     }
 
-    auto_free char *next = entry && last ? mem_printf("%" PRIu64, last->created_us) : NULL;
+    auto_free char *next = entry ? mem_printf("%" PRIu64, last) : NULL;
     json_set_text(json, "next_cursor", next);
     return json;
 }

@@ -39,6 +39,8 @@ static void on_done(struct chore *chore, void *data)
     struct secret_task *task = data;
     struct exchange *exchange = task->exchange;
 
+    if (task->action != SECRETS_LIST)
+        fleet_note_secrets(exchange->services->registry->fleet);
     if (task->failure.code) {
         exchange_fail_with(exchange, &task->failure);
     } else if (task->then) {

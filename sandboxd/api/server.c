@@ -6,7 +6,6 @@
 #define MAX_CONNECTIONS 4096U
 /* For a request's head, and as the buffer that bodies pass through. */
 #define CONNECTION_MEMORY ((size_t)(128 * KiB))
-#define TLS_VERSIONS "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
 #define IDLE_TIMEOUT_SECONDS 60U
 #define MAX_STRANGERS 256
 #define STRANGERS_DEADLINE_MS 10000
@@ -127,6 +126,10 @@ static enum MHD_Result on_request(void *owner, struct MHD_Connection *connection
     struct span bytes = {part, *part_size};
 
     *part_size = 0;
+    if (!state->begun && dispatch_holds_head(state)) {
+        exchange_suspend(state);
+        return MHD_YES;
+    }
     if (!state->begun) {
         snprintf(state->method, sizeof state->method, "%s", method);
         state->exchange.method = state->method;

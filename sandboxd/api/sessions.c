@@ -27,13 +27,16 @@ static void drain_host(struct exchange *exchange)
 
     agents_drain(services->agents);
 
+    bool has_moved_all = fleet_drain(services->registry->fleet);
     cJSON *json = agents_describe(services->agents);
     cJSON *sandboxes = cJSON_AddArrayToObject(json, "sandboxes");
     cJSON_DeleteItemFromObjectCaseSensitive(json, "queues");
     TAILQ_FOREACH (entry, &services->registry->entries, link)
         if (entry->sandbox->state != SANDBOX_STOPPED)
             cJSON_AddItemToArray(sandboxes, cJSON_CreateString(entry->sandbox->id));
-    cJSON_AddBoolToObject(json, "drained", agents_is_drained(services->agents));
+    cJSON_AddBoolToObject(json, "drained", agents_is_drained(services->agents) && has_moved_all);
+    if (services->registry->fleet)
+        json_set_count(json, "unsaved_sandboxes", fleet_count_unsaved(services->registry->fleet));
     exchange_reply(exchange, MHD_HTTP_OK, json);
 }
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <microhttpd.h>
 
+#include "fleet_requests.h"
 #include "sandboxes.h"
 #include "secret_store.h"
 #include "secrets.h"
@@ -138,10 +139,25 @@ static void on_tenant_removed(struct inquiry *inquiry, const cJSON *rows)
 }
 
 /* The keys go again, to learn that they have gone from the database too. */
-static void conclude_removal(struct exchange *exchange)
+static void conclude_removal(void *owner, const struct err *failure)
 {
-    tenants_remove_keys(exchange->services->tenants, exchange->subject, NULL,
-                        &inquire(exchange, on_tenant_removed)->wait);
+    struct exchange *exchange = owner;
+
+    if (failure)
+        exchange_fail_with(exchange, failure);
+    else
+        tenants_remove_keys(exchange->services->tenants, exchange->subject, NULL,
+                            &inquire(exchange, on_tenant_removed)->wait);
+}
+
+static void remove_elsewhere(struct exchange *exchange)
+{
+    struct fleet *fleet = exchange->services->registry->fleet;
+
+    if (fleet)
+        fleet_remove_tenant(fleet, exchange->subject, conclude_removal, exchange);
+    else
+        conclude_removal(exchange, NULL);
 }
 
 /* Each round also catches what was on its way during the last. */
@@ -161,7 +177,7 @@ static void continue_removal(struct timer *timer)
                       "%zu sandboxes and snapshots have yet to go; the daemon's log says why",
                       left);
     else
-        remove_all_secrets(exchange, exchange->subject, conclude_removal);
+        remove_all_secrets(exchange, exchange->subject, remove_elsewhere);
     timer_stop(timer);
     free(removal);
 }
@@ -171,19 +187,16 @@ static void remove_tenant(struct exchange *exchange)
     const struct services *services = exchange->services;
     auto_json cJSON *known = tenants_describe(services->tenants, exchange->subject);
     auto_json cJSON *secrets = secrets_list(services->secrets, exchange->subject, &(struct err){0});
-    const struct entry *entry;
 
-    if (!known->child && !cJSON_GetArraySize(secrets)) {
+    if (!known->child && !cJSON_GetArraySize(secrets) &&
+        !fleet_has_images_of(services->registry->fleet, exchange->subject)) {
         exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "not_found",
                       "there is no tenant \"%.70s\"; `sandboxd tenant ls` lists them",
                       exchange->subject);
         return;
     }
     tenants_remove_keys(services->tenants, exchange->subject, NULL, NULL);
-    /* One that was still served would make itself a new sandbox. */
-    TAILQ_FOREACH (entry, &services->registry->entries, link)
-        if (entry->sandbox->session && strcmp(entry->tenant, exchange->subject) == 0)
-            agents_stop_session(services->agents, entry->sandbox->session);
+    agents_stop_tenant(services->agents, exchange->subject);
 
     struct removal *removal = mem_new(struct removal);
     *removal = (struct removal){.exchange = exchange, .deadline = loop_now() + REMOVAL_WAIT_MS};

@@ -6,6 +6,8 @@
 
 #include "buf.h"
 
+#define TLS_VERSIONS "NORMAL:-VERS-TLS1.0:-VERS-TLS1.1"
+
 struct tls_pump;
 
 /*

@@ -25,6 +25,7 @@ int command_exec(int argc, char **argv);
 int command_fork(int argc, char **argv);
 int command_forward(int argc, char **argv);
 int command_hold(int argc, char **argv);
+int command_hosts(int argc, char **argv);
 int command_image(int argc, char **argv);
 int command_inspect(int argc, char **argv);
 int command_key(int argc, char **argv);

@@ -17,6 +17,8 @@ static const struct usage usage = {
         "Has the daemon take no new work, and returns once its sessions have ended and every\n"
         "sandbox has stopped with its files saved. The daemon stays up, and takes work again\n"
         "when it is restarted. `sandboxd sessions stop ID` ends a session that takes too long.\n"
+        "With a store, it also waits for every workspace to be there; in a fleet, for each to\n"
+        "have moved to another host, if one takes work.\n"
         "\n"
         "Example:\n"
         "  sudo sandboxd drain && sudo reboot\n",
@@ -27,11 +29,14 @@ static void describe_wait(struct buf *out, const cJSON *reply)
     const cJSON *sessions = json_get(reply, "sessions"), *session;
     int count = cJSON_GetArraySize(sessions), named = 0;
     int sandboxes = cJSON_GetArraySize(json_get(reply, "sandboxes"));
+    int unsaved = (int)json_get_count(reply, "unsaved_sandboxes", 0);
 
     if (count)
         buf_printf(out, "%d session%s to end", count, count == 1 ? "" : "s");
     else if (sandboxes)
         buf_printf(out, "%d sandbox%s to stop", sandboxes, sandboxes == 1 ? "" : "es");
+    else if (unsaved)
+        buf_printf(out, "%d workspace%s to reach the store", unsaved, unsaved == 1 ? "" : "s");
     else
         buf_add_text(out, "the last requests and writes to end");
     cJSON_ArrayForEach (session, sessions) {

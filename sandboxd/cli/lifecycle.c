@@ -9,14 +9,20 @@
 static int ask_for_each(int argc, char **argv, const char *help, const char *method,
                         const char *route)
 {
-    const struct usage usage = {.command = argv[0], .help = help};
+    static const struct option of_start[] = {{"older-copy", no_argument, NULL, 'o'}, {0}};
+    const struct usage usage = {.command = argv[0],
+                                .help = help,
+                                .options = strcmp(argv[0], "start") == 0 ? of_start : NULL};
+    auto_buf struct buf query = {0};
     int status = EXIT_SUCCESS;
 
-    cli_next_flag(argc, argv, &usage);
+    while (cli_next_flag(argc, argv, &usage) != -1)
+        client_add_query(&query, "older_copy", "true");
     cli_expect_operands(argc, argv, 1, INT_MAX, &usage);
     for (int i = optind; i < argc; i++) {
         struct err e = {0};
-        auto_json cJSON *reply = client_call(method, route, argv[i], &e);
+        auto_json cJSON *reply =
+            client_ask(&(struct client_request){method, route, argv[i], .query = &query}, &e);
 
         if (!reply)
             status = cli_fail(&e);
@@ -56,10 +62,13 @@ int command_start(int argc, char **argv)
 {
     return ask_for_each(
         argc, argv,
-        "Usage: sandboxd start SANDBOX...\n"
+        "Usage: sandboxd start [--older-copy] SANDBOX...\n"
         "\n"
         "Wakes each sandbox, and returns once it is ready. Any other use wakes one\n"
         "too. " OPERAND_HELP "\n"
+        "  --older-copy             in a fleet, if its newest files are only on a host that is\n"
+        "                           down: go on from the copy in the store\n"
+        "\n"
         "Example:\n"
         "  sandboxd start web\n",
         "POST", "/v1/sandboxes/*/start");

@@ -52,6 +52,7 @@ static const struct usage usage = {
         "  serve      run the daemon: the API, and Managed Agents sessions\n"
         "  hold       keep a cgroup for the daemon's sandboxes; a systemd unit runs this\n"
         "  drain      take no new work, and wait for the sessions to end\n"
+        "  hosts      list the fleet, or forget a host that is gone\n"
         "  policy     check, show and list policies, or apply one to a sandbox\n"
         "  secret     store credentials for the gateway to put into requests\n"
         "  key        make, list and remove keys for the API\n"
@@ -91,6 +92,7 @@ static const struct command commands[] = {
     {"fork", command_fork},
     {"forward", command_forward},
     {"hold", command_hold},
+    {"hosts", command_hosts},
     {"image", command_image},
     {"inspect", command_inspect},
     {"key", command_key},

@@ -1,6 +1,5 @@
 #include "preflight.h"
 
-#include <sys/mman.h>
 #include <sys/wait.h>
 
 #include "control_protocol.h"
@@ -19,12 +18,26 @@ static bool is_in_use(const struct settings *settings, const char *policy)
     return false;
 }
 
+static bool may_come_from_store(int state, const struct settings *settings,
+                                const struct policy *policy)
+{
+    struct image image = {0};
+    struct err e = {0};
+
+    if (settings->store.url)
+        image_find(state, NULL, policy->image, &image, &e);
+    image_free(&image);
+    return e.code == ENOENT;
+}
+
 static int try_policies(int state, const struct settings *settings, struct err *e)
 {
     for (size_t i = 0; i < settings->policy_count; i++) {
         const struct named_policy *named = &settings->policies[i];
 
-        if (is_in_use(settings, named->name) && sandbox_try(state, named->policy, e) < 0)
+        if (is_in_use(settings, named->name) &&
+            !may_come_from_store(state, settings, named->policy) &&
+            sandbox_try(state, named->policy, e) < 0)
             return err_wrap(e, "policy %s", named->name);
     }
     return 0;
@@ -51,7 +64,6 @@ static int try_tls(int file, struct err *e)
 
 static int write_settings(const struct settings *settings, struct err *e)
 {
-    auto_fd file = memfd_create("settings", MFD_CLOEXEC);
     auto_json cJSON *json = settings_to_json(settings);
     auto_buf struct buf text = {0};
 
@@ -59,9 +71,9 @@ static int write_settings(const struct settings *settings, struct err *e)
     if (text.size > CONTROL_MAX_SETTINGS)
         return err_set(e, E2BIG, "the settings and their policies pass %lluMiB; use fewer policies",
                        CONTROL_MAX_SETTINGS / MiB);
-    if (file < 0 || io_write_all(file, text.data, text.size) < 0)
-        return err_sys(e, "cannot pass the settings on");
-    return fd_take(&file);
+
+    int file = io_memory_file(buf_span(&text));
+    return file < 0 ? err_sys(e, "cannot pass the settings on") : file;
 }
 
 int preflight(int state, const struct settings *settings, struct err *e)

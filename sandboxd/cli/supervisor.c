@@ -14,6 +14,7 @@
 #include "cgroup_home.h"
 #include "client.h"
 #include "control_protocol.h"
+#include "depot_start.h"
 #include "gateway.h"
 #include "listeners.h"
 #include "log.h"
@@ -49,6 +50,7 @@ struct supervisor {
     struct service_user user;
     struct strings variables;
     struct child launcher, control, gateway;
+    struct child depot; /* with no store, it has no name */
 };
 
 static bool lock_soon(int fd)
@@ -86,7 +88,7 @@ static int listen_locally(int state, const char *name, int type, struct err *e)
     return fd_take(&listener);
 }
 
-/* All that the control plane gets of the environment: how to reach the API through a proxy. */
+/* All that the control plane and the depot get of the environment: which proxy to go through. */
 static void choose_variables(struct strings *variables)
 {
     static const char *const names[] = {"https_proxy", "HTTPS_PROXY", "no_proxy", "NO_PROXY"};
@@ -98,6 +100,23 @@ static void choose_variables(struct strings *variables)
         if (variable)
             strings_add(variables, variable);
     }
+}
+
+static int prepare_depot(struct supervisor *supervisor, int programs, struct err *e)
+{
+    struct io_fds *of_control = &supervisor->control.program.fds;
+    int settings = depot_settings_open(*supervisor->settings, e), requests[2];
+
+    if (settings < 0)
+        return -1;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, requests) < 0)
+        return err_sys(e, "cannot connect the daemon's programs");
+    supervisor->depot.program =
+        (struct program){.name = PROGRAM_DEPOT,
+                         .environment = supervisor->variables.items,
+                         .fds = {{requests[0], supervisor->state, programs, settings}, 4}};
+    of_control->items[of_control->count++] = requests[1];
+    return 0;
 }
 
 /* The descriptors last as long as the process. */
@@ -140,7 +159,7 @@ static int prepare(struct supervisor *supervisor, bool log_json, struct err *e)
                 10},
         .user = &supervisor->user,
     };
-    return 0;
+    return (*supervisor->settings)->store.url ? prepare_depot(supervisor, programs, e) : 0;
 }
 
 static void await_start(struct child *child)
@@ -215,7 +234,7 @@ static int adopt(struct supervisor *supervisor, struct settings **next, struct e
 {
     struct settings *old = *supervisor->settings;
 
-    if (listeners_check_unchanged(old, *next, e) < 0)
+    if (listeners_check_unchanged(old, *next, e) < 0 || depot_check_unchanged(old, *next, e) < 0)
         return -1;
     /* It may be random, and the API knows this host by it. */
     free((*next)->worker_id);
@@ -246,7 +265,7 @@ static void reload(struct supervisor *supervisor)
 
 static bool has_ended(struct child *child, int *status)
 {
-    if (waitpid(child->pid, status, WNOHANG) != child->pid)
+    if (!child->pid || waitpid(child->pid, status, WNOHANG) != child->pid)
         return false;
     child->pid = 0;
     return true;
@@ -260,6 +279,16 @@ static void log_restart(const struct child *child, int status)
                    WIFSIGNALED(status) ? WTERMSIG(status) : WEXITSTATUS(status));
 
     log_error(NULL, "starting a program again", .reason = reason);
+}
+
+static int revive(struct child *child, struct err *e)
+{
+    int status;
+
+    if (!has_ended(child, &status))
+        return 0;
+    log_restart(child, status);
+    return start(child, e);
 }
 
 static sigset_t handled_signals(void)
@@ -308,7 +337,9 @@ static int keep_running(struct supervisor *supervisor, struct err *e)
         return err_sys(e, "cannot wait for signals");
     if (is_asked_to_stop())
         return EXIT_SUCCESS;
-    if (start(&supervisor->launcher, e) < 0 || start_control(supervisor, e) < 0)
+    if (start(&supervisor->launcher, e) < 0 ||
+        (supervisor->depot.program.name && start(&supervisor->depot, e) < 0) ||
+        start_control(supervisor, e) < 0)
         return -1;
     for (int number, status;
          (number = next_signal(supervisor, signals)) != SIGTERM && number != SIGINT;) {
@@ -317,11 +348,8 @@ static int keep_running(struct supervisor *supervisor, struct err *e)
             break;
         if (number == SIGHUP)
             reload(supervisor);
-        if (has_ended(&supervisor->launcher, &status)) {
-            log_restart(&supervisor->launcher, status);
-            if (start(&supervisor->launcher, e) < 0)
-                return -1;
-        }
+        if (revive(&supervisor->launcher, e) < 0 || revive(&supervisor->depot, e) < 0)
+            return -1;
         if (has_ended(&supervisor->control, &status)) {
             if (WIFEXITED(status) && WEXITSTATUS(status) == CONTROL_EXIT_HOPELESS)
                 return EXIT_FAILURE;
@@ -379,6 +407,7 @@ int supervise(int state, struct settings **settings, const struct settings_flags
     if (!stop(&supervisor.control) && result == EXIT_SUCCESS)
         result = EXIT_FAILURE;
     stop(&supervisor.launcher);
+    stop(&supervisor.depot);
     stop(&supervisor.gateway);
     if (supervisor.control.started_ms)
         await_warm_sandboxes(state);

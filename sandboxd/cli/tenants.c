@@ -5,6 +5,8 @@
 #include "cli.h"
 #include "client.h"
 #include "image.h"
+#include "io.h"
+#include "state.h"
 #include "units.h"
 
 static const char help[] =
@@ -83,7 +85,16 @@ static int list_tenants(int argc, char **argv)
     return EXIT_SUCCESS;
 }
 
-/* The daemon cannot remove images, and does not know of a tenant that has nothing else. */
+static int remove_images(const char *tenant, struct err *e)
+{
+    auto_fd state = state_open(false, e);
+
+    if (state < 0)
+        return e->code == ENOENT ? 0 : -1;
+    return image_remove_all(state, tenant, e);
+}
+
+/* The control plane cannot remove images, and does not know of a tenant that has nothing else. */
 static int remove_tenant(int argc, char **argv)
 {
     static const struct usage usage = {.command = "tenant rm", .help = help};
@@ -98,7 +109,7 @@ static int remove_tenant(int argc, char **argv)
     if (!reply && (e.code != CLIENT_NOT_FOUND || client_url()))
         return cli_fail(&e);
 
-    int images = image_remove_all(argv[optind], &image_failure);
+    int images = remove_images(argv[optind], &image_failure);
     if (images < 0)
         return cli_fail(&image_failure);
     return reply || images ? EXIT_SUCCESS : cli_fail(&e);

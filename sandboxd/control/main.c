@@ -92,6 +92,7 @@ static int reload(int file, struct err *e)
     control.services.settings = settings;
     registry_set_slots(&control.registry, settings->max_sandboxes);
     tenants_reconfigure(control.services.tenants, settings);
+    fleet_reconfigure(control.registry.fleet, settings);
     pool_reconfigure(control.registry.pool, settings);
     agents_reconfigure(control.services.agents, settings);
     gateway_configure(&control.registry.host.gateway, &settings->gateway);
@@ -156,7 +157,8 @@ static int start(struct err *e)
     control.services.tenants = tenants_open(&control.registry, settings, e);
     if (!control.services.tenants)
         return -1;
-    if (pool_open(&control.registry, settings, borrowers, e) < 0)
+    if (fleet_open(&control.registry, settings, CONTROL_FD_DEPOT, CONTROL_FD_SECRETS, e) < 0 ||
+        pool_open(&control.registry, settings, borrowers, e) < 0)
         return -1;
     control.services.ports = ports_open(&control.registry, CONTROL_FD_LISTEN, e);
     if (!control.services.ports)
@@ -167,6 +169,8 @@ static int start(struct err *e)
         !server_start(CONTROL_FD_API, LISTENER_LOCAL, &control.services, e) ||
         serve_tcp(settings, e) < 0)
         return -1;
+    fleet_attach(control.registry.fleet, control.services.agents,
+                 ports_for_fleet(control.services.ports));
 
     watch_start(&control.supervisor, CONTROL_FD_SUPERVISOR, UV_READABLE, on_supervisor);
     uv_signal_init(uv_default_loop(), &control.termination);

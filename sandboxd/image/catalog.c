@@ -8,9 +8,9 @@
 #include <fcntl.h>
 #include <sys/file.h>
 
+#include "image_manifest.h"
 #include "io.h"
 #include "layer_store.h"
-#include "manifest.h"
 #include "programs.h"
 #include "state.h"
 
@@ -230,14 +230,11 @@ int image_remove(const char *tenant, const char *name, struct err *e)
     return result < 0 && e->code == ENOENT ? nothing_to_remove(tenant, name, e) : result;
 }
 
-int image_remove_all(const char *tenant, struct err *e)
+int image_remove_all(int state, const char *tenant, struct err *e)
 {
-    auto_fd state = state_open(false, e);
     auto_strings struct strings keys = {0};
     struct catalog catalog;
 
-    if (state < 0)
-        return e->code == ENOENT ? 0 : -1;
     if (catalog_open(state, &catalog, e) < 0)
         return -1;
 

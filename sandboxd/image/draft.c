@@ -6,9 +6,9 @@
 #include <sys/statvfs.h>
 
 #include "catalog.h"
+#include "image_manifest.h"
 #include "layer_store.h"
 #include "layer_tool.h"
-#include "manifest.h"
 #include "sandbox.h"
 #include "state.h"
 #include "units.h"
@@ -156,10 +156,10 @@ int draft_finish_tool(struct draft *draft, struct tool_run *run, struct err *e)
 int draft_furnish(struct draft *draft, struct err *e)
 {
     const char *directory = draft->image.directory ? draft->image.directory : "";
-    auto_fd input = memfd_create("directory", MFD_CLOEXEC);
+    auto_fd input = io_memory_file(span_of(directory));
     struct tool_run run;
 
-    if (input < 0 || pwrite(input, directory, strlen(directory), 0) < 0)
+    if (input < 0)
         return err_sys(e, "make the layer tool's input");
     if (draft_start_tool(draft, "furnish", input, &run, e) < 0 ||
         draft_finish_tool(draft, &run, e) < 0)

@@ -9,7 +9,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
-#include "manifest.h"
+#include "image_manifest.h"
 #include "state.h"
 
 struct intake {

@@ -1,8 +1,8 @@
 /* Describing images to their users. */
-#include "manifest.h"
+#include "image_manifest.h"
 #include "units.h"
 
-static cJSON *describe(const char *key, const struct image *image)
+cJSON *image_describe(const char *key, const struct image *image)
 {
     auto_free char *tenant = image_key_is_of(key, NULL) ? NULL : mem_copy(key, strcspn(key, "@"));
     cJSON *object = cJSON_CreateObject();
@@ -38,7 +38,7 @@ cJSON *image_describe_all(int images, const char *tenant, struct strings *faults
         else if (tenant && (!image_key_is_of(key, NULL) || strcmp(key, last_own) == 0))
             continue;
         if (manifest_read(images, key, &image, NULL, &fault) == 0)
-            cJSON_AddItemToArray(list, describe(key, &image));
+            cJSON_AddItemToArray(list, image_describe(key, &image));
         else if (fault.code != ENOENT)
             strings_add(faults, fault.text);
         image_free(&image);

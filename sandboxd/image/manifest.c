@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "image_manifest.h"
 #include "io.h"
 #include "launcher_protocol.h"
-#include "manifest.h"
 #include "state.h"
 
 #define MANIFEST_SUFFIX ".json"

@@ -13,34 +13,9 @@
 #include "layer_store.h"
 #include "permits.h"
 
-#define LAYERS "layers"
 #define RUN "run"
 #define SOCKET "runner.sock"
 #define RUN_VERSION 1
-
-int record_open(struct record *record, int home, const char *id, enum record_access access,
-                struct err *e)
-{
-    const int lock = access == RECORD_ABANDONED ? LOCK_EX | LOCK_NB : LOCK_EX;
-    struct stat locked, named;
-
-    *record = (struct record){.home = home, .id = id, .dir = -1};
-    /* Whoever held the lock may have deleted the directory, or moved it. */
-    do {
-        fd_drop(&record->dir);
-        record->dir = access == RECORD_CREATE
-                          ? io_ensure_dir(home, id, 0700)
-                          : openat(home, id, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-        if (record->dir < 0 || flock(record->dir, lock) < 0 || fstat(record->dir, &locked) < 0)
-            return err_sys(e, "open the directory of sandbox %s", id);
-    } while (!locked.st_nlink || fstatat(home, id, &named, 0) < 0 || named.st_ino != locked.st_ino);
-    return 0;
-}
-
-void record_close(struct record *record)
-{
-    fd_drop(&record->dir);
-}
 
 static int remove_file(const struct record *record, const char *name, struct err *e)
 {
@@ -59,7 +34,7 @@ int record_delete(const struct record *record, int layers, struct err *e)
         return -1;
     for (size_t i = 0; i < ids.count; i++)
         layer_release(layers, ids.items[i], LAYER_USER_SANDBOX, record->id);
-    if (remove_file(record, LAYERS, e) < 0 || remove_file(record, PERMITS_FILE, e) < 0)
+    if (remove_file(record, RECORD_LAYERS, e) < 0 || remove_file(record, PERMITS_FILE, e) < 0)
         return -1;
     if (unlinkat(record->home, record->id, AT_REMOVEDIR) < 0)
         return err_sys(e, "remove the sandbox's directory");
@@ -75,27 +50,11 @@ int record_clear(int home, const char *id, enum record_access access, int layers
     return record_end_run(&record, NULL, e) < 0 ? -1 : record_delete(&record, layers, e);
 }
 
-bool record_has_disk(const struct record *record)
-{
-    return faccessat(record->dir, LAYER_DISK, F_OK, 0) == 0;
-}
-
-static int write_file(const struct record *record, const char *name, int flags, struct span bytes)
-{
-    auto_fd file = openat(record->dir, name, O_WRONLY | O_CREAT | O_CLOEXEC | flags, 0600);
-
-    return file < 0 ? -1 : io_write_all(file, bytes.data, bytes.size);
-}
-
 int record_set_layers(const struct record *record, int layers, const struct strings *ids,
                       struct err *e)
 {
-    auto_buf struct buf list = {0};
-
-    for (size_t i = 0; i < ids->count; i++)
-        buf_printf(&list, "%s\n", ids->items[i]);
-    if (write_file(record, LAYERS, O_TRUNC, buf_span(&list)) < 0)
-        return err_sys(e, "note the sandbox's layers");
+    if (record_list_layers(record, ids, e) < 0)
+        return -1;
     for (size_t i = 0; i < ids->count; i++)
         if (layer_use(layers, ids->items[i], LAYER_USER_SANDBOX, record->id, e) < 0)
             return -1;
@@ -106,46 +65,17 @@ int record_publish(const struct record *record, int layers, struct err *e)
 {
     auto_free char *line = mem_printf("%s\n", record->id);
 
-    if (write_file(record, LAYERS, O_APPEND, span_of(line)) < 0)
+    if (record_write(record, RECORD_LAYERS, O_APPEND, span_of(line)) < 0)
         return err_sys(e, "note the new layer");
     if (record_sync(record, e) < 0)
         return -1;
     return layer_publish(layers, record->id, record->dir, e);
 }
 
-int record_get_layers(const struct record *record, struct strings *ids, struct err *e)
-{
-    auto_buf struct buf list = {0};
-
-    if (io_read_file(record->dir, LAYERS, 4 * KiB, &list) < 0)
-        return err_sys(e, "read the list of the sandbox's layers");
-    for (char *rest = list.data; rest && *rest;) {
-        const char *id = strsep(&rest, "\n");
-
-        if (!id_valid(id))
-            return err_set(e, EUCLEAN, "the list of the sandbox's layers is damaged");
-        strings_add(ids, id);
-    }
-    return 0;
-}
-
-int record_sync(const struct record *record, struct err *e)
-{
-    static const char *const names[] = {LAYER_DISK, LAYERS, PERMITS_FILE, ".", ".."};
-
-    for (size_t i = 0; i < COUNT(names); i++) {
-        auto_fd file = openat(record->dir, names[i], O_RDONLY | O_CLOEXEC);
-
-        if (file < 0 ? errno != ENOENT : fsync(file) < 0)
-            return err_sys(e, "save the sandbox's files");
-    }
-    return 0;
-}
-
 int record_note_run(const struct record *record, struct run_note *note, struct err *e)
 {
     note->version = RUN_VERSION;
-    if (write_file(record, RUN, 0, (struct span){(const char *)note, sizeof *note}) < 0)
+    if (record_write(record, RUN, 0, (struct span){(const char *)note, sizeof *note}) < 0)
         return err_sys(e, "note the sandbox's process");
     return 0;
 }

@@ -7,12 +7,7 @@
 
 #include "cgroup.h"
 #include "launcher.h"
-
-struct record {
-    int home;
-    const char *id;
-    int dir; /* locked */
-};
+#include "record_dir.h"
 
 /* The file "run". A later release must still be able to read it. */
 struct run_note {
@@ -23,32 +18,16 @@ struct run_note {
     struct cgroup cgroup;
 };
 
-#define RECORD_CLOSED ((struct record){.dir = -1})
-#define auto_record __attribute__((cleanup(record_close)))
-
-enum record_access {
-    RECORD_CREATE,
-    RECORD_EXISTING,  /* an unknown sandbox is ENOENT */
-    RECORD_ABANDONED, /* and one that is locked is EAGAIN, where the others wait */
-};
-
-int record_open(struct record *record, int home, const char *id, enum record_access access,
-                struct err *e);
-void record_close(struct record *record);
 /* Removes the directory and lets go of the layers. The sandbox must not be running. */
 int record_delete(const struct record *record, int layers, struct err *e);
 /* Ends and deletes the sandbox, if `access` finds it. */
 int record_clear(int home, const char *id, enum record_access access, int layers, struct err *e);
 
-bool record_has_disk(const struct record *record);
 /* Binds the sandbox to those layers. */
 int record_set_layers(const struct record *record, int layers, const struct strings *ids,
                       struct err *e);
 /* Makes the record a holder: its disk becomes the top one of its layers. */
 int record_publish(const struct record *record, int layers, struct err *e);
-int record_get_layers(const struct record *record, struct strings *ids, struct err *e);
-/* Makes the disk and the list of layers safe against a power cut. */
-int record_sync(const struct record *record, struct err *e);
 
 int record_note_run(const struct record *record, struct run_note *note, struct err *e);
 /* 1 if there is a note, 0 if there is none. One that a power cut tore counts as none. */

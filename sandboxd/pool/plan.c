@@ -1,7 +1,7 @@
 /* How many warm sandboxes are wanted, and of what. */
-#include <stdio.h>
 #include <sys/param.h>
 
+#include "fleet.h"
 #include "parts.h"
 
 static struct shelf *shelf_new(struct pool *pool, const struct launcher_request *request,
@@ -31,6 +31,12 @@ static void want(struct pool *pool, const char *tenant, const char *name,
     pool->uses_snapshots |= policy->snapshot != NULL;
     if (registry_find_image(pool->registry, tenant, policy, &image, &(struct err){0}) < 0)
         return;
+    /* They come from the store with their first use. */
+    if (!fleet_has_layers(pool->registry->fleet, tenant, &image)) {
+        pool->uses_snapshots = true;
+        image_free(&image);
+        return;
+    }
 
     auto_free struct launcher_request *request = launch_request(LAUNCHER_WARM, "");
     launch_set_policy(request, policy);
@@ -91,19 +97,11 @@ int pool_open(struct registry *registry, const struct settings *settings, int li
               struct err *e)
 {
     struct pool *pool = registry->pool = mem_new(struct pool);
-    char images[32];
 
     pool->registry = registry;
     pool->listener = listener;
-    snprintf(images, sizeof images, "/proc/self/fd/%d", registry->images);
-    uv_fs_event_init(uv_default_loop(), &pool->images);
-
-    int failure = uv_fs_event_start(&pool->images, on_images_changed, images, 0);
-    if (failure)
-        return err_set(
-            e, -failure,
-            "cannot watch the images: %s; raise the sysctl fs.inotify.max_user_instances",
-            uv_strerror(failure));
+    if (loop_watch_folder(&pool->images, registry->images, on_images_changed, e) < 0)
+        return -1;
     if (listener >= 0)
         lending_start(pool);
     pool_reconfigure(pool, settings);

@@ -109,3 +109,17 @@ void chore_abandon(struct chore *chore)
         chore->run->chore = NULL;
     chore->run = NULL;
 }
+
+int loop_watch_folder(uv_fs_event_t *handle, int folder, uv_fs_event_cb changed, struct err *e)
+{
+    auto_free char *path = mem_printf("/proc/self/fd/%d", folder);
+    int failure =
+        uv_fs_event_init(uv_default_loop(), handle) ?: uv_fs_event_start(handle, changed, path, 0);
+
+    if (!failure)
+        return 0;
+    return err_set(
+        e, -failure,
+        "cannot watch the state directory: %s; raise the sysctl fs.inotify.max_user_instances",
+        uv_strerror(failure));
+}

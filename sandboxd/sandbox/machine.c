@@ -32,7 +32,7 @@ void machine_set_reason(struct sandbox *sandbox, const struct err *reason)
     sandbox->reason = reason ? (struct err *)mem_copy(reason, sizeof *reason) : NULL;
 }
 
-void machine_stop_because(struct sandbox *sandbox, const struct err *reason)
+void sandbox_stop_because(struct sandbox *sandbox, const struct err *reason)
 {
     if (!sandbox->wants_stop && !sandbox->wants_delete)
         machine_set_reason(sandbox, reason);
@@ -55,7 +55,7 @@ void machine_set_paused(struct sandbox *sandbox, bool paused)
     if (freezer_set(sandbox->handles[HANDLE_FREEZER], sandbox->unified, paused) < 0) {
         err_sys(&e, "the sandbox was stopped, as it could not be %s",
                 paused ? "paused" : "resumed");
-        machine_stop_because(sandbox, &e);
+        sandbox_stop_because(sandbox, &e);
         return;
     }
     if (paused && sandbox_in_use(sandbox))
@@ -118,7 +118,7 @@ static bool enforce_budget(struct sandbox *sandbox)
         users_turn_away_spenders(sandbox, &e);
     if (sandbox->woke_despite_budget && sandbox_in_use(sandbox))
         return false;
-    machine_stop_because(sandbox, &e);
+    sandbox_stop_because(sandbox, &e);
     return true;
 }
 

@@ -10,7 +10,6 @@ void machine_note_change(struct sandbox *sandbox);
 void machine_set_state(struct sandbox *sandbox, enum sandbox_state state);
 void machine_set_reason(struct sandbox *sandbox, const struct err *reason);
 void machine_set_paused(struct sandbox *sandbox, bool paused);
-void machine_stop_because(struct sandbox *sandbox, const struct err *reason);
 void machine_conclude_retirement(struct sandbox *sandbox);
 
 /* Sends the request that the state calls for. Returns how long the sandbox can be left alone. */

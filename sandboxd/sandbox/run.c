@@ -30,7 +30,7 @@ static void on_runner_gone(struct watch *watch, int events)
     watch_stop(watch);
     err_set(&e, SANDBOX_DIED,
             "the sandbox ended unexpectedly; its files are kept, its processes are gone");
-    machine_stop_because(sandbox, &e);
+    sandbox_stop_because(sandbox, &e);
 }
 
 static void on_set_up(struct sandbox *sandbox)
@@ -55,7 +55,7 @@ void sandbox_hook_ended(struct sandbox *sandbox, enum hook_kind kind, const stru
     else if (!failure)
         on_set_up(sandbox);
     else if (sandbox->state == SANDBOX_STARTING)
-        machine_stop_because(sandbox, failure);
+        sandbox_stop_because(sandbox, failure);
 }
 
 static void on_prepared(void *owner, struct wire_frame *frame)
@@ -72,7 +72,7 @@ static void on_prepared(void *owner, struct wire_frame *frame)
         wire_get_u32(frame);
     err_set(&e, EINVAL, "cannot start the sandbox: %s",
             frame ? wire_get_text(frame) : "its runner ended at once");
-    machine_stop_because(sandbox, &e);
+    sandbox_stop_because(sandbox, &e);
 }
 
 /* Every image is ready for the usual user. */
@@ -106,7 +106,7 @@ static void fail_to_start(struct sandbox *sandbox, const struct err *failure)
 
     err_wrap(&e, "cannot start the sandbox");
     e.code = e.code == ENOSPC ? ENOSPC : SANDBOX_START_FAILED;
-    machine_stop_because(sandbox, &e);
+    sandbox_stop_because(sandbox, &e);
 }
 
 void run_continue_start(struct sandbox *sandbox)
@@ -168,7 +168,9 @@ static void on_ended(struct sandbox *sandbox, const struct launcher_reply *reply
 {
     sandbox->facts.cpu_ms += MAX(reply->cpu_ms, sandbox->last_cpu_ms);
     sandbox->last_cpu_ms = 0;
-    sandbox->facts.disk_bytes = reply->disk_bytes;
+    /* One whose disk is only in the store keeps its size. */
+    if (reply->disk_bytes || sandbox->state == SANDBOX_DELETING || !sandbox->facts.has_disk)
+        sandbox->facts.disk_bytes = reply->disk_bytes;
     if (sandbox->may_lack_disk && !reply->disk_bytes)
         sandbox->facts.has_disk = false;
     sandbox->may_lack_disk = false;

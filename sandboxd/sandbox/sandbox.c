@@ -75,7 +75,7 @@ void sandbox_stop(struct sandbox *sandbox, const char *why)
 
     err_set(&e, SANDBOX_ASKED_TO_STOP, "the sandbox was stopped %s", why);
     if (sandbox_is_live(sandbox))
-        machine_stop_because(sandbox, &e);
+        sandbox_stop_because(sandbox, &e);
 }
 
 void sandbox_pause(struct sandbox *sandbox)

@@ -124,3 +124,22 @@ void users_turn_away_spenders(struct sandbox *sandbox, const struct err *reason)
 {
     turn_away(sandbox, reason, comes_despite_budget);
 }
+
+static void leave_and_free(struct sandbox_user *user)
+{
+    sandbox_leave(user);
+    free(user);
+}
+
+static void free_when_lost(struct sandbox_user *user, const struct err *why)
+{
+    free(user);
+}
+
+void sandbox_wake(struct sandbox *sandbox)
+{
+    struct sandbox_user *user = mem_new(struct sandbox_user);
+
+    *user = (struct sandbox_user){.ready = leave_and_free, .lost = free_when_lost};
+    sandbox_enter(sandbox, user);
+}

@@ -1,20 +1,13 @@
-/* Snapshots by name and id, and their rows in the database. */
+/* Snapshots by name and id. */
 #include "catalog.h"
 
 #include <stdio.h>
 #include <sys/param.h>
 
 #include "pool.h"
+#include "row.h"
 
 #define MAX_PER_TENANT 10000
-
-const char snapshot_tables[] =
-    "CREATE TABLE snapshots (id TEXT PRIMARY KEY, tenant TEXT NOT NULL, name TEXT,"
-    " created_us INTEGER NOT NULL, image TEXT NOT NULL, sandbox TEXT, policy_name TEXT,"
-    " policy TEXT);"
-    /* See holders.h. */
-    "CREATE TABLE holders (id TEXT PRIMARY KEY, tenant TEXT NOT NULL,"
-    " bytes INTEGER NOT NULL DEFAULT 0);";
 
 struct catalog_item {
     struct snapshot snapshot;
@@ -130,31 +123,53 @@ static struct catalog_item *look_up(const struct snapshots *snapshots, const cha
     return map_get(&snapshots->by_key, key);
 }
 
+/* Two hosts may have given out one name at the same moment. It then finds the older on both. */
+static void give_name(struct catalog_item *item)
+{
+    const struct snapshot *snapshot = &item->snapshot;
+    const struct catalog_item *rival =
+        snapshot->name ? look_up(item->snapshots, snapshot->tenant, snapshot->name) : NULL;
+
+    item->snapshots->has_had_namesakes |= rival && rival != item;
+    if (!rival || rival->snapshot.created_us > snapshot->created_us)
+        set_key(item->snapshots, snapshot->tenant, snapshot->name, item);
+}
+
 static struct catalog_item *add(struct snapshots *snapshots, const char *id, const char *tenant,
                                 const char *name, uint64_t created_us)
 {
-    struct catalog_item *item = mem_new(struct catalog_item);
+    struct catalog_item *item = mem_new(struct catalog_item),
+                        *older = TAILQ_LAST(&snapshots->items, catalog_items);
 
     item->snapshots = snapshots;
     item->snapshot = (struct snapshot){.tenant = mem_strdup(tenant),
                                        .name = name ? mem_strdup(name) : NULL,
                                        .created_us = created_us};
     snprintf(item->snapshot.id, sizeof item->snapshot.id, "%s", id);
-    snapshots->last_created_us = created_us;
+    snapshots->last_created_us = MAX(snapshots->last_created_us, created_us);
     set_key(snapshots, tenant, id, item);
-    set_key(snapshots, tenant, name, item);
-    TAILQ_INSERT_TAIL(&snapshots->items, item, link);
+    give_name(item);
+    while (older && older->snapshot.created_us > created_us)
+        older = TAILQ_PREV(older, catalog_items, link);
+    if (older)
+        TAILQ_INSERT_AFTER(&snapshots->items, older, item, link);
+    else
+        TAILQ_INSERT_HEAD(&snapshots->items, item, link);
     return item;
 }
 
 static void forget(struct catalog_item *item)
 {
     struct snapshot *snapshot = &item->snapshot;
+    struct catalog_item *other;
 
     each_layer(snapshot, holders_unpin);
     set_key(item->snapshots, snapshot->tenant, snapshot->id, NULL);
     set_key(item->snapshots, snapshot->tenant, snapshot->name, NULL);
     TAILQ_REMOVE(&item->snapshots->items, item, link);
+    if (item->snapshots->has_had_namesakes)
+        TAILQ_FOREACH (other, &item->snapshots->items, link)
+            give_name(other);
     image_free(&snapshot->image);
     policy_free(snapshot->policy);
     free(snapshot->tenant);
@@ -203,7 +218,7 @@ struct snapshot *catalog_reserve(struct snapshots *snapshots, const struct snaps
     id_generate(id);
 
     struct catalog_item *item = add(snapshots, id, order->tenant, order->name,
-                                    MAX(clock_wall_ms() * 1000, snapshots->last_created_us + 1));
+                                    MAX(clock_wall_us(), snapshots->last_created_us + 1));
     item->order = (struct snapshot_order){
         .is_passing = order->is_passing, .done = order->done, .owner = order->owner};
     return &item->snapshot;
@@ -239,6 +254,9 @@ static void on_published(struct db_wait *wait, const cJSON *rows, const struct e
     } else {
         item->is_ready = true;
         record_making(item);
+        if (!item->order.is_passing)
+            fleet_note_snapshot(item->snapshots->registry->fleet, item->snapshot.tenant,
+                                item->snapshot.id);
         pool_note_snapshots(item->snapshots->registry->pool);
         item->order.done(item->order.owner, &item->snapshot, NULL);
         if (item->order.is_passing)
@@ -255,15 +273,8 @@ void catalog_publish(struct snapshot *snapshot)
         return;
     }
 
-    auto_json cJSON *manifest = image_to_json(&snapshot->image);
-    auto_json cJSON *resolved = snapshot->policy ? policy_to_json(snapshot->policy) : NULL;
-    auto_free char *image = json_to_text(manifest);
-    auto_free char *policy = json_to_text(resolved);
     item->saving.done = on_published;
-    db_run(item->snapshots->registry->db, &item->saving, DB_POWER_SAFE,
-           "INSERT INTO snapshots VALUES (?, ?, ?, ?, ?, ?, ?, ?)", "tttntttt", snapshot->id,
-           snapshot->tenant, snapshot->name, snapshot->created_us, image, snapshot->sandbox,
-           snapshot->policy_name, policy);
+    snapshot_row_write(snapshot, &item->saving);
 }
 
 static void on_cleared(struct holders_wait *wait)
@@ -292,6 +303,7 @@ void snapshot_delete(const struct snapshot *snapshot, void (*done)(void *owner),
     if (deletion->item->is_ready)
         catalog_record(snapshot, "snapshot.deleted");
     deletion->item->is_ready = false;
+    fleet_note_snapshot(catalog_of(snapshot)->registry->fleet, snapshot->tenant, snapshot->id);
     pool_note_snapshots(catalog_of(snapshot)->registry->pool);
     db_run(catalog_of(snapshot)->registry->db, &deletion->saving, DB_POWER_SAFE,
            "DELETE FROM snapshots WHERE id = ?", "t", snapshot->id);
@@ -312,24 +324,38 @@ void snapshots_delete_all(struct snapshots *snapshots, const char *tenant)
     holders_cancel(&snapshots->holders, tenant, &why);
 }
 
-static int restore(struct snapshots *snapshots, const cJSON *row, struct err *e)
+static struct snapshot *restore(struct snapshots *snapshots, const cJSON *row, struct err *e)
 {
-    const char *policy = json_get_text(row, "policy");
-    auto_json cJSON *manifest = json_parse(span_of(json_get_text(row, "image")), JSON_STRICT, e);
-    auto_json cJSON *resolved = policy ? json_parse(span_of(policy), JSON_STRICT, e) : NULL;
     struct catalog_item *item =
         add(snapshots, json_get_text(row, "id"), json_get_text(row, "tenant"),
             json_get_text(row, "name"), json_get_count(row, "created_us", 0));
-    struct snapshot *snapshot = &item->snapshot;
 
-    snapshot->sandbox = json_copy_text(row, "sandbox");
-    snapshot->policy_name = json_copy_text(row, "policy_name");
-    snapshot->policy = resolved ? policy_from_json(resolved, e) : NULL;
-    if (!image_from_json(manifest, &snapshot->image) || (policy && !snapshot->policy))
-        return err_set(e, EUCLEAN, "the database's row for snapshot %s is damaged", snapshot->id);
+    if (snapshot_row_read(row, &item->snapshot, e) < 0) {
+        forget(item);
+        return NULL;
+    }
     item->is_ready = true;
-    each_layer(snapshot, holders_pin);
+    each_layer(&item->snapshot, holders_pin);
+    return &item->snapshot;
+}
+
+int snapshots_import_row(struct snapshots *snapshots, const cJSON *row, struct err *e)
+{
+    if (look_up(snapshots, json_get_text(row, "tenant"), json_get_text(row, "id")))
+        return err_set(e, EBUSY, "it is still being deleted here");
+    snapshot_row_learn_holders(&snapshots->holders, row);
+
+    const struct snapshot *snapshot = restore(snapshots, row, e);
+    if (!snapshot)
+        return -1;
+    snapshot_row_write(snapshot, NULL);
+    pool_note_snapshots(snapshots->registry->pool);
     return 0;
+}
+
+bool snapshots_have_holder(const struct snapshots *snapshots, const char *id)
+{
+    return map_get(&snapshots->holders.by_id, id) != NULL;
 }
 
 struct snapshots *snapshots_open(struct registry *registry, struct err *e)
@@ -343,7 +369,7 @@ struct snapshots *snapshots_open(struct registry *registry, struct err *e)
     if (!rows || holders_open(&snapshots->holders, registry, e) < 0)
         return NULL;
     cJSON_ArrayForEach (row, rows)
-        if (restore(snapshots, row, e) < 0)
+        if (!restore(snapshots, row, e))
             return NULL;
     return snapshots;
 }

@@ -13,9 +13,10 @@ struct snapshots {
     struct map migrations; /* by the sandbox's id */
 
     /* The rest is the catalog's own. */
-    TAILQ_HEAD(, catalog_item) items;
+    TAILQ_HEAD(catalog_items, catalog_item) items;
     struct map by_key;
     uint64_t last_created_us;
+    bool has_had_namesakes;
 };
 
 /*

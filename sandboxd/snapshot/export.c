@@ -104,6 +104,7 @@ struct export *export_begin(const struct snapshot *snapshot, const struct export
         &export->making, &snapshots->holders,
         &(struct making_order){.tenant = snapshot->tenant,
                                .request = making_tool("export", image, top, LIMIT_MIN_DISK),
+                               .layers = image,
                                .output = &ends[1]});
     catalog_record(snapshot, "snapshot.exported");
     export_resume(export);

@@ -171,6 +171,16 @@ void holders_adopt(struct holders *holders, const struct entry *entry)
         holder_claim(holders, record, entry->tenant, NULL);
 }
 
+void holders_learn(struct holders *holders, const char *id, const char *tenant, uint64_t bytes)
+{
+    if (map_get(&holders->by_id, id))
+        return;
+    add(holders, id, tenant)->bytes = bytes;
+    db_run(holders->registry->db, NULL, DB_PROCESS_SAFE, "REPLACE INTO holders VALUES (?, ?, ?)",
+           "ttn", id, tenant, bytes);
+    tenants_note_snapshots(holders->registry->tenants, tenant);
+}
+
 void holders_await(struct holders *holders, struct holders_wait *wait)
 {
     LIST_INSERT_HEAD(&holders->waits, wait, link);

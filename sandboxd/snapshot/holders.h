@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "fleet.h"
 #include "snapshot.h"
 
 struct holder;
@@ -32,6 +33,8 @@ void holders_pin(struct holders *holders, const char *id);
 void holders_unpin(struct holders *holders, const char *id);
 /* Makes a sandbox's disk a pinned holder, so that it is deleted if the sandbox gets another. */
 void holders_adopt(struct holders *holders, const struct entry *entry);
+/* Of a layer that another host has made. */
+void holders_learn(struct holders *holders, const char *id, const char *tenant, uint64_t bytes);
 /* Calls back once those that are unused by now have been deleted, or have failed to be. */
 void holders_await(struct holders *holders, struct holders_wait *wait);
 
@@ -57,6 +60,8 @@ struct making {
     bool stays_disk, only_reads;
     int input, output, report;
     struct db_wait saving;
+    struct need files;
+    bool awaits_files;
     struct launch launch;
     struct timer failing;
     struct err failure;
@@ -66,7 +71,10 @@ struct making_order {
     const char *tenant;
     uint64_t bytes;                   /* what to count against the tenant meanwhile */
     struct launcher_request *request; /* taken over; it gets its id here */
-    const int *input, *output;        /* for the layer tool, and taken over; may be NULL */
+    /* What the request reads, if that may be only in the store. */
+    const struct entry *sandbox;
+    const struct image *layers;
+    const int *input, *output; /* for the layer tool, and taken over; may be NULL */
 };
 
 /* Whether the sandbox has a disk to copy, and a request to do so. */

@@ -143,14 +143,16 @@ static int open_streams(struct making *making, int streams[3], struct err *e)
     return 0;
 }
 
-static void on_claimed(struct db_wait *wait, const cJSON *rows, const struct err *failure)
+/* Once its row is saved and its files are here. */
+static void proceed(struct making *making, const struct err *failure)
 {
-    struct making *making = CONTAINER_OF(wait, struct making, saving);
     struct launcher_request *request = making->request;
     bool runs_tool = request->verb == LAUNCHER_MAKE_LAYER;
     struct err e = {0};
     int streams[3];
 
+    if (!failure && (making->saving.pending || making->awaits_files))
+        return;
     if (failure || (runs_tool && open_streams(making, streams, &e) < 0)) {
         conclude(making, failure ? failure : &e);
         return;
@@ -160,6 +162,20 @@ static void on_claimed(struct db_wait *wait, const cJSON *rows, const struct err
     making->request = NULL;
     launch_start(&making->launch, &making->holder->holders->registry->host.launches, request,
                  runs_tool ? streams : NULL);
+}
+
+static void on_claimed(struct db_wait *wait, const cJSON *rows, const struct err *failure)
+{
+    proceed(CONTAINER_OF(wait, struct making, saving), failure);
+}
+
+static void on_files(struct need *need, const struct err *failure)
+{
+    struct making *making = CONTAINER_OF(need, struct making, files);
+
+    making->awaits_files = false;
+    if (making->request)
+        proceed(making, failure);
 }
 
 void making_start(struct making *making, struct holders *holders, const struct making_order *order)
@@ -175,6 +191,7 @@ void making_start(struct making *making, struct holders *holders, const struct m
                               .output = order->output ? *order->output : -1,
                               .report = -1,
                               .saving.done = on_claimed,
+                              .files.met = on_files,
                               .launch.done = on_launched};
     id_generate(making->id);
     memcpy(request->id, making->id, sizeof request->id);
@@ -182,6 +199,12 @@ void making_start(struct making *making, struct holders *holders, const struct m
     making->holder->making = making;
     making->holder->bytes = order->bytes;
     tenants_note_snapshots(holders->registry->tenants, order->tenant);
+    if (order->sandbox)
+        making->awaits_files =
+            !fleet_need_disk(holders->registry->fleet, &making->files, order->sandbox);
+    else if (order->layers)
+        making->awaits_files = !fleet_need_layers(holders->registry->fleet, &making->files,
+                                                  order->tenant, order->layers);
     if (map_get(&holders->by_id, request->source)) {
         memcpy(making->pinned_source, request->source, sizeof request->source);
         holders_pin(holders, request->source);
@@ -206,6 +229,7 @@ void making_end(struct making *making)
     if (!making->holder)
         return;
     halt(making);
+    fleet_need_end(&making->files);
     holders_unpin(making->holder->holders, making->pinned_source);
     holders_unpin(making->holder->holders, making->id);
     making->holder = NULL;

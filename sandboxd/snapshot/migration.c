@@ -29,25 +29,6 @@ struct migration {
     void *owner;
 };
 
-static void leave_and_free(struct sandbox_user *user)
-{
-    sandbox_leave(user);
-    free(user);
-}
-
-static void free_when_lost(struct sandbox_user *user, const struct err *why)
-{
-    free(user);
-}
-
-static void wake(struct sandbox *sandbox)
-{
-    struct sandbox_user *user = mem_new(struct sandbox_user);
-
-    *user = (struct sandbox_user){.ready = leave_and_free, .lost = free_when_lost};
-    sandbox_enter(sandbox, user);
-}
-
 static void conclude(struct migration *migration, const struct err *failure)
 {
     struct entry *entry = migration->entry;
@@ -69,7 +50,7 @@ static void conclude(struct migration *migration, const struct err *failure)
     if (entry)
         sandbox_keep_stopped(entry->sandbox, false);
     if (entry && migration->was_awake)
-        wake(entry->sandbox);
+        sandbox_wake(entry->sandbox);
     migration->done(migration->owner, entry, e.code ? &e : NULL);
 
     map_remove(&migration->snapshots->migrations, migration->sandbox);
@@ -170,7 +151,8 @@ static void on_stopped(struct timer *timer)
     making_start(&migration->copy, &migration->snapshots->holders,
                  &(struct making_order){.tenant = migration->entry->tenant,
                                         .bytes = sandbox_disk_used(sandbox),
-                                        .request = making_copy(sandbox)});
+                                        .request = making_copy(sandbox),
+                                        .sandbox = migration->entry});
 }
 
 static void on_changed(struct registry_watch *watch, struct entry *entry)

@@ -120,7 +120,9 @@ int snapshot_take(const struct entry *source, const struct snapshot_order *order
     taking->copy.done = on_copied;
     taking->merge.done = on_merged;
     making_start(&taking->copy, &registry->snapshots->holders,
-                 &(struct making_order){
-                     .tenant = snapshot->tenant, .bytes = bytes, .request = making_copy(sandbox)});
+                 &(struct making_order){.tenant = snapshot->tenant,
+                                        .bytes = bytes,
+                                        .request = making_copy(sandbox),
+                                        .sandbox = source});
     return 0;
 }

@@ -49,13 +49,38 @@ static struct sandbox_facts read_facts(const cJSON *json)
     return facts;
 }
 
+static void set_column(cJSON *row, const char *column, cJSON *value)
+{
+    auto_free char *text = print_and_free(value);
+
+    json_set_text(row, column, text);
+}
+
+cJSON *entry_row_describe(const struct entry *entry)
+{
+    const struct sandbox *sandbox = entry->sandbox;
+    cJSON *row = cJSON_CreateObject();
+
+    json_set_text(row, "id", sandbox->id);
+    json_set_text(row, "tenant", entry->tenant);
+    json_set_text(row, "name", entry->name);
+    json_set_count(row, "is_session", sandbox->session != NULL);
+    json_set_count(row, "is_unbound", entry->is_unbound);
+    json_set_count(row, "created_us", entry->created_us);
+    json_set_text(row, "policy_name", entry->policy_name);
+    json_set_text(row, "record", sandbox->record);
+    set_column(row, "policy", policy_to_json(sandbox->policy));
+    set_column(row, "image", image_to_json(&sandbox->image));
+    set_column(row, "labels", cJSON_Duplicate(entry->labels, true));
+    set_column(row, "entry", json_from_texts(&entry->command));
+    set_column(row, "facts", write_facts(sandbox));
+    return row;
+}
+
 void entry_row_write_lasting(const struct entry *entry)
 {
     const struct sandbox *sandbox = entry->sandbox;
-    auto_free char *policy = print_and_free(policy_to_json(sandbox->policy));
-    auto_free char *image = print_and_free(image_to_json(&sandbox->image));
-    auto_free char *command = print_and_free(json_from_texts(&entry->command));
-    auto_free char *labels = json_to_text(entry->labels);
+    auto_json cJSON *row = entry_row_describe(entry);
 
     db_run(
         entry->registry->db, NULL, DB_PROCESS_SAFE,
@@ -65,7 +90,8 @@ void entry_row_write_lasting(const struct entry *entry)
         " labels = ?11",
         "tttnnntttttt", sandbox->id, entry->tenant, entry->name,
         (uint64_t)(sandbox->session != NULL), (uint64_t)entry->is_unbound, entry->created_us,
-        entry->policy_name, policy, sandbox->record, image, labels, command);
+        entry->policy_name, json_get_text(row, "policy"), sandbox->record,
+        json_get_text(row, "image"), json_get_text(row, "labels"), json_get_text(row, "entry"));
 }
 
 void entry_row_write_changing(const struct entry *entry, struct db_wait *wait,
@@ -145,4 +171,15 @@ struct entry *entry_row_read(const cJSON *row, struct sandbox_host *host, struct
                             .is_unbound = json_get_count(row, "is_unbound", 0)};
     json_add_texts_to(&entry->command, command);
     return entry;
+}
+
+void entry_free(struct entry *entry)
+{
+    sandbox_free(entry->sandbox);
+    cJSON_Delete(entry->labels);
+    strings_free(&entry->command);
+    free(entry->tenant);
+    free(entry->name);
+    free(entry->policy_name);
+    free(entry);
 }

@@ -7,6 +7,7 @@
 #include <sys/param.h>
 
 #include "entry_row.h"
+#include "fleet.h"
 #include "log.h"
 #include "pool.h"
 #include "slots.h"
@@ -48,6 +49,7 @@ void registry_save(struct entry *entry, struct db_wait *wait)
 {
     entry_row_write_lasting(entry);
     entry_row_write_changing(entry, wait, DB_POWER_SAFE);
+    fleet_note_sandbox(entry->registry->fleet, entry);
 }
 
 static int admit(struct sandbox *sandbox, struct err *e)
@@ -56,7 +58,8 @@ static int admit(struct sandbox *sandbox, struct err *e)
 
     if (!sandbox->session && entry->registry->draining && sandbox->state == SANDBOX_STOPPED)
         return err_set(e, HOST_FULL, "the host is being drained, and starts no sandbox");
-    if (tenants_admit(entry->registry->tenants, entry, e) < 0)
+    if (fleet_admit(entry->registry->fleet, entry, e) < 0 ||
+        tenants_admit(entry->registry->tenants, entry, e) < 0)
         return -1;
     return sandbox->session || sandbox->state == SANDBOX_PAUSED
                ? 0
@@ -78,12 +81,15 @@ static bool may_launch(struct sandbox *sandbox)
 {
     struct entry *entry = sandbox->owner;
 
-    return (sandbox->state == SANDBOX_DELETING || slot_request(entry)) && !entry->saving.pending;
+    return (sandbox->state == SANDBOX_DELETING || slot_request(entry)) &&
+           fleet_may_launch(entry->registry->fleet, entry) && !entry->saving.pending;
 }
 
 static bool may_serve(struct sandbox *sandbox)
 {
-    return !((const struct entry *)sandbox->owner)->saving.pending;
+    const struct entry *entry = sandbox->owner;
+
+    return !entry->saving.pending && fleet_may_serve(entry->registry->fleet, entry);
 }
 
 static void forget(struct entry *entry)
@@ -102,13 +108,7 @@ static void forget(struct entry *entry)
     map_remove(&registry->by_id, entry->sandbox->id);
     TAILQ_REMOVE(&registry->entries, entry, link);
     db_abandon(&entry->saving);
-    sandbox_free(entry->sandbox);
-    cJSON_Delete(entry->labels);
-    strings_free(&entry->command);
-    free(entry->tenant);
-    free(entry->name);
-    free(entry->policy_name);
-    free(entry);
+    entry_free(entry);
 }
 
 static void report_state(const struct entry *entry)
@@ -133,6 +133,10 @@ static void report_state(const struct entry *entry)
         event.kind = "sandbox.stopped";
         log_write(!reason || reason->code == SANDBOX_ASKED_TO_STOP ? LOG_INFO : LOG_WARNING,
                   "sandbox stopped", &about, &(struct log_fields){.reason = event.detail});
+    } else if (sandbox->state == SANDBOX_DELETED && entry->has_moved) {
+        event = (struct activity_event){"sandbox.moved", .session = sandbox->session,
+                                        .sandbox = sandbox->id};
+        log_info(&about, "sandbox moved");
     } else if (sandbox->state == SANDBOX_DELETED) {
         event.kind = "sandbox.deleted";
         log_info(&about, "sandbox deleted", .reason = event.detail);
@@ -188,6 +192,7 @@ static void on_changed(struct sandbox *sandbox)
     struct registry *registry = entry->registry;
 
     tenants_note_sandbox(registry->tenants, entry);
+    fleet_note_sandbox(registry->fleet, entry);
     if (sandbox->state != entry->reported) {
         entry->reported = sandbox->state;
         report_state(entry);
@@ -211,6 +216,7 @@ static void on_changed(struct sandbox *sandbox)
 static void add(struct registry *registry, struct entry *entry)
 {
     struct sandbox *sandbox = entry->sandbox;
+    struct entry *older = TAILQ_LAST(&registry->entries, entry_list);
 
     entry->registry = registry;
     entry->reported = entry->saved = sandbox->state;
@@ -219,7 +225,12 @@ static void add(struct registry *registry, struct entry *entry)
     sandbox->owner = entry;
     sandbox->tenant = entry->tenant;
     registry->last_created_us = MAX(registry->last_created_us, entry->created_us);
-    TAILQ_INSERT_TAIL(&registry->entries, entry, link);
+    while (older && older->created_us > entry->created_us)
+        older = TAILQ_PREV(older, entry_list, link);
+    if (older)
+        TAILQ_INSERT_AFTER(&registry->entries, older, entry, link);
+    else
+        TAILQ_INSERT_HEAD(&registry->entries, entry, link);
     map_put(&registry->by_id, sandbox->id, entry);
     if (sandbox->session) {
         map_put(&registry->by_session, sandbox->session, entry);
@@ -235,7 +246,7 @@ int registry_find_image(const struct registry *registry, const char *tenant,
 {
     if (policy->snapshot)
         return snapshots_image(registry->snapshots, tenant, policy->snapshot, image, e);
-    return image_load(registry->images, tenant, policy->image, image, e);
+    return fleet_load_image(registry, tenant, policy->image, image, e);
 }
 
 struct entry *registry_create(struct registry *registry, const struct entry_spec *spec,
@@ -259,7 +270,7 @@ struct entry *registry_create(struct registry *registry, const struct entry_spec
         .name = spec->name ? mem_strdup(spec->name) : NULL,
         .policy_name = mem_strdup(spec->policy_name),
         .labels = spec->labels ? cJSON_Duplicate(spec->labels, true) : cJSON_CreateObject(),
-        .created_us = MAX(clock_wall_ms() * 1000, registry->last_created_us + 1),
+        .created_us = MAX(clock_wall_us(), registry->last_created_us + 1),
         .is_unbound = spec->is_unbound,
     };
     for (size_t i = 0; spec->command && i < spec->command->count; i++)
@@ -273,6 +284,13 @@ struct entry *registry_create(struct registry *registry, const struct entry_spec
         map_put(&registry->by_id, entry->sandbox->id, entry);
     }
     return entry;
+}
+
+void registry_adopt(struct registry *registry, struct entry *entry)
+{
+    add(registry, entry);
+    tenants_note_sandbox(registry->tenants, entry);
+    registry_save(entry, NULL);
 }
 
 static int restore(struct registry *registry, const cJSON *row, struct err *e)

@@ -38,7 +38,12 @@ static const char tables[] =
     "CREATE TABLE notices (session TEXT PRIMARY KEY, text TEXT NOT NULL, made_ms INTEGER NOT "
     "NULL);";
 
-const char *const schema_migrations[] = {NULL};
+const char *const schema_migrations[] = {
+    /* Format 2. See fleet/known.c and fleet/lone_directory.c. */
+    "CREATE TABLE known (key TEXT PRIMARY KEY, value TEXT NOT NULL) WITHOUT ROWID;"
+    "CREATE TABLE directory (key TEXT PRIMARY KEY, sealed TEXT NOT NULL);",
+    NULL,
+};
 
 static int read_format(sqlite3 *connection)
 {

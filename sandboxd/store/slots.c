@@ -52,14 +52,19 @@ static bool keeps_slot(const struct sandbox *sandbox)
     return sandbox_is_live(sandbox) && !sandbox_is_ending(sandbox) && !slot_can_give_way(sandbox);
 }
 
-int slots_check_room(const struct registry *registry, struct err *e)
+uint32_t registry_room(const struct registry *registry)
 {
     const struct entry *entry;
     uint32_t kept = 0;
 
     TAILQ_FOREACH (entry, &registry->entries, link)
         kept += keeps_slot(entry->sandbox);
-    if (kept < registry->slot_count)
+    return kept < registry->slot_count ? registry->slot_count - kept : 0;
+}
+
+int slots_check_room(const struct registry *registry, struct err *e)
+{
+    if (registry_room(registry))
         return 0;
     return err_set(
         e, HOST_FULL,

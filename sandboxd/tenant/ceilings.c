@@ -45,7 +45,10 @@ static bool is_live_outside_sessions(const struct sandbox *sandbox)
 static struct holdings sum(const struct tenants *tenants, const char *tenant,
                            const struct entry *waking, bool (*is_live)(const struct sandbox *))
 {
-    struct holdings held = {.disk = snapshots_bytes(tenants->registry->snapshots, tenant)};
+    const struct fleet_holdings others =
+        fleet_held_elsewhere(tenants->registry->fleet, tenant, is_live == stays_live);
+    struct holdings held = {others.sandboxes, others.live, others.millicores, others.memory,
+                            others.disk + snapshots_bytes(tenants->registry->snapshots, tenant)};
     const struct entry *entry;
 
     TAILQ_FOREACH (entry, &tenants->registry->entries, link)
@@ -94,15 +97,37 @@ static bool has_room_limits(const struct tenant_settings *tenant)
            (tenant->max_sandboxes || tenant->millicores || tenant->memory || tenant->disk);
 }
 
+bool tenants_has_ceilings(const struct tenants *tenants, const struct entry *entry)
+{
+    return !entry->is_unbound &&
+           has_room_limits(settings_tenant(tenants->settings, entry->tenant, NULL));
+}
+
+static void stop_idle_ones(struct tenants *tenants, const struct tenant_settings *tenant,
+                           const struct entry *waking)
+{
+    while (check(tenant, sum(tenants, tenant->name, waking, stays_live), &(struct err){0}) < 0 &&
+           slots_stop_one_idle(tenants->registry, tenant->name))
+        continue;
+}
+
+/* Another host has counted on this one's idle sandboxes giving way. */
+void tenants_note_elsewhere(struct tenants *tenants, const char *name)
+{
+    const struct tenant_settings *tenant = settings_tenant(tenants->settings, name, NULL);
+
+    if (has_room_limits(tenant))
+        stop_idle_ones(tenants, tenant, NULL);
+    ceilings_watch_cpu(account_of(tenants, name));
+}
+
 /* As for the host's slots, sessions' idle sandboxes give way, but only if that is enough. */
 static int make_room(struct tenants *tenants, const struct tenant_settings *tenant,
                      const struct entry *entry, struct err *e)
 {
     if (check(tenant, sum(tenants, tenant->name, entry, keeps_its_room), e) < 0)
         return -1;
-    while (check(tenant, sum(tenants, tenant->name, entry, stays_live), &(struct err){0}) < 0 &&
-           slots_stop_one_idle(tenants->registry, tenant->name))
-        continue;
+    stop_idle_ones(tenants, tenant, entry);
     return 0;
 }
 

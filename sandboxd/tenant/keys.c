@@ -18,6 +18,7 @@ struct key {
     char digest[DIGEST_LENGTH + 1];
     char tenant[NAME_MAX_LENGTH + 1];
     char signing_secret[2 * ID_LENGTH + 1];
+    uint64_t created_ms;
 };
 
 static void write_hex(char hex[DIGEST_LENGTH + 1], const unsigned char *digest)
@@ -39,17 +40,52 @@ static struct key key_of(const char *text)
     return key;
 }
 
-static void remember(struct tenants *tenants, const char *digest, const char *tenant,
-                     const char *signing_secret)
+static struct key *remember(struct tenants *tenants, const cJSON *row)
 {
     struct key *key = mem_new(struct key);
 
-    snprintf(key->id, sizeof key->id, "%.*s", KEY_ID_LENGTH, digest);
-    snprintf(key->digest, sizeof key->digest, "%s", digest);
-    snprintf(key->tenant, sizeof key->tenant, "%s", tenant);
-    snprintf(key->signing_secret, sizeof key->signing_secret, "%s", signing_secret);
+    snprintf(key->id, sizeof key->id, "%.*s", KEY_ID_LENGTH, json_get_text(row, "digest"));
+    snprintf(key->digest, sizeof key->digest, "%s", json_get_text(row, "digest"));
+    snprintf(key->tenant, sizeof key->tenant, "%s", json_get_text(row, "tenant"));
+    snprintf(key->signing_secret, sizeof key->signing_secret, "%s",
+             json_get_text(row, "signing_secret"));
+    key->created_ms = json_get_count(row, "created_ms", 0);
     map_put(&tenants->keys, key->id, key);
-    account_of(tenants, tenant);
+    account_of(tenants, key->tenant);
+    return key;
+}
+
+static cJSON *row_of(const struct key *key)
+{
+    cJSON *row = cJSON_CreateObject();
+
+    json_set_text(row, "digest", key->digest);
+    json_set_text(row, "tenant", key->tenant);
+    json_set_text(row, "signing_secret", key->signing_secret);
+    json_set_count(row, "created_ms", key->created_ms);
+    return row;
+}
+
+void tenants_key_ids(const struct tenants *tenants, struct strings *ids)
+{
+    map_keys(&tenants->keys, "", ids);
+}
+
+cJSON *tenants_export_key(const struct tenants *tenants, const char *id)
+{
+    const struct key *key = map_get(&tenants->keys, id);
+
+    return key ? row_of(key) : NULL;
+}
+
+void tenants_import_key(struct tenants *tenants, const cJSON *json, struct db_wait *wait)
+{
+    const struct key *key = remember(tenants, json);
+
+    db_run(tenants->registry->db, wait, DB_POWER_SAFE,
+           "REPLACE INTO keys (id, digest, tenant, signing_secret, created_ms)"
+           " VALUES (?, ?, ?, ?, ?) RETURNING " COLUMNS,
+           "ttttn", key->id, key->digest, key->tenant, key->signing_secret, key->created_ms);
 }
 
 static void record(const struct tenants *tenants, const char *kind, const char *tenant,
@@ -61,13 +97,11 @@ static void record(const struct tenants *tenants, const char *kind, const char *
 
 int keys_load(struct tenants *tenants, struct err *e)
 {
-    auto_json cJSON *rows =
-        db_load(tenants->registry->db, "SELECT digest, tenant, signing_secret FROM keys", e);
+    auto_json cJSON *rows = db_load(tenants->registry->db, "SELECT * FROM keys", e);
     const cJSON *row;
 
     cJSON_ArrayForEach (row, rows)
-        remember(tenants, json_get_text(row, "digest"), json_get_text(row, "tenant"),
-                 json_get_text(row, "signing_secret"));
+        remember(tenants, row);
     return rows ? 0 : -1;
 }
 
@@ -134,13 +168,13 @@ char *tenants_create_key(struct tenants *tenants, const char *tenant, struct db_
     } while (map_get(&tenants->keys, key.id));
     id_generate(key.signing_secret);
     id_generate(key.signing_secret + ID_LENGTH);
-    remember(tenants, key.digest, tenant, key.signing_secret);
+    snprintf(key.tenant, sizeof key.tenant, "%s", tenant);
+    key.created_ms = clock_wall_ms();
+
+    auto_json cJSON *row = row_of(&key);
     record(tenants, "key.created", tenant, key.id);
-    db_run(tenants->registry->db, wait, DB_POWER_SAFE,
-           "INSERT INTO keys (id, digest, tenant, signing_secret, created_ms)"
-           " VALUES (?, ?, ?, ?, ?)"
-           " RETURNING " COLUMNS,
-           "ttttn", key.id, key.digest, tenant, key.signing_secret, clock_wall_ms());
+    tenants_import_key(tenants, row, wait);
+    fleet_note_keys(tenants->registry->fleet);
     return text;
 }
 
@@ -191,6 +225,7 @@ void tenants_remove_keys(struct tenants *tenants, const char *tenant, const char
         record(tenants, "key.removed", key->tenant, key->id);
     }
     strings_free(&search.found);
+    fleet_note_keys(tenants->registry->fleet);
     db_run(tenants->registry->db, wait, DB_POWER_SAFE,
            "DELETE FROM keys WHERE tenant = coalesce(?, tenant) AND id = coalesce(?, id)"
            " RETURNING " COLUMNS,

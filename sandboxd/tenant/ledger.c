@@ -62,6 +62,9 @@ static uint64_t share_of_month(const struct tally *tally, uint64_t cpu_ms, uint6
 {
     uint64_t used = cpu_ms - MIN(cpu_ms, tally->cpu_ms), month = month_of(now);
 
+    /* What it had used before its first reading here is another host's to count. */
+    if (!tally->read_ms)
+        return 0;
     return tally->read_ms >= month ? used : used * (now - month) / (now - tally->read_ms);
 }
 
@@ -76,7 +79,7 @@ static struct account *this_months(struct tenants *tenants, const char *tenant, 
     return account;
 }
 
-uint64_t ledger_month_cpu_ms(struct tenants *tenants, const char *tenant)
+static uint64_t own_month_cpu_ms(struct tenants *tenants, const char *tenant)
 {
     uint64_t now = clock_wall_ms(), used = this_months(tenants, tenant, now)->month_cpu_ms;
     const struct entry *entry;
@@ -85,6 +88,31 @@ uint64_t ledger_month_cpu_ms(struct tenants *tenants, const char *tenant)
         if (entry->sandbox->state != SANDBOX_STOPPED && strcmp(entry->tenant, tenant) == 0)
             used += share_of_month(tally_of(tenants, entry), sandbox_cpu_ms(entry->sandbox), now);
     return used;
+}
+
+uint64_t ledger_month_cpu_ms(struct tenants *tenants, const char *tenant)
+{
+    return own_month_cpu_ms(tenants, tenant) +
+           fleet_held_elsewhere(tenants->registry->fleet, tenant, false).month_cpu_ms;
+}
+
+cJSON *tenants_month_cpu(struct tenants *tenants)
+{
+    cJSON *json = cJSON_CreateObject(), *used = cJSON_AddObjectToObject(json, "used_ms");
+    auto_strings struct strings names = {0};
+
+    json_set_count(json, "month_ms", month_of(clock_wall_ms()));
+    map_keys(&tenants->accounts, "", &names);
+    for (size_t i = 0; i < names.count; i++)
+        json_set_count(used, names.items[i], own_month_cpu_ms(tenants, names.items[i]));
+    return json;
+}
+
+uint64_t tenants_month_cpu_in(const cJSON *json, const char *tenant)
+{
+    bool is_this_months = json_get_count(json, "month_ms", 0) >= month_of(clock_wall_ms());
+
+    return is_this_months ? json_get_count(json_get(json, "used_ms"), tenant, 0) : 0;
 }
 
 /* Nobody knows for how long a sandbox held its memory, if it was found dead after a pause. */

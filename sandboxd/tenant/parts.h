@@ -2,6 +2,7 @@
 #pragma once
 
 #include "bucket.h"
+#include "fleet.h"
 #include "tenant.h"
 
 /* What is kept in memory about a tenant, listed or not. It is never freed. */
@@ -63,7 +64,7 @@ void ceilings_watch_cpu(struct account *account);
 int ledger_open(struct tenants *tenants, struct err *e);
 void ledger_note_sandbox(struct tenants *tenants, const struct entry *entry);
 void ledger_note_snapshots(struct account *account);
-/* In this calendar month, by UTC, up to this moment. */
+/* In this calendar month, by UTC, up to this moment, on all hosts. */
 uint64_t ledger_month_cpu_ms(struct tenants *tenants, const char *tenant);
 
 /* reserve.c. The first two fail with HOST_FULL. */

@@ -165,9 +165,8 @@ cJSON *tenants_describe(struct tenants *tenants, const char *only)
     return list;
 }
 
-size_t tenants_delete_data(struct tenants *tenants, const char *tenant)
+size_t tenants_delete_sandboxes(struct tenants *tenants, const char *tenant)
 {
-    struct snapshots *snapshots = tenants->registry->snapshots;
     const struct entry *entry;
     size_t left = 0;
 
@@ -177,6 +176,14 @@ size_t tenants_delete_data(struct tenants *tenants, const char *tenant)
             left++;
         }
     }
+    return left;
+}
+
+size_t tenants_delete_data(struct tenants *tenants, const char *tenant)
+{
+    struct snapshots *snapshots = tenants->registry->snapshots;
+    size_t left = tenants_delete_sandboxes(tenants, tenant);
+
     snapshots_delete_all(snapshots, tenant);
     return left + snapshots_count(snapshots, tenant);
 }

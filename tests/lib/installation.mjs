@@ -50,6 +50,7 @@ export class Installation {
   #sandboxIds = new Set();
   #sampler;
   #policies = 0;
+  #through;
 
   /** An installation that is closed when the test `t` ends. */
   static for(t, options) {
@@ -58,8 +59,12 @@ export class Installation {
     return installation;
   }
 
-  /** With `image: false` the state directory does not exist yet, as on a new host. `images` is a state to clone. */
-  constructor({ image = true, images = testImages } = {}) {
+  /**
+   * With `image: false` the state directory does not exist yet, as on a new host. `images` is a
+   * state to clone, and `through` a command to put in front of every daemon.
+   */
+  constructor({ image = true, images = testImages, through = [] } = {}) {
+    this.#through = through;
     assert(!interrupted, 'interrupted');
     assert(fs.existsSync(command), `${command} is missing; run make, or set SANDBOXD_BUILD`);
     assert(
@@ -163,7 +168,7 @@ export class Installation {
   }
 
   /** Starts the daemon and does not wait for it. With `api`, it serves that stand-in. */
-  spawnServe({ api, policy, args = [], env, through = [], logFormat = 'json' } = {}) {
+  spawnServe({ api, policy, args = [], env, through = this.#through, logFormat = 'json' } = {}) {
     const flags = ['--log-format', logFormat, ...this.#policyFlags(policy), ...args];
     const options = { env: { ...api?.workerEnv(), ...env } };
     const daemon = this.#start(Daemon, [...through, command, 'serve', ...flags], options);

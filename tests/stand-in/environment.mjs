@@ -12,6 +12,8 @@ export class Environment {
   key = newSecret('sk-ant-oat01');
   /** Every item there has been, oldest first. */
   items = [];
+  /** If set, the id of the one worker that is given items. */
+  onlyWorker;
   #lastPolls = new Map();
 
   constructor({ ttlSeconds }) {
@@ -35,7 +37,7 @@ export class Environment {
     const isFree = ({ polledAt }) => polledAt === null || performance.now() - polledAt >= reclaimMs;
     if (workerId) this.#lastPolls.set(workerId, start);
     while (!gone()) {
-      const item = this.#queued().find(isFree);
+      const item = (this.onlyWorker ?? workerId) === workerId && this.#queued().find(isFree);
       if (item) return item.claim();
       if (performance.now() - start >= blockMs) break;
       await delay(POLL_STEP_MS);

@@ -20,13 +20,13 @@ export class StandIn {
   #server = http.createServer((request, response) => exchange(this, request, response));
 
   /** It needs no closing: it serves until the process ends, and does not hold that off. */
-  static async start(options) {
+  static async start({ host = '127.0.0.1', ...options } = {}) {
     const api = new StandIn(options);
     // Closing an idle connection races with its reuse, which would be a fault nobody asked for.
     api.#server.keepAliveTimeout = 0;
     api.#server.on('connection', (socket) => socket.unref());
-    await once(api.#server.listen(0, '127.0.0.1').unref(), 'listening');
-    api.url = `http://127.0.0.1:${api.#server.address().port}`;
+    await once(api.#server.listen(0, host).unref(), 'listening');
+    api.url = `http://${host}:${api.#server.address().port}`;
     return api;
   }
 

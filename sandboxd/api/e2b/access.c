@@ -4,6 +4,7 @@
  */
 #include "../ports/proxy.h"
 #include "e2b.h"
+#include "fleet_requests.h"
 #include "units.h"
 
 #define SCOPE_INSIDE "inside"
@@ -61,9 +62,12 @@ static const struct key *find_signer(const struct exchange *exchange, const char
     if (!key || !sandbox)
         return NULL;
 
-    const struct entry *entry =
-        registry_find(exchange->services->registry, key_tenant(key), sandbox);
-    auto_free char *scope = scope_of(kind, entry ? entry->sandbox->id : sandbox);
+    const struct registry *registry = exchange->services->registry;
+    const struct entry *entry = registry_find(registry, key_tenant(key), sandbox);
+    const char *id = entry             ? entry->sandbox->id
+                     : registry->fleet ? fleet_find(registry->fleet, key_tenant(key), sandbox)
+                                       : NULL;
+    auto_free char *scope = scope_of(kind, id ?: sandbox);
     return key_has_signed(key, token, scope) ? key : NULL;
 }
 
@@ -151,8 +155,7 @@ void e2b_check_health(struct exchange *exchange)
         exchange_reply(exchange, MHD_HTTP_NO_CONTENT, NULL);
 }
 
-/* The Host of getHost(): "PORT-ID.domain". */
-static bool read_port_host(const struct exchange *exchange, uint16_t *port, char id[ID_LENGTH + 1])
+bool e2b_read_port_host(const struct exchange *exchange, uint16_t *port, char id[ID_LENGTH + 1])
 {
     const char *host = exchange_header(exchange, MHD_HTTP_HEADER_HOST) ?: "";
     size_t digits = strspn(host, DIGITS);
@@ -169,7 +172,7 @@ static bool read_port_host(const struct exchange *exchange, uint16_t *port, char
 
 bool e2b_has_port_host(const struct exchange *exchange)
 {
-    return read_port_host(exchange, &(uint16_t){0}, (char[ID_LENGTH + 1]){0});
+    return e2b_read_port_host(exchange, &(uint16_t){0}, (char[ID_LENGTH + 1]){0});
 }
 
 void e2b_reach_port(struct exchange *exchange)
@@ -177,7 +180,7 @@ void e2b_reach_port(struct exchange *exchange)
     char id[ID_LENGTH + 1] = "";
     uint16_t port = 0;
 
-    read_port_host(exchange, &port, id);
+    e2b_read_port_host(exchange, &port, id);
     exchange->refuse = refuse;
 
     struct entry *entry = registry_find(exchange->services->registry, NULL, id);

@@ -32,11 +32,15 @@ struct sandbox *e2b_use_sandbox(struct exchange *exchange);
 /* What the SDK needs to reach it, tokens included. */
 cJSON *e2b_introduce(const struct exchange *exchange, const struct entry *entry);
 void e2b_check_health(struct exchange *exchange);
+/* The Host of getHost(): "PORT-ID.domain". */
+bool e2b_read_port_host(const struct exchange *exchange, uint16_t *port, char id[ID_LENGTH + 1]);
 bool e2b_has_port_host(const struct exchange *exchange);
 void e2b_reach_port(struct exchange *exchange);
 
 /* sandboxes.c */
 exchange_sequel e2b_confirm; /* answers 204 */
+/* The name that makes a repeated request find its sandbox, for the caller to free; or NULL. */
+char *e2b_idempotent_name(const struct exchange *exchange);
 void e2b_create(struct exchange *exchange);
 void e2b_fork(struct exchange *exchange);
 void e2b_connect(struct exchange *exchange);

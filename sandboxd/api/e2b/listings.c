@@ -128,11 +128,10 @@ static int read_moment(struct reader *r, const struct field *field, const cJSON 
  * Only those that were made here, so that a script which kills all that it lists
  * spares the rest.
  */
-static bool is_wanted(const struct exchange *exchange, const struct listing *listing,
-                      const struct entry *entry)
+static bool is_wanted(const struct listing *listing, const struct entry *entry)
 {
-    return is_visible(exchange, entry->tenant, false) && e2b_made(entry) &&
-           !sandbox_is_doomed(entry->sandbox) && entry->created_us / 1000 >= listing->after_ms &&
+    return e2b_made(entry) && !sandbox_is_doomed(entry->sandbox) &&
+           entry->created_us / 1000 >= listing->after_ms &&
            (!listing->state || strstr(listing->state, state_of(entry))) &&
            (!listing->template || json_text_is(entry->labels, LABEL_TEMPLATE, listing->template)) &&
            labels_match(entry->labels, &listing->labels);
@@ -161,20 +160,20 @@ void e2b_list(struct exchange *exchange)
         PAGE_FIELDS,
         {0},
     };
-    struct entry_list *entries = &exchange->services->registry->entries;
     auto_listing listing = {.limit = MAX_PAGE};
 
     if (exchange_read_query(exchange, fields, &listing) < 0)
         return;
 
     bool ascends = listing.order && strcmp(listing.order, "asc") == 0;
-    struct entry *entry = ascends ? TAILQ_FIRST(entries) : TAILQ_LAST(entries, entry_list);
+    auto_census struct census *census =
+        census_open(exchange->services->registry, exchange->tenant, !ascends);
     cJSON *list = cJSON_CreateArray();
-    for (; entry; entry = ascends ? TAILQ_NEXT(entry, link) : TAILQ_PREV(entry, entry_list, link)) {
-        bool is_past = ascends ? entry->created_us < listing.cursor
-                               : listing.cursor && entry->created_us > listing.cursor;
-
-        if (is_past || !is_wanted(exchange, &listing, entry))
+    const struct entry *entry;
+    if (listing.cursor)
+        census_seek(census, listing.cursor);
+    while ((entry = census_next(census))) {
+        if (!is_wanted(&listing, entry))
             continue;
         if (listing.limit-- == 0)
             break;

@@ -77,7 +77,7 @@ static int add_template(const struct exchange *exchange, const char *name, cJSON
         json_set_text(request, "policy", name);
     else if (snapshots_find(services->snapshots, exchange->tenant, name, e))
         add_snapshot(exchange, name, request);
-    else if (image_load(services->registry->images, exchange->tenant, name, &image, e) == 0)
+    else if (fleet_load_image(services->registry, exchange->tenant, name, &image, e) == 0)
         json_set_text(request, "image", name);
     else if (settings_policy(services->settings, name))
         return *e = as_policy, -1;
@@ -109,11 +109,18 @@ static int add_metadata(cJSON *labels, const cJSON *metadata, struct err *e)
     return 0;
 }
 
+char *e2b_idempotent_name(const struct exchange *exchange)
+{
+    const char *once = exchange_header(exchange, "Idempotency-Key");
+
+    return once ? mem_printf("e2b-%.32s", checksum_of(span_of(once)).hex) : NULL;
+}
+
 static int fill_in(const struct exchange *exchange, const struct wish *wish, cJSON *request,
                    struct err *e)
 {
     const char *template = wish->template ?: BASE_TEMPLATE;
-    const char *once = exchange_header(exchange, "Idempotency-Key");
+    auto_free char *name = e2b_idempotent_name(exchange);
     cJSON *labels = json_get(request, "labels");
     bool is_public = true;
 
@@ -128,9 +135,7 @@ static int fill_in(const struct exchange *exchange, const struct wish *wish, cJS
         json_set_text(labels, LABEL_AUTO_RESUME, json_get_text(request, "timeout"));
     if (wish->env)
         cJSON_AddItemToObject(request, "env", cJSON_Duplicate(wish->env, true));
-    if (once) {
-        auto_free char *name = mem_printf("e2b-%.32s", checksum_of(span_of(once)).hex);
-
+    if (name) {
         json_set_text(request, "name", name);
         cJSON_AddTrueToObject(request, "reuse");
     }

@@ -22,6 +22,7 @@ void preview_remove(struct preview *preview, struct db_wait *saved)
     struct previews *previews = preview->previews;
 
     previews->ending(previews, preview);
+    fleet_note_sandbox(preview->entry->registry->fleet, preview->entry);
     delete_row(previews->db, preview->id, saved);
     timer_stop(&preview->expiry);
     map_remove(&previews->by_hash, preview->hash.hex);
@@ -62,18 +63,59 @@ static void on_changed(struct registry_watch *watch, struct entry *entry)
     }
 }
 
-static void load(struct previews *previews, const struct registry *registry, const cJSON *row)
+static const struct preview *load(struct previews *previews, struct entry *entry, const cJSON *row)
 {
-    struct preview facts = {.entry = registry_find(registry, NULL, json_get_text(row, "sandbox")),
+    struct preview facts = {.entry = entry,
                             .port = (uint16_t)json_get_count(row, "port", 0),
                             .created_ms = json_get_count(row, "created_ms", 0),
                             .expires_ms = json_get_count(row, "expires_ms", 1)};
 
     snprintf(facts.id, sizeof facts.id, "%s", json_get_text(row, "id"));
     if (facts.entry && checksum_parse(json_get_text(row, "hash"), &facts.hash))
-        add(previews, &facts);
-    else
-        delete_row(previews->db, facts.id, NULL);
+        return add(previews, &facts);
+    delete_row(previews->db, facts.id, NULL);
+    return NULL;
+}
+
+static void write_row(const struct preview *preview, struct db_wait *saved)
+{
+    db_run(preview->previews->db, saved, DB_POWER_SAFE,
+           "REPLACE INTO previews VALUES (?, ?, ?, ?, ?, ?)", "tttnnn", preview->id,
+           preview->entry->sandbox->id, preview->hash.hex, (uint64_t)preview->port,
+           preview->created_ms, preview->expires_ms);
+}
+
+static cJSON *list_rows(struct fleet_previews *for_fleet, const struct entry *entry)
+{
+    cJSON *rows = cJSON_CreateArray();
+    const struct preview *preview;
+
+    TAILQ_FOREACH (preview, &CONTAINER_OF(for_fleet, struct previews, for_fleet)->all, link) {
+        if (preview->entry != entry)
+            continue;
+
+        cJSON *row = cJSON_CreateObject();
+        json_set_text(row, "id", preview->id);
+        json_set_text(row, "hash", preview->hash.hex);
+        json_set_count(row, "port", preview->port);
+        json_set_count(row, "created_ms", preview->created_ms);
+        json_set_count(row, "expires_ms", preview->expires_ms);
+        cJSON_AddItemToArray(rows, row);
+    }
+    return rows;
+}
+
+static void restore_rows(struct fleet_previews *for_fleet, struct entry *entry, const cJSON *rows)
+{
+    const cJSON *row;
+
+    cJSON_ArrayForEach (row, rows) {
+        const struct preview *preview =
+            load(CONTAINER_OF(for_fleet, struct previews, for_fleet), entry, row);
+
+        if (preview)
+            write_row(preview, NULL);
+    }
 }
 
 int previews_open(struct previews *previews, struct registry *registry, struct err *e)
@@ -84,9 +126,10 @@ int previews_open(struct previews *previews, struct registry *registry, struct e
     if (!rows)
         return -1;
     previews->db = registry->db;
+    previews->for_fleet = (struct fleet_previews){list_rows, restore_rows};
     TAILQ_INIT(&previews->all);
     cJSON_ArrayForEach (row, rows)
-        load(previews, registry, row);
+        load(previews, registry_find(registry, NULL, json_get_text(row, "sandbox")), row);
     previews->watch.changed = on_changed;
     registry_watch(registry, &previews->watch);
     return 0;
@@ -120,10 +163,11 @@ struct preview *preview_create(struct previews *previews, struct entry *entry, u
     id_generate(digits + ID_LENGTH);
     facts.hash = checksum_of(span_of(token));
     facts.expires_ms = lifetime_ms ? facts.created_ms + lifetime_ms : 0;
-    db_run(previews->db, saved, DB_POWER_SAFE, "INSERT INTO previews VALUES (?, ?, ?, ?, ?, ?)",
-           "tttnnn", facts.id, entry->sandbox->id, facts.hash.hex, (uint64_t)port, facts.created_ms,
-           facts.expires_ms);
-    return add(previews, &facts);
+
+    struct preview *preview = add(previews, &facts);
+    write_row(preview, saved);
+    fleet_note_sandbox(entry->registry->fleet, entry);
+    return preview;
 }
 
 bool preview_token_has_form(struct span text)
@@ -137,18 +181,22 @@ bool preview_token_has_form(struct span text)
     return true;
 }
 
-/* It goes by the hash, so the time that it takes tells nothing about any token. */
-struct preview *preview_find(const struct previews *previews, struct span token)
+struct checksum preview_hash(struct span token)
 {
     char lower[TOKEN_LENGTH];
 
     if (!preview_token_has_form(token))
-        return NULL;
+        return (struct checksum){0};
     for (size_t i = 0; i < sizeof lower; i++)
         lower[i] = (char)tolower((unsigned char)token.data[i]);
+    return checksum_of((struct span){lower, sizeof lower});
+}
 
-    struct preview *preview =
-        map_get(&previews->by_hash, checksum_of((struct span){lower, sizeof lower}).hex);
+/* It goes by the hash, so the time that it takes tells nothing about any token. */
+struct preview *preview_find(const struct previews *previews, struct span token)
+{
+    struct preview *preview = map_get(&previews->by_hash, preview_hash(token).hex);
+
     /* The timer does not count the time that the host was suspended. */
     return preview && (!preview->expires_ms || preview->expires_ms > clock_wall_ms()) ? preview
                                                                                       : NULL;

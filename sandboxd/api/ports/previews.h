@@ -1,7 +1,7 @@
 /* Previews: tokens that each open one port of one sandbox. Only their hashes are kept. */
 #pragma once
 
-#include "registry.h"
+#include "fleet.h"
 #include "store_folder.h"
 
 /* It fits a label of a host name, and is told from other labels by its form. */
@@ -23,6 +23,7 @@ struct previews {
     /* It has been revoked, has expired or has lost its sandbox, and is about to be freed. */
     void (*ending)(struct previews *previews, const struct preview *preview);
     TAILQ_HEAD(, preview) all; /* the oldest first */
+    struct fleet_previews for_fleet;
 
     /* The rest is the module's own. */
     struct db *db;
@@ -41,5 +42,6 @@ struct preview *preview_create(struct previews *previews, struct entry *entry, u
 void preview_remove(struct preview *preview, struct db_wait *saved);
 
 bool preview_token_has_form(struct span text);
-/* Case is ignored, as it is in a host name. */
+/* Case is ignored, as it is in a host name. It is empty for a text of another form. */
+struct checksum preview_hash(struct span token);
 struct preview *preview_find(const struct previews *previews, struct span token);

@@ -3,109 +3,39 @@
 #include <microhttpd.h>
 #include <stdio.h>
 
-#include "http_reply.h"
+#include "../conduit.h"
 #include "rewrite.h"
 #include "visit.h"
-
-#define READ_SIZE (64 * KiB)
-#define DEADLOCK_MS 5000
 
 struct proxy {
     struct visit visit;
     struct site site;
-    struct watch watch;
-    bool connected;
-
-    struct buf unsent; /* to the server */
-    bool chunked, body_paused;
-    bool drops_body; /* the server gets no more of the request */
-
-    struct http_reply reply;
-    bool client_is_full;
-    struct timer deadlock;
+    struct conduit conduit;
 };
-
-static void on_server(struct watch *watch, int events);
 
 static void on_stopping(struct visit *visit)
 {
-    struct proxy *proxy = CONTAINER_OF(visit, struct proxy, visit);
-
-    watch_stop(&proxy->watch);
-    timer_stop(&proxy->deadlock);
-    buf_free(&proxy->unsent);
-    http_reply_free(&proxy->reply);
-}
-
-static void on_deadlock(struct timer *timer);
-
-/* Sends what it can, and has each side wait for as long as the other is full. */
-static void advance(struct proxy *proxy)
-{
-    struct visit *visit = &proxy->visit;
-
-    if (proxy->connected)
-        proxy->drops_body |= relay_flush(visit->dial.socket, &proxy->unsent) < 0;
-
-    bool server_is_full = proxy->unsent.size > 0;
-    if (proxy->body_paused != server_is_full)
-        exchange_pause_body(visit->exchange, proxy->body_paused = server_is_full);
-    if (server_is_full && proxy->client_is_full)
-        timer_start(&proxy->deadlock, DEADLOCK_MS, on_deadlock);
-    else
-        timer_stop(&proxy->deadlock);
-    if (proxy->connected)
-        watch_start(&proxy->watch, visit->dial.socket,
-                    (proxy->client_is_full ? 0 : UV_READABLE) | (server_is_full ? UV_WRITABLE : 0),
-                    on_server);
-}
-
-/*
- * libmicrohttpd sends no reply until it has the whole request, and this server reads no more until
- * its reply is taken. The request gives way, and its framing tells the server that it was cut.
- */
-static void on_deadlock(struct timer *timer)
-{
-    struct proxy *proxy = CONTAINER_OF(timer, struct proxy, deadlock);
-
-    proxy->drops_body = true;
-    buf_free(&proxy->unsent);
-    shutdown(proxy->visit.dial.socket, SHUT_WR);
-    advance(proxy);
+    conduit_stop(&CONTAINER_OF(visit, struct proxy, visit)->conduit);
 }
 
 static void on_body(void *owner, struct span bytes)
 {
-    struct proxy *proxy = owner;
-
-    if (proxy->drops_body)
-        return;
-    if (proxy->chunked)
-        buf_printf(&proxy->unsent, "%zx\r\n", bytes.size);
-    buf_add(&proxy->unsent, bytes.data, bytes.size);
-    if (proxy->chunked)
-        buf_add_text(&proxy->unsent, "\r\n");
-    advance(proxy);
+    conduit_take_body(&((struct proxy *)owner)->conduit, bytes);
 }
 
 static void on_body_ended(void *owner)
 {
-    struct proxy *proxy = owner;
-
-    if (proxy->chunked)
-        on_body(proxy, span_of(""));
+    conduit_end_body(&((struct proxy *)owner)->conduit);
 }
 
 static void on_writable(void *owner)
 {
-    struct proxy *proxy = owner;
-
-    proxy->client_is_full = false;
-    advance(proxy);
+    conduit_resume(&((struct proxy *)owner)->conduit);
 }
 
-static void upgrade(struct proxy *proxy, struct span greeting)
+static void on_switched(struct conduit *conduit, struct span greeting)
 {
+    struct proxy *proxy = CONTAINER_OF(conduit, struct proxy, conduit);
     struct visit *visit = &proxy->visit;
     struct err e = {0};
 
@@ -114,87 +44,36 @@ static void upgrade(struct proxy *proxy, struct span greeting)
         visit_fail(visit, &e);
         return;
     }
-    rewrite_reply(visit->exchange, &proxy->site, &proxy->reply.headers);
-    on_stopping(visit);
-    proxy->drops_body = true;
-    exchange_pause_body(visit->exchange, false);
+    rewrite_reply(visit->exchange, &proxy->site, &conduit->reply.headers);
+    conduit_stop(conduit);
     buf_add(&visit->greeting, greeting.data, greeting.size);
     visit_upgrade(visit, WEBSOCKET);
 }
 
-static void begin_reply(struct proxy *proxy)
+static void on_replying(struct conduit *conduit)
 {
+    struct proxy *proxy = CONTAINER_OF(conduit, struct proxy, conduit);
     struct visit *visit = &proxy->visit;
 
-    rewrite_reply(visit->exchange, &proxy->site, &proxy->reply.headers);
+    rewrite_reply(visit->exchange, &proxy->site, &conduit->reply.headers);
     /* A connection that waited for another request would count against no limit of the ports. */
     exchange_add_header(visit->exchange, MHD_HTTP_HEADER_CONNECTION, "close");
-    exchange_stream(visit->exchange, proxy->reply.status, NULL,
-                    proxy->reply.size == REPLY_SIZE_UNKNOWN ? SIZE_UNKNOWN : proxy->reply.size);
     visit->replied = true;
 }
 
-static void conclude(struct proxy *proxy, enum reply_news news, const struct err *e)
+static void on_ended(struct conduit *conduit, const struct err *failure)
 {
-    if (news == REPLY_END)
-        visit_end(&proxy->visit);
-    else if (news == REPLY_BROKEN)
-        visit_fail(&proxy->visit, e);
+    struct visit *visit = &CONTAINER_OF(conduit, struct proxy, conduit)->visit;
+
+    if (failure)
+        visit_fail(visit, failure);
     else
-        advance(proxy);
-}
-
-static void pass_reply(struct proxy *proxy, struct span input)
-{
-    enum reply_news news;
-    struct span part;
-    struct err e = {0};
-
-    while ((news = http_reply_read(&proxy->reply, &input, &part, &e)) == REPLY_HEAD ||
-           news == REPLY_PART) {
-        if (news == REPLY_PART) {
-            proxy->client_is_full = !exchange_write(proxy->visit.exchange, part);
-        } else if (proxy->reply.status != MHD_HTTP_SWITCHING_PROTOCOLS) {
-            begin_reply(proxy);
-        } else {
-            upgrade(proxy, input);
-            return;
-        }
-    }
-    conclude(proxy, news, &e);
-}
-
-static void on_server(struct watch *watch, int events)
-{
-    struct proxy *proxy = CONTAINER_OF(watch, struct proxy, watch);
-    char bytes[READ_SIZE];
-    struct err e = {0};
-
-    if (proxy->client_is_full) {
-        advance(proxy);
-        return;
-    }
-
-    ssize_t got = recv(proxy->visit.dial.socket, bytes, sizeof bytes, MSG_DONTWAIT);
-    if (got > 0) {
-        pass_reply(proxy, (struct span){bytes, (size_t)got});
-    } else if (got == 0) {
-        conclude(proxy, http_reply_close(&proxy->reply, &e), &e);
-    } else if (errno == EAGAIN) {
-        advance(proxy);
-    } else {
-        err_set(&e, EBADMSG,
-                "the sandbox's server broke the connection; see whether it still runs");
-        visit_fail(&proxy->visit, &e);
-    }
+        visit_end(visit);
 }
 
 static void on_connected(struct dial *dial)
 {
-    struct proxy *proxy = CONTAINER_OF(dial, struct proxy, visit.dial);
-
-    proxy->connected = true;
-    advance(proxy);
+    conduit_connect(&CONTAINER_OF(dial, struct proxy, visit.dial)->conduit, dial->socket);
 }
 
 static bool wants_websocket(const struct exchange *exchange)
@@ -223,10 +102,12 @@ static void start(struct exchange *exchange, struct entry *entry, const struct p
     *proxy = (struct proxy){
         .visit =
             {exchange, preview, on_stopping, {RELAY_WHOLE}, true, .dial.connected = on_connected},
-        .site = *site,
-        .unsent = buf_take(&head),
-        .chunked = exchange_header(exchange, MHD_HTTP_HEADER_TRANSFER_ENCODING) != NULL,
-        .reply.answers_head = strcmp(exchange->method, MHD_HTTP_METHOD_HEAD) == 0};
+        .site = *site};
+    conduit_open(&proxy->conduit, exchange, &head,
+                 exchange_header(exchange, MHD_HTTP_HEADER_TRANSFER_ENCODING) != NULL);
+    proxy->conduit.replying = on_replying;
+    proxy->conduit.switched = on_switched;
+    proxy->conduit.ended = on_ended;
     exchange_trust(exchange);
     visit_start(&proxy->visit, &hooks, entry, site->port);
 }
@@ -276,7 +157,7 @@ void proxy_by_path(struct exchange *exchange)
     serve(exchange, span_of(exchange->subject), true);
 }
 
-static struct span first_label(const struct exchange *exchange)
+struct span proxy_first_label(const struct exchange *exchange)
 {
     const char *host = exchange_header(exchange, MHD_HTTP_HEADER_HOST);
 
@@ -285,10 +166,10 @@ static struct span first_label(const struct exchange *exchange)
 
 bool proxy_has_host(const struct exchange *exchange)
 {
-    return preview_token_has_form(first_label(exchange));
+    return preview_token_has_form(proxy_first_label(exchange));
 }
 
 void proxy_by_host(struct exchange *exchange)
 {
-    serve(exchange, first_label(exchange), false);
+    serve(exchange, proxy_first_label(exchange), false);
 }

@@ -6,6 +6,7 @@
 /* The token is the subject of the path. */
 void proxy_by_path(struct exchange *exchange);
 /* The token is the first label of the host name. */
+struct span proxy_first_label(const struct exchange *exchange);
 bool proxy_has_host(const struct exchange *exchange);
 void proxy_by_host(struct exchange *exchange);
 

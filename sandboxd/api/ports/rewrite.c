@@ -1,6 +1,7 @@
 #include "rewrite.h"
 
-#include "http_reply.h"
+#include "../conduit.h"
+#include "../fleet/forward.h"
 #include "proxy.h"
 
 #define BLANKS " \t"
@@ -12,15 +13,8 @@ struct request_walk {
     bool malformed;
 };
 
-/* These are about one connection, and each side of the preview has its own. */
-static const char *const per_connection[] = {
-    "Connection",          "Content-Length",   "Keep-Alive", "Proxy-Authenticate",
-    "Proxy-Authorization", "Proxy-Connection", "TE",         "Trailer",
-    "Transfer-Encoding",   "Upgrade",          NULL,
-};
-
 static const char *const kept_from_server[] = {
-    "Expect", "Host", "HTTP2-Settings", TENANT_HEADER, TRAFFIC_TOKEN_HEADER, NULL};
+    "Expect", "Host", "HTTP2-Settings", PEER_HEADER, TENANT_HEADER, TRAFFIC_TOKEN_HEADER, NULL};
 
 /* These would reach beyond the preview: to the rest of the host's name, or to a proxy in front. */
 static const char *const kept_from_client[] = {
@@ -77,7 +71,7 @@ static void pass_to_server(const char *name, const char *value, void *context)
 
     auto_free char *inside =
         rest ? mem_printf("http://localhost:%u%s", site->port, rest) : mem_strdup(value);
-    if (!is_among(name, per_connection) && !is_among(name, kept_from_server) &&
+    if (!conduit_is_per_connection(name) && !is_among(name, kept_from_server) &&
         !(*site->token && strcasestr(inside, site->token)) && !holds_key(walk->exchange, value))
         buf_printf(walk->head, "%s: %s\r\n", name, inside);
 }
@@ -172,7 +166,7 @@ void rewrite_reply(struct exchange *exchange, const struct site *site,
         const char *name = headers->items[i], *value = headers->items[i + 1];
         auto_free char *changed = NULL;
 
-        if (is_among(name, per_connection) || is_among(name, kept_from_client))
+        if (conduit_is_per_connection(name) || is_among(name, kept_from_client))
             continue;
         if (strcasecmp(name, "Location") == 0)
             changed = move_location(site, value);

@@ -143,6 +143,11 @@ static void on_preview_ending(struct previews *previews, const struct preview *p
     }
 }
 
+struct fleet_previews *ports_for_fleet(struct ports *ports)
+{
+    return &ports->previews.for_fleet;
+}
+
 struct ports *ports_open(struct registry *registry, int listener, struct err *e)
 {
     struct ports *ports = mem_new(struct ports);

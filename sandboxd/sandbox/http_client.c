@@ -1,4 +1,4 @@
-#include "http.h"
+#include "http_client.h"
 
 #include "units.h"
 
@@ -107,6 +107,13 @@ static int on_sending(void *owner, char *peer, char *local, int peer_port, int l
     return again && !transfer->repeatable ? CURL_PREREQFUNC_ABORT : CURL_PREREQFUNC_OK;
 }
 
+static void set_pem(CURL *easy, CURLoption option, const char *text)
+{
+    if (text)
+        curl_easy_setopt(easy, option,
+                         (&(struct curl_blob){(char *)text, strlen(text), CURL_BLOB_NOCOPY}));
+}
+
 static void set_options(struct transfer *transfer, const struct http_request *request)
 {
     CURL *easy = transfer->easy;
@@ -131,6 +138,11 @@ static void set_options(struct transfer *transfer, const struct http_request *re
     curl_easy_setopt(easy, CURLOPT_SUPPRESS_CONNECT_HEADERS, 1L);
     /* Only a bundle is cached; with a directory too, each connection would parse it again. */
     curl_easy_setopt(easy, CURLOPT_CAPATH, NULL);
+    set_pem(easy, CURLOPT_CAINFO_BLOB, request->trusted);
+    set_pem(easy, CURLOPT_SSLCERT_BLOB, request->certificate);
+    set_pem(easy, CURLOPT_SSLKEY_BLOB, request->key);
+    if (request->is_direct)
+        curl_easy_setopt(easy, CURLOPT_PROXY, "");
     curl_easy_setopt(easy, CURLOPT_ERRORBUFFER, transfer->error);
     curl_easy_setopt(easy, CURLOPT_PRIVATE, transfer);
     curl_easy_setopt(easy, CURLOPT_PREREQFUNCTION, on_sending);

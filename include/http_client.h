@@ -20,6 +20,9 @@ struct http_request {
     struct span body;    /* must last until the transfer is over */
     uint64_t timeout_ms; /* for the whole of it; 0 for none */
     size_t max_body;
+    bool is_direct; /* through no proxy */
+    /* As PEM text that must last; each may be NULL. The first takes the place of the system's. */
+    const char *trusted, *certificate, *key;
 };
 
 /* Embed it, and start it as {0} but for the callbacks. */

@@ -13,6 +13,9 @@ const char *image_key_name(const char *key);
 bool image_key_is_of(const char *key, const char *tenant);
 int image_check_name(const char *name, struct err *e);
 
+/* As an item of image_describe_all(). */
+cJSON *image_describe(const char *key, const struct image *image);
+
 /* Adds all keys, in the order of the names. */
 int manifest_list(int images, struct strings *keys, struct err *e);
 /*

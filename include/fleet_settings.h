@@ -1,0 +1,30 @@
+/* The settings "store" and "fleet". docs/fleet.md describes them. */
+#pragma once
+
+#include "json.h"
+
+/* As PEM text. Both are NULL for none. */
+struct tls_identity {
+    char *certificate;
+    char *key;
+};
+
+/* The control plane gets none of the credentials, and neither of the keys. */
+struct store_settings {
+    char *url; /* with no slash at the end; NULL if there is no store */
+    char *region;
+    char *trusted; /* PEM, in place of the system's authorities; may be NULL */
+    char *access_key, *secret_key, *session_token;
+    char *key; /* that manifests are signed with, unless the fleet has one */
+    uint64_t cache, collect_every_ms;
+};
+
+struct fleet_settings {
+    struct strings etcd; /* empty if there is no fleet */
+    char *advertise;
+    char *key;
+    char *trusted; /* for etcd and the other hosts */
+    char *user, *password;
+    struct tls_identity tls; /* to show to etcd */
+    uint64_t lease_ms;
+};

@@ -1,0 +1,36 @@
+/* The routes under /v1/hosts. */
+#include "fleet_requests.h"
+#include "routes.h"
+
+static void list_hosts(struct exchange *exchange)
+{
+    cJSON *json = cJSON_CreateObject();
+
+    cJSON_AddItemToObject(json, "hosts", fleet_describe_hosts(exchange->services->registry));
+    exchange_reply(exchange, MHD_HTTP_OK, json);
+}
+
+static void on_forgotten(void *exchange, const struct err *failure)
+{
+    if (failure)
+        exchange_fail_with(exchange, failure);
+    else
+        exchange_reply(exchange, MHD_HTTP_NO_CONTENT, NULL);
+}
+
+static void forget_host(struct exchange *exchange)
+{
+    struct fleet *fleet = exchange->services->registry->fleet;
+    struct err e = {0};
+
+    if (!fleet)
+        err_set(&e, ENOENT, "this host is in no fleet, so it knows no other");
+    if (!fleet || fleet_forget_host(fleet, exchange->subject, on_forgotten, exchange, &e) < 0)
+        exchange_fail_with(exchange, &e);
+}
+
+const struct route host_routes[] = {
+    {"GET", "/v1/hosts", list_hosts, .audience = FOR_ROOT},
+    {"DELETE", "/v1/hosts/*", forget_host, .audience = FOR_ROOT},
+    {0},
+};

@@ -1,0 +1,53 @@
+#include "depot_start.h"
+
+#include "depot_protocol.h"
+#include "io.h"
+
+static struct buf encode(const struct settings *settings)
+{
+    const struct store_settings *store = &settings->store;
+    const char *const texts[] = {store->url,        store->region,     store->trusted,
+                                 store->access_key, store->secret_key, store->session_token};
+    auto_buf struct buf courier = {0};
+    struct buf file = {0};
+
+    wire_begin(&courier, COURIER_SETTINGS);
+    for (size_t i = 0; i < COUNT(texts); i++)
+        wire_put_text(&courier, texts[i] ?: "");
+    wire_end(&courier, 0);
+    wire_begin(&file, DEPOT_VERSION);
+    wire_put_text(&file, settings->fleet.key ?: store->key ?: store->secret_key ?: "");
+    wire_put_bytes(&file, buf_span(&courier));
+    wire_end(&file, 0);
+    return file;
+}
+
+int depot_settings_open(const struct settings *settings, struct err *e)
+{
+    auto_buf struct buf bytes = encode(settings);
+    int file = io_memory_file(buf_span(&bytes));
+
+    return file < 0 ? err_sys(e, "cannot pass the store's settings on") : file;
+}
+
+static struct buf lasting_part(const struct settings *settings)
+{
+    auto_json cJSON *json = fleet_settings_to_json(settings);
+    struct buf bytes = encode(settings);
+
+    cJSON_DeleteItemFromObjectCaseSensitive(json, "cache");
+    json_print(&bytes, json, false);
+    return bytes;
+}
+
+int depot_check_unchanged(const struct settings *old, const struct settings *next, struct err *e)
+{
+    auto_buf struct buf before = lasting_part(old);
+    auto_buf struct buf after = lasting_part(next);
+
+    if (before.size == after.size && memcmp(before.data, after.data, after.size) == 0)
+        return 0;
+    return err_set(e, ENOTSUP,
+                   "\"store\" or \"fleet\" has changed in more than \"cache\", which takes a "
+                   "restart; put it back, or restart the daemon");
+}

@@ -1,0 +1,168 @@
+/*
+ * Uploading a pack. The same chunks give the same parts, so an upload that was cut off is taken up
+ * where the store's parts stop matching.
+ */
+#include <nettle/base16.h>
+#include <nettle/md5.h>
+#include <stdio.h>
+#include <zstd.h>
+
+#include "courier.h"
+#include "map.h"
+#include "xml.h"
+
+#define LEVEL 1
+#define PART_SIZE (8 * MiB)
+/* Parts grow as they go on, since there can be only 10,000. */
+#define PARTS_OF_A_SIZE 250
+
+struct upload {
+    struct s3 *s3;
+    const char *name;
+    char *id;        /* NULL until a second part is needed */
+    struct map sent; /* by an earlier attempt: each part's ETag, by its number */
+    struct buf part, ending;
+    unsigned count;
+};
+
+static int list_parts(struct upload *upload, struct err *e)
+{
+    for (size_t known = SIZE_MAX; known != upload->sent.count;) {
+        auto_free char *marker = mem_printf("%zu", known = upload->sent.count);
+        auto_strings struct strings numbers = {0};
+        auto_strings struct strings tags = {0};
+        auto_buf struct buf query = {0};
+        auto_buf struct buf page = {0};
+
+        s3_add_query(&query, "part-number-marker", marker);
+        s3_add_query(&query, "uploadId", upload->id);
+        if (s3_call(upload->s3, &(struct s3_request){"GET", upload->name, .query = query.data},
+                    &page, e) < 0)
+            return -1;
+        if (xml_texts(buf_span(&page), "Part", "PartNumber", &numbers) < 0 ||
+            xml_texts(buf_span(&page), "Part", "ETag", &tags) < 0 || tags.count != numbers.count)
+            return s3_misspoke(upload->name, e);
+        for (size_t i = 0; i < numbers.count; i++)
+            if (strlen(numbers.items[i]) <= strlen("9999") &&
+                !map_get(&upload->sent, numbers.items[i]))
+                map_put(&upload->sent, numbers.items[i], mem_strdup(tags.items[i]));
+    }
+    return 0;
+}
+
+static int begin(struct upload *upload, struct err *e)
+{
+    auto_strings struct strings earlier = {0};
+    auto_buf struct buf reply = {0};
+
+    if (objects_list_uploads(upload->s3, upload->name, &earlier, e) < 0)
+        return -1;
+    if (earlier.count && strchr(earlier.items[0], ' ')) {
+        upload->id = mem_strdup(strchr(earlier.items[0], ' ') + 1);
+        return list_parts(upload, e);
+    }
+    if (s3_call(upload->s3, &(struct s3_request){"POST", upload->name, .query = "uploads="}, &reply,
+                e) < 0)
+        return -1;
+    upload->id = xml_text(buf_span(&reply), "InitiateMultipartUploadResult", "UploadId");
+    return upload->id ? 0 : s3_misspoke(upload->name, e);
+}
+
+/* An ETag is the part's MD5, unless the store encrypts with its own keys. */
+static bool matches(const char *tag, struct span part)
+{
+    char digits[2 * MD5_DIGEST_SIZE + 1] = "";
+    uint8_t digest[MD5_DIGEST_SIZE];
+    struct md5_ctx hash;
+
+    md5_init(&hash);
+    md5_update(&hash, part.size, (const uint8_t *)part.data);
+    md5_digest(&hash, sizeof digest, digest);
+    base16_encode_update(digits, sizeof digest, digest);
+    return strstr(tag, digits) != NULL;
+}
+
+static int send_part(struct upload *upload, struct err *e)
+{
+    if (!upload->id && begin(upload, e) < 0)
+        return -1;
+
+    auto_free char *number = mem_printf("%u", ++upload->count);
+    const char *tag = map_get(&upload->sent, number);
+    if (!tag || !matches(tag, buf_span(&upload->part))) {
+        auto_buf struct buf query = {0};
+
+        s3_add_query(&query, "partNumber", number);
+        s3_add_query(&query, "uploadId", upload->id);
+        if (s3_call(upload->s3,
+                    &(struct s3_request){"PUT", upload->name, query.data,
+                                         .body = buf_span(&upload->part)},
+                    NULL, e) < 0)
+            return -1;
+        tag = s3_etag(upload->s3);
+    }
+    if (!*tag || strpbrk(tag, "<&"))
+        return s3_misspoke(upload->name, e);
+    buf_printf(&upload->ending, "<Part><PartNumber>%s</PartNumber><ETag>%s</ETag></Part>", number,
+               tag);
+    buf_resize(&upload->part, 0);
+    return 0;
+}
+
+static int finish(struct upload *upload, struct err *e)
+{
+    auto_buf struct buf query = {0};
+
+    if (!upload->id)
+        return s3_call(upload->s3,
+                       &(struct s3_request){"PUT", upload->name, .body = buf_span(&upload->part)},
+                       NULL, e);
+    if (send_part(upload, e) < 0)
+        return -1;
+
+    auto_free char *body =
+        mem_printf("<CompleteMultipartUpload>%s</CompleteMultipartUpload>", upload->ending.data);
+    s3_add_query(&query, "uploadId", upload->id);
+    return s3_call(upload->s3,
+                   &(struct s3_request){"POST", upload->name, query.data, .body = span_of(body)},
+                   NULL, e);
+}
+
+static int send_chunks(struct upload *upload, ZSTD_CCtx *zstd, uint32_t count, struct buf *reply,
+                       struct err *e)
+{
+    const size_t room = ZSTD_compressBound(CHUNK_SIZE);
+    struct buf *part = &upload->part;
+    auto_buf struct buf input = {0};
+    struct wire_frame chunk;
+
+    while (count--) {
+        if (part->size >= PART_SIZE * (1 + upload->count / PARTS_OF_A_SIZE) &&
+            send_part(upload, e) < 0)
+            return -1;
+        if (wire_receive(COURIER_FD, CHUNK_SIZE, &input, &chunk) < 0)
+            return err_sys(e, "the courier cannot read a chunk");
+
+        size_t size = ZSTD_compressCCtx(zstd, buf_reserve(part, room), room, chunk.rest.data,
+                                        chunk.rest.size, LEVEL);
+        if (ZSTD_isError(size))
+            abort();
+        buf_resize(part, part->size + size);
+        wire_put_u32(reply, (uint32_t)size);
+    }
+    return finish(upload, e);
+}
+
+int packing_serve(struct s3 *s3, struct wire_frame *request, struct buf *reply, struct err *e)
+{
+    struct upload upload = {.s3 = s3, .name = objects_read_name(request, e)};
+    ZSTD_CCtx *zstd = ZSTD_createCCtx();
+    int result = upload.name ? send_chunks(&upload, zstd, wire_get_u32(request), reply, e) : -1;
+
+    ZSTD_freeCCtx(zstd);
+    free(upload.id);
+    map_clear(&upload.sent, free);
+    buf_free(&upload.part);
+    buf_free(&upload.ending);
+    return result;
+}

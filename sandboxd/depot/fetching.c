@@ -1,0 +1,189 @@
+/* Downloading disks. A file gets its name only once every chunk has matched a signed manifest. */
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/file.h>
+#include <sys/param.h>
+
+#include "depot.h"
+#include "launcher_protocol.h"
+#include "layer_store.h"
+#include "permits.h"
+#include "record_dir.h"
+
+/* So that the sync at the end has little left to do. */
+#define WRITE_OUT_EVERY 16
+
+static int by_place(const void *first, const void *second)
+{
+    const struct chunk *a = first, *b = second;
+
+    if (a->pack != b->pack)
+        return a->pack < b->pack ? -1 : 1;
+    return (a->packed_offset > b->packed_offset) - (a->packed_offset < b->packed_offset);
+}
+
+/* Pages of zeroes stay holes. */
+static int write_chunk(int disk, uint64_t offset, struct span bytes)
+{
+    for (size_t start = 0, end; start < bytes.size; start = end + PAGE) {
+        for (end = start; end < bytes.size && !is_zeroes((struct span){bytes.data + end, PAGE});)
+            end += PAGE;
+        if (end > start && (lseek(disk, (off_t)(offset + start), SEEK_SET) < 0 ||
+                            io_write_all(disk, bytes.data + start, end - start) < 0))
+            return -1;
+    }
+    return 0;
+}
+
+static int ask_for(struct worker *worker, const char *name, const struct chunk *first,
+                   const struct chunk *end, struct err *e)
+{
+    auto_buf struct buf places = {0};
+    auto_buf struct buf request = {0};
+    uint32_t count = 0;
+
+    for (const struct chunk *chunk = first; chunk < end; chunk++) {
+        if (chunk > first && by_place(chunk - 1, chunk) == 0)
+            continue;
+        wire_put_u64(&places, chunk->packed_offset);
+        wire_put_u32(&places, chunk->packed_size);
+        count++;
+    }
+    wire_begin(&request, COURIER_UNPACK);
+    wire_put_text(&request, name);
+    wire_put_u32(&request, count);
+    buf_add(&request, places.data, places.size);
+    return courier_send(worker, &request, e);
+}
+
+static int fetch_pack(struct worker *worker, const char *pack, const struct chunk *first,
+                      const struct chunk *end, int disk, struct err *e)
+{
+    auto_free char *name = object_name(worker, pack, PACK_SUFFIX);
+    uint8_t digest[SHA256_DIGEST_SIZE] = {0};
+    struct wire_frame frame = {0};
+
+    if (ask_for(worker, name, first, end, e) < 0)
+        return -1;
+    for (const struct chunk *chunk = first; chunk < end; chunk++) {
+        if (chunk == first || by_place(chunk - 1, chunk) != 0) {
+            if (courier_hear(worker, COURIER_CHUNK, &frame, e) < 0)
+                return -1;
+            chunk_digest(frame.rest, digest);
+        }
+        if (frame.rest.size != CHUNK_SIZE || memcmp(digest, chunk->digest, sizeof digest) != 0)
+            return err_set(e, OBJECT_CORRUPT, "the store's object %s is corrupt at byte %" PRIu64,
+                           name, chunk->packed_offset);
+        if (write_chunk(disk, chunk->offset, frame.rest) < 0)
+            return err_sys(e, "write the disk");
+        if ((chunk - first) % WRITE_OUT_EVERY == WRITE_OUT_EVERY - 1)
+            sync_file_range(disk, 0, 0, SYNC_FILE_RANGE_WRITE);
+    }
+    return courier_hear(worker, COURIER_DONE, &frame, e);
+}
+
+static int fetch_disk(struct worker *worker, struct manifest *manifest, int dir, struct err *e)
+{
+    const struct chunk *last = manifest->chunks + manifest->count;
+    auto_fd disk = openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+
+    if (disk < 0 || ftruncate(disk, (off_t)manifest->size) < 0)
+        return err_sys(e, "make the disk");
+    qsort(manifest->chunks, manifest->count, sizeof *last, by_place);
+    for (const struct chunk *first = manifest->chunks, *end = first; first < last; first = end) {
+        while (end < last && end->pack == first->pack)
+            end++;
+        if (fetch_pack(worker, manifest->packs.items[first->pack], first, end, disk, e) < 0)
+            return -1;
+    }
+    if (fsync(disk) < 0 || linkat(disk, "", dir, LAYER_DISK, AT_EMPTY_PATH) < 0 || fsync(dir) < 0)
+        return err_sys(e, "save the disk");
+    return 0;
+}
+
+static bool has_disk(int dir)
+{
+    return faccessat(dir, LAYER_DISK, F_OK, 0) == 0;
+}
+
+static int fetch_layer(struct worker *worker, const char *user, const char *layer,
+                       const char *object, struct err *e)
+{
+    auto_manifest struct manifest manifest = {0};
+    auto_fd dir = layer_found(worker->layers, layer, user);
+
+    if (dir < 0 || (!has_disk(dir) && flock(dir, LOCK_EX) < 0))
+        return err_sys(e, "make room for layer %s", layer);
+    if (has_disk(dir))
+        return 0;
+    if (!*object)
+        return err_set(e, LAYER_NOT_STORED,
+                       "layer %s is only on another host, which has yet to upload it; try again, "
+                       "or see `sandboxd hosts`",
+                       layer);
+    if (manifest_fetch(worker, object, "layer", layer, &manifest, e) < 0)
+        return -1;
+    return fetch_disk(worker, &manifest, dir, e);
+}
+
+static int fetch_own(struct worker *worker, const struct record *record, const char *object,
+                     struct buf *reply, struct err *e)
+{
+    auto_manifest struct manifest manifest = {0};
+
+    if (manifest_fetch(worker, object, "disk", record->id, &manifest, e) < 0)
+        return -1;
+    wire_put_bytes(reply, buf_span(&manifest.papers));
+    if (record_has_disk(record))
+        return 0;
+    if (manifest.permits.size &&
+        record_write(record, PERMITS_FILE, O_TRUNC, buf_span(&manifest.permits)) < 0)
+        return err_sys(e, "note the sandbox's permits");
+    return record_sync(record, e) ?: fetch_disk(worker, &manifest, record->dir, e);
+}
+
+static bool are_ids(const struct strings *list, bool may_be_empty)
+{
+    for (size_t i = 0; i < list->count; i++)
+        if (!id_valid(list->items[i]) && (*list->items[i] || !may_be_empty))
+            return false;
+    return list->count > 0 && list->count <= LAUNCHER_MAX_LAYERS;
+}
+
+static bool lists_all(const struct record *record, const struct strings *layers)
+{
+    auto_strings struct strings listed = {0};
+
+    return record_get_layers(record, &listed, &(struct err){0}) == 0 &&
+           listed.count == layers->count;
+}
+
+int fetch(struct worker *worker, struct wire_frame *request, struct buf *reply, struct err *e)
+{
+    auto_record struct record record = RECORD_CLOSED;
+    auto_strings struct strings layers = {0};
+    auto_strings struct strings objects = {0};
+
+    worker->area = wire_get_text(request);
+
+    const char *id = wire_get_text(request), *object = wire_get_text(request);
+    bool wants_papers = wire_get_u32(request);
+    wire_get_strings(request, &layers);
+    wire_get_strings(request, &objects);
+    if (request->bad || !are_ids(&layers, false) || !are_ids(&objects, true) ||
+        objects.count != layers.count || !id_valid(id) ||
+        (*object ? !id_valid(object) : strcmp(id, layers.items[layers.count - 1]) != 0))
+        return refuse_request("id", e);
+    if (record_open(&record, worker->sandboxes, id, RECORD_CREATE, e) < 0)
+        return -1;
+
+    /* The disk comes last, so a directory that has one is whole. */
+    if (record_has_disk(&record))
+        return wants_papers && *object ? fetch_own(worker, &record, object, reply, e) : 0;
+    if (!lists_all(&record, &layers) && record_list_layers(&record, &layers, e) < 0)
+        return -1;
+    for (size_t i = 0; i < layers.count; i++)
+        if (fetch_layer(worker, id, layers.items[i], objects.items[i], e) < 0)
+            return -1;
+    return *object ? fetch_own(worker, &record, object, reply, e) : record_sync(&record, e);
+}

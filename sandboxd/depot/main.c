@@ -1,0 +1,140 @@
+/* The depot's main process: forks a worker for each request, and keeps no state. */
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "depot.h"
+#include "image.h"
+#include "programs.h"
+#include "state.h"
+
+int refuse_request(const char *part, struct err *e)
+{
+    return err_set(e, EBADMSG, "the depot refuses a request with a bad %s", part);
+}
+
+/* No manifest starts like this, so the secret signs none. */
+static int give_secret(struct worker *worker, struct wire_frame *request, struct buf *reply,
+                       struct err *e)
+{
+    uint8_t secret[DEPOT_SECRET_SIZE];
+
+    key_mac(worker->key, span_of("the secret of sandboxd's control planes"), secret);
+    wire_put_bytes(reply, (struct span){(const char *)secret, sizeof secret});
+    return 0;
+}
+
+static int remove_images(struct worker *worker, struct wire_frame *request, struct buf *reply,
+                         struct err *e)
+{
+    const char *tenant = wire_get_text(request);
+
+    if (!name_valid(tenant))
+        return refuse_request("tenant", e);
+    return image_remove_all(DEPOT_FD_STATE, tenant, e) < 0 ? -1 : 0;
+}
+
+static int ask_store(struct worker *worker, struct wire_frame *request, struct buf *reply,
+                     struct err *e)
+{
+    const struct span bytes = wire_get_bytes(request);
+    auto_buf struct buf copy = {0};
+    struct wire_frame answer;
+
+    if (bytes.size < WIRE_HEADER_SIZE)
+        return refuse_request("size", e);
+    buf_add(&copy, bytes.data, bytes.size);
+    if (courier_send(worker, &copy, e) < 0 || courier_hear(worker, COURIER_DONE, &answer, e) < 0)
+        return -1;
+    buf_add(reply, answer.rest.data, answer.rest.size);
+    return 0;
+}
+
+static depot_verb *const verbs[] = {
+    [DEPOT_SECRET] = give_secret,    [DEPOT_SAVE_DISK] = save_disk,
+    [DEPOT_SAVE_LAYER] = save_layer, [DEPOT_FETCH] = fetch,
+    [DEPOT_SURVEY] = survey,         [DEPOT_REMOVE_IMAGES] = remove_images,
+    [DEPOT_ASK_STORE] = ask_store,
+};
+
+/* Gives the file with the answer. */
+static int perform(struct worker *worker, char version, int file, struct err *e)
+{
+    auto_buf struct buf input = {0};
+    auto_buf struct buf reply = {0};
+    struct wire_frame request;
+
+    if (version != DEPOT_VERSION)
+        return err_set(e, EPROTO,
+                       "the request has version %d, and this depot reads version %d; restart "
+                       "sandboxd to finish its upgrade",
+                       version, DEPOT_VERSION);
+    if (wire_receive(file, COURIER_MAX_FRAME, &input, &request) < 0 ||
+        request.type >= COUNT(verbs) || !verbs[request.type])
+        return refuse_request("verb", e);
+    worker->sandboxes = io_ensure_dir(DEPOT_FD_STATE, STATE_SANDBOXES, 0700);
+    worker->layers = io_ensure_dir(DEPOT_FD_STATE, STATE_LAYERS, 0700);
+    if (worker->sandboxes < 0 || worker->layers < 0)
+        return err_sys(e, "open the state directory");
+    wire_begin(&reply, request.type);
+    if (verbs[request.type](worker, &request, &reply, e) < 0)
+        return e->code == ENOSPC ? err_remedy(e, "free some space in the state directory") : -1;
+    wire_end(&reply, 0);
+
+    int answer = io_memory_file(buf_span(&reply));
+    return answer < 0 ? err_sys(e, "the depot cannot answer") : answer;
+}
+
+static bool is_closed(int socket)
+{
+    return poll(&(struct pollfd){socket, POLLRDHUP, 0}, 1, 0) != 0;
+}
+
+static _Noreturn void work(struct worker *worker, char version, int socket, int file)
+{
+    struct err e = {0};
+
+    close(DEPOT_FD_REQUESTS);
+    /* When the asker closes its end, SIGIO ends this process, and the courier with it. */
+    if (fcntl(socket, F_SETOWN, getpid()) < 0 || fcntl(socket, F_SETFL, O_ASYNC) < 0 ||
+        is_closed(socket))
+        _exit(EXIT_FAILURE);
+
+    int answer = perform(worker, version, file, &e);
+    if (answer >= 0)
+        e = (struct err){0};
+    io_send(socket, &e, sizeof e, &(struct io_fds){{answer}, answer >= 0});
+    _exit(EXIT_SUCCESS);
+}
+
+int main(void)
+{
+    auto_buf struct buf settings = {0};
+    struct worker worker = {.courier = -1};
+    struct wire_frame frame;
+    struct io_fds fds;
+    char version;
+
+    if (lseek(DEPOT_FD_SETTINGS, 0, SEEK_SET) < 0 ||
+        wire_receive(DEPOT_FD_SETTINGS, COURIER_MAX_FRAME, &settings, &frame) < 0) {
+        fputs(PROGRAM_DEPOT " is started by `sandboxd serve`, not by hand\n", stderr);
+        return EXIT_FAILURE;
+    }
+    worker.key = wire_get_text(&frame);
+    worker.courier_settings = wire_get_bytes(&frame);
+    close(DEPOT_FD_SETTINGS);
+    prctl(PR_SET_NAME, PROGRAM_DEPOT);
+    umask(0);
+    signal(SIGCHLD, SIG_IGN);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    while (io_receive(DEPOT_FD_REQUESTS, &version, 1, &fds) > 0 || !is_closed(DEPOT_FD_REQUESTS)) {
+        if (fds.count == 2 && fork() == 0)
+            work(&worker, version, fds.items[0], fds.items[1]);
+        io_fds_close(&fds);
+    }
+    return EXIT_SUCCESS;
+}

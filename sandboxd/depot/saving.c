@@ -1,0 +1,263 @@
+/* Uploading a disk: the chunks that the store lacks, as one pack, and then the manifest. */
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/param.h>
+
+#include "depot.h"
+#include "layer_store.h"
+#include "permits.h"
+#include "record_dir.h"
+#include "units.h"
+
+#define NO_PACK UINT32_MAX
+/* Their manifest still fits a frame. */
+#define MAX_CHUNKS (COURIER_MAX_FRAME / 128)
+
+struct order {
+    const char *kind, *id, *object, *base;
+    struct span papers;
+};
+
+static int read_chunk(int disk, uint64_t offset, char *bytes, struct err *e)
+{
+    ssize_t got = pread(disk, bytes, CHUNK_SIZE, (off_t)offset);
+
+    if (got < 0)
+        return err_sys(e, "read the disk");
+    memset(bytes + got, 0, CHUNK_SIZE - (size_t)got);
+    return 0;
+}
+
+static int list_chunks(int disk, struct manifest *manifest, struct err *e)
+{
+    auto_free char *bytes = mem_zeroed(CHUNK_SIZE);
+    const struct span whole = {bytes, CHUNK_SIZE};
+    auto_buf struct buf chunks = {0};
+
+    for (off_t at = 0; (at = lseek(disk, at, SEEK_DATA)) >= 0; at += (off_t)CHUNK_SIZE) {
+        at -= at % (off_t)CHUNK_SIZE;
+
+        struct chunk chunk = {.offset = (uint64_t)at, .pack = NO_PACK};
+        if (read_chunk(disk, chunk.offset, bytes, e) < 0)
+            return -1;
+        if (is_zeroes(whole))
+            continue;
+        if (chunks.size == MAX_CHUNKS * sizeof chunk)
+            return err_set(e, EFBIG, "the disk holds more than the %s that can be stored",
+                           size_format(MAX_CHUNKS * CHUNK_SIZE).text);
+        chunk_digest(whole, chunk.digest);
+        buf_add(&chunks, &chunk, sizeof chunk);
+    }
+    if (errno != ENXIO)
+        return err_sys(e, "read the disk");
+    buf_reserve(&chunks, sizeof(struct chunk));
+    manifest->size = (uint64_t)lseek(disk, 0, SEEK_END);
+    manifest->count = chunks.size / sizeof(struct chunk);
+    manifest->chunks = (struct chunk *)buf_take(&chunks).data;
+    return 0;
+}
+
+static int by_digest(const void *a, const void *b)
+{
+    return memcmp(((const struct chunk *)a)->digest, ((const struct chunk *)b)->digest,
+                  SHA256_DIGEST_SIZE);
+}
+
+static int by_digest_and_offset(const void *a, const void *b)
+{
+    return by_digest(a, b)
+               ?: ((const struct chunk *)a)->offset < ((const struct chunk *)b)->offset ? -1
+                                                                                        : 1;
+}
+
+static int by_offset(const void *a, const void *b)
+{
+    return (*(struct chunk *const *)a)->offset < (*(struct chunk *const *)b)->offset ? -1 : 1;
+}
+
+static bool repeats_the_last(const struct manifest *manifest, size_t i)
+{
+    return i > 0 && by_digest(&manifest->chunks[i - 1], &manifest->chunks[i]) == 0;
+}
+
+/* The base's chunks are in the order of their digests, as those of every manifest are. */
+static const struct chunk *find(const struct manifest *base, const struct chunk *chunk)
+{
+    return base->count ? bsearch(chunk, base->chunks, base->count, sizeof *chunk, by_digest) : NULL;
+}
+
+static void copy_place(struct chunk *to, const struct chunk *from, uint32_t pack)
+{
+    to->pack = pack;
+    to->packed_offset = from->packed_offset;
+    to->packed_size = from->packed_size;
+}
+
+/* A pack that is mostly of no use is left behind, so the store holds at most twice the disk. */
+static void reuse(struct manifest *manifest, const struct manifest *base)
+{
+    uint32_t useful[DEPOT_MAX_PACKS] = {0}, renumbered[DEPOT_MAX_PACKS];
+
+    for (size_t i = 0; i < manifest->count; i++) {
+        const struct chunk *old = find(base, &manifest->chunks[i]);
+
+        if (old && !repeats_the_last(manifest, i))
+            useful[old->pack]++;
+    }
+    memset(renumbered, 0xff, sizeof renumbered);
+    for (size_t i = 0; i < base->packs.count && manifest->packs.count < DEPOT_MAX_PACKS - 1; i++) {
+        if (2ULL * useful[i] < base->pack_sizes[i])
+            continue;
+        renumbered[i] = (uint32_t)manifest->packs.count;
+        manifest->pack_sizes[renumbered[i]] = base->pack_sizes[i];
+        strings_add(&manifest->packs, base->packs.items[i]);
+    }
+    for (size_t i = 0; i < manifest->count; i++) {
+        const struct chunk *old = find(base, &manifest->chunks[i]);
+
+        if (old)
+            copy_place(&manifest->chunks[i], old, renumbered[old->pack]);
+    }
+}
+
+static int send_chunks(struct worker *worker, int disk, const char *object, struct chunk **fresh,
+                       size_t count, struct err *e)
+{
+    auto_free char *name = object_name(worker, object, PACK_SUFFIX);
+    auto_buf struct buf frame = {0};
+    struct wire_frame sizes;
+    uint64_t offset = 0;
+
+    wire_begin(&frame, COURIER_PACK);
+    wire_put_text(&frame, name);
+    wire_put_u32(&frame, (uint32_t)count);
+    if (courier_send(worker, &frame, e) < 0)
+        return -1;
+    for (size_t i = 0; i < count; i++) {
+        buf_resize(&frame, 0);
+        wire_begin(&frame, COURIER_CHUNK);
+        if (read_chunk(disk, fresh[i]->offset, buf_reserve(&frame, CHUNK_SIZE), e) < 0)
+            return -1;
+        buf_resize(&frame, frame.size + CHUNK_SIZE);
+        if (courier_send(worker, &frame, e) < 0)
+            return -1;
+    }
+    if (courier_hear(worker, COURIER_DONE, &sizes, e) < 0)
+        return -1;
+    for (size_t i = 0; i < count; i++) {
+        fresh[i]->packed_offset = offset;
+        offset += fresh[i]->packed_size = wire_get_u32(&sizes);
+    }
+    return sizes.bad ? err_set(e, EPROTO, "the courier's answer is cut short") : 0;
+}
+
+static int send_pack(struct worker *worker, int disk, const char *object, struct manifest *manifest,
+                     struct err *e)
+{
+    auto_free struct chunk **fresh = mem_resize(NULL, manifest->count + 1, sizeof(struct chunk *));
+    const uint32_t pack = (uint32_t)manifest->packs.count;
+    size_t count = 0;
+
+    for (size_t i = 0; i < manifest->count; i++)
+        if (manifest->chunks[i].pack == NO_PACK && !repeats_the_last(manifest, i))
+            fresh[count++] = &manifest->chunks[i];
+    if (!count)
+        return 0;
+    qsort(fresh, count, sizeof(struct chunk *), by_offset);
+    if (send_chunks(worker, disk, object, fresh, count, e) < 0)
+        return -1;
+    strings_add(&manifest->packs, object);
+    manifest->pack_sizes[pack] = (uint32_t)count;
+    for (size_t i = 0; i < manifest->count; i++) {
+        struct chunk *chunk = &manifest->chunks[i];
+
+        if (chunk->pack == NO_PACK)
+            copy_place(chunk, chunk - repeats_the_last(manifest, i), pack);
+    }
+    return 0;
+}
+
+static int send_manifest(struct worker *worker, const char *object, const struct manifest *manifest,
+                         struct err *e)
+{
+    auto_free char *name = object_name(worker, object, MANIFEST_SUFFIX);
+    auto_buf struct buf bytes = {0};
+    auto_buf struct buf request = {0};
+
+    manifest_encode(manifest, worker->key, &bytes);
+    if (bytes.size > COURIER_MAX_FRAME - 2 * KiB)
+        return err_set(e, EFBIG, "the disk's manifest is too large to store");
+    wire_begin(&request, COURIER_PUT);
+    wire_put_text(&request, name);
+    wire_put_bytes(&request, buf_span(&bytes));
+    return courier_send(worker, &request, e)
+               ?: courier_hear(worker, COURIER_DONE, &(struct wire_frame){0}, e);
+}
+
+static int save(struct worker *worker, const struct order *order, int dir, struct buf *reply,
+                struct err *e)
+{
+    auto_manifest struct manifest manifest = {
+        .title = manifest_title(order->object, order->kind, order->id)};
+    auto_manifest struct manifest base = {0};
+    auto_fd disk = openat(dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
+
+    /* A loop device that could write to it would hold the lock. */
+    if (disk < 0 || flock(disk, LOCK_SH | LOCK_NB) < 0 || flock(disk, LOCK_UN) < 0)
+        return err_sys(e, "open the disk");
+    if (*order->base && manifest_fetch(worker, order->base, order->kind, order->id, &base, e) < 0) {
+        if (e->code != OBJECT_MISSING && e->code != OBJECT_CORRUPT)
+            return -1;
+        manifest_free(&base);
+    }
+    buf_add(&manifest.papers, order->papers.data, order->papers.size);
+    if (permits_add_stored(&manifest.permits, dir, ".", e) < 0 ||
+        list_chunks(disk, &manifest, e) < 0)
+        return -1;
+    qsort(manifest.chunks, manifest.count, sizeof(struct chunk), by_digest_and_offset);
+    reuse(&manifest, &base);
+    if (send_pack(worker, disk, order->object, &manifest, e) < 0 ||
+        send_manifest(worker, order->object, &manifest, e) < 0)
+        return -1;
+    wire_put_strings(reply, &manifest.packs);
+    return 0;
+}
+
+static int read_order(struct worker *worker, struct wire_frame *request, struct order *order,
+                      struct err *e)
+{
+    worker->area = wire_get_text(request);
+    order->id = wire_get_text(request);
+    order->object = wire_get_text(request);
+    order->base = wire_get_text(request);
+    order->papers = wire_get_bytes(request);
+    if (request->bad || !id_valid(order->id) || !id_valid(order->object) ||
+        (*order->base && !id_valid(order->base)))
+        return refuse_request("id", e);
+    return 0;
+}
+
+int save_disk(struct worker *worker, struct wire_frame *request, struct buf *reply, struct err *e)
+{
+    auto_record struct record record = RECORD_CLOSED;
+    struct order order = {.kind = "disk"};
+
+    if (read_order(worker, request, &order, e) < 0 ||
+        record_open(&record, worker->sandboxes, order.id, RECORD_EXISTING, e) < 0)
+        return -1;
+    return save(worker, &order, record.dir, reply, e);
+}
+
+int save_layer(struct worker *worker, struct wire_frame *request, struct buf *reply, struct err *e)
+{
+    struct order order = {.kind = "layer"};
+
+    if (read_order(worker, request, &order, e) < 0)
+        return -1;
+
+    auto_fd dir = openat(worker->layers, order.id, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (dir < 0 || faccessat(dir, LAYER_DISK, F_OK, 0) < 0)
+        return errno == ENOENT ? err_set(e, LAYER_GONE, "layer %s is gone", order.id)
+                               : err_sys(e, "open layer %s", order.id);
+    return save(worker, &order, dir, reply, e);
+}

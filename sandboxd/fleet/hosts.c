@@ -1,0 +1,148 @@
+/* The hosts: which are up, which gets a sandbox, and how they show each other who they are. */
+#include <inttypes.h>
+#include <nettle/base16.h>
+#include <nettle/memops.h>
+
+#include "parts.h"
+
+/* How far two hosts' clocks may differ, and so for how long a request could be sent again. */
+#define TOKEN_LIFE_MS 60000
+
+struct choice {
+    const struct fleet *fleet;
+    const char *word, *tenant;
+    const struct image *image;
+    bool needs_room;
+    const char *host;
+    uint64_t rank[3]; /* the highest wins */
+};
+
+bool host_is_up(const struct fleet *fleet, const char *host)
+{
+    return directory_get(fleet->directory, KIND_HOST, host) != NULL;
+}
+
+bool fleet_has_peer(struct fleet *fleet, const char *host)
+{
+    return fleet_serves(fleet) && host_is_up(fleet, host);
+}
+
+const char *host_label(const struct fleet *fleet, const char *host)
+{
+    return json_get_text(directory_get(fleet->directory, KIND_MEMBER, host), "url") ?: host;
+}
+
+static bool has_layers(const struct choice *choice, const char *host, const cJSON *entry)
+{
+    const struct image *image = choice->image;
+    const struct directory *directory = choice->fleet->directory;
+    auto_free char *own = image_entry_name(host, choice->tenant, image->name);
+    auto_free char *shared = image_entry_name(host, NULL, image->name);
+    const char *top = image->layers.items[image->layers.count - 1];
+    const cJSON *layer;
+
+    if (!image->snapshot_layers &&
+        (directory_get(directory, KIND_IMAGE, own) || directory_get(directory, KIND_IMAGE, shared)))
+        return true;
+    if (strcmp(host, choice->fleet->host) == 0 &&
+        fleet_has_layers(choice->fleet, choice->tenant, image))
+        return true;
+    cJSON_ArrayForEach (layer, json_get(entry, "layers"))
+        if (strcmp(layer->valuestring, top) == 0)
+            return true;
+
+    /* It is new, and its maker has not said so yet. */
+    const cJSON *upload = directory_get(directory, KIND_LAYER, top);
+    return !json_is_true(upload, "stored") && json_text_is(upload, "host", host);
+}
+
+/* The same on every host, and no host's coming or going moves the others' words. */
+static uint64_t lot_of(const struct fleet *fleet, const char *word, const char *host)
+{
+    const struct secret hash = secret_derive(&fleet->directory->secret, host, span_of(word));
+    uint64_t lot;
+
+    memcpy(&lot, hash.bytes, sizeof lot);
+    return lot;
+}
+
+static uint64_t room_on(const struct fleet *fleet, const char *host, const cJSON *entry)
+{
+    const struct tally *tally = map_get(&fleet->tallies, host);
+    uint64_t slots = json_get_count(entry, "slots", 0), live = tally ? tally->live : 0;
+
+    if (strcmp(host, fleet->host) == 0)
+        return registry_room(fleet->registry);
+    return slots > live ? slots - live : 0;
+}
+
+static void consider(const char *host, const cJSON *entry, void *context)
+{
+    struct choice *choice = context;
+    const struct fleet *fleet = choice->fleet;
+    bool is_self = strcmp(host, fleet->host) == 0;
+    uint64_t room = choice->needs_room ? room_on(fleet, host, entry) : 1;
+
+    if (!room || (is_self ? fleet->is_draining : json_is_true(entry, "draining")))
+        return;
+
+    const uint64_t rank[] = {choice->image && has_layers(choice, host, entry),
+                             choice->word ? lot_of(fleet, choice->word, host) : is_self, room};
+    size_t place = 0;
+    while (place + 1 < COUNT(rank) && rank[place] == choice->rank[place])
+        place++;
+    if (rank[place] > choice->rank[place]) {
+        choice->host = host;
+        memcpy(choice->rank, rank, sizeof rank);
+    }
+}
+
+const char *hosts_choose(const struct fleet *fleet, const char *word)
+{
+    struct choice choice = {.fleet = fleet, .word = word};
+
+    directory_each(fleet->directory, KIND_HOST, consider, &choice);
+    return choice.host;
+}
+
+bool fleet_place(const struct fleet *fleet, const char *tenant, const struct image *image,
+                 const char *name, struct peer *peer)
+{
+    struct choice choice = {fleet, name, tenant, image, .needs_room = true};
+
+    directory_each(fleet->directory, KIND_HOST, consider, &choice);
+    if (!choice.host || strcmp(choice.host, fleet->host) == 0)
+        return false;
+    *peer = (struct peer){choice.host, host_label(fleet, choice.host)};
+    return true;
+}
+
+static char *token_for(const struct fleet *fleet, const char *host, uint64_t time,
+                       const char *request)
+{
+    auto_free char *text = mem_printf("%s %" PRIu64 " %s", host, time, request);
+    const struct secret mac = secret_derive(&fleet->directory->secret, "request", span_of(text));
+    char digits[2 * sizeof mac.bytes + 1] = "";
+
+    base16_encode_update(digits, sizeof mac.bytes, mac.bytes);
+    return mem_printf("%" PRIu64 ".%s", time, digits);
+}
+
+char *fleet_vouch(const struct fleet *fleet, const char *host, const char *request)
+{
+    return token_for(fleet, host, clock_wall_ms(), request);
+}
+
+bool fleet_is_vouched_for(const struct fleet *fleet, const char *token, const char *request)
+{
+    const uint64_t time = strtoull(token, NULL, 10), now = clock_wall_ms();
+    auto_free char *expected = token_for(fleet, fleet->host, time, request);
+
+    return !fleet_is_alone(fleet) && (time > now ? time - now : now - time) < TOKEN_LIFE_MS &&
+           strlen(token) == strlen(expected) && memeql_sec(token, expected, strlen(token));
+}
+
+const char *fleet_roots(const struct fleet *fleet)
+{
+    return fleet->settings.trusted;
+}

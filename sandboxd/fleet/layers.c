@@ -1,0 +1,165 @@
+/*
+ * Uploading layers. A layer's entry names its object before the upload, and says `stored` after it.
+ * None says so before the one beneath it.
+ */
+#include <stdio.h>
+#include <sys/param.h>
+
+#include "parts.h"
+
+#define FIRST_RETRY_MS 250U
+
+struct upload {
+    struct duty duty;
+    char layer[ID_LENGTH + 1], beneath[ID_LENGTH + 1];
+    char object[ID_LENGTH + 1]; /* that the depot is at, or has finished */
+    bool is_awaited, is_gone;
+    struct depot_call call;
+    uint64_t not_before;
+    unsigned failures;
+};
+
+const char *layers_top(const cJSON *layers)
+{
+    return cJSON_GetStringValue(cJSON_GetArrayItem(layers, cJSON_GetArraySize(layers) - 1));
+}
+
+const char *layer_object(const struct fleet *fleet, const char *layer)
+{
+    const cJSON *entry = directory_get(fleet->directory, KIND_LAYER, layer);
+
+    return json_is_true(entry, "stored") ? json_get_text(entry, "object") : "";
+}
+
+bool layers_are_stored(const struct fleet *fleet, const cJSON *layers)
+{
+    const cJSON *layer;
+
+    cJSON_ArrayForEach (layer, layers)
+        if (!*layer_object(fleet, layer->valuestring))
+            return false;
+    return true;
+}
+
+void layers_anchor(struct change *change)
+{
+    change_put(change, KIND_MARK, "anchor", NULL);
+}
+
+static void on_uploaded(struct depot_call *call, struct wire_frame *reply,
+                        const struct err *failure)
+{
+    struct upload *upload = CONTAINER_OF(call, struct upload, call);
+
+    upload->is_gone = failure && failure->code == LAYER_GONE;
+    if (failure && !upload->is_gone)
+        log_error(NULL, "cannot store a layer, and will try again", .reason = upload->layer,
+                  .error = failure->text);
+    if (failure) {
+        *upload->object = '\0';
+        upload->not_before = loop_now() + (FIRST_RETRY_MS << MIN(upload->failures, 7));
+        upload->failures++;
+    }
+    duty_poke(&upload->duty);
+}
+
+static void send_layer(struct upload *upload, const char *object)
+{
+    struct fleet *fleet = upload->duty.fleet;
+    struct buf request = {0};
+
+    snprintf(upload->object, sizeof upload->object, "%s", object);
+    wire_begin(&request, DEPOT_SAVE_LAYER);
+    wire_put_text(&request, fleet->area);
+    wire_put_text(&request, upload->layer);
+    wire_put_text(&request, object);
+    wire_put_text(&request, "");
+    wire_put_text(&request, "");
+    depot_start(&fleet->depot, &upload->call, upload->is_awaited ? LANE_AWAITED : LANE_BACKGROUND,
+                &request);
+}
+
+static void put(struct upload *upload, const char *object, bool is_stored)
+{
+    cJSON *entry = cJSON_CreateObject();
+
+    json_set_text(entry, "host", upload->duty.fleet->host);
+    json_set_text(entry, "object", object);
+    cJSON_AddBoolToObject(entry, "stored", is_stored);
+    change_expect(&upload->duty.change, KIND_LAYER, upload->layer);
+    change_put(&upload->duty.change, KIND_LAYER, upload->layer, entry);
+}
+
+static void proceed(struct upload *upload, const cJSON *entry)
+{
+    struct fleet *fleet = upload->duty.fleet;
+    const char *object = json_get_text(entry, "object");
+    char fresh[ID_LENGTH + 1];
+
+    if (!json_text_is(entry, "host", fleet->host)) {
+        depot_abandon(&upload->call);
+        id_generate(fresh);
+        if (!entry || !host_is_up(fleet, json_get_text(entry, "host")))
+            put(upload, fresh, false);
+    } else if (loop_now() < upload->not_before) {
+        duty_poke_later(&upload->duty, upload->not_before - loop_now());
+    } else if (strcmp(object, upload->object) != 0) {
+        send_layer(upload, object);
+    } else if (!upload->call.link && (!*upload->beneath || *layer_object(fleet, upload->beneath))) {
+        put(upload, object, true);
+    }
+}
+
+static bool tend(struct duty *duty)
+{
+    struct upload *upload = CONTAINER_OF(duty, struct upload, duty);
+    struct fleet *fleet = duty->fleet;
+    bool has_nothing_beneath = *upload->beneath && !*layer_object(fleet, upload->beneath) &&
+                               !map_get(&fleet->uploads, upload->beneath);
+
+    if (!upload->is_gone && !has_nothing_beneath && !*layer_object(fleet, upload->layer)) {
+        proceed(upload, directory_get(fleet->directory, KIND_LAYER, upload->layer));
+        return true;
+    }
+    map_remove(&fleet->uploads, upload->layer);
+    depot_abandon(&upload->call);
+    duty_close(duty);
+    free(upload);
+    layers_poke_all(fleet);
+    return false;
+}
+
+void layers_store(struct fleet *fleet, const cJSON *layers, bool is_awaited)
+{
+    const char *beneath = "";
+    const cJSON *layer;
+
+    cJSON_ArrayForEach (layer, layers) {
+        struct upload *upload = map_get(&fleet->uploads, layer->valuestring);
+
+        if (!upload && !*layer_object(fleet, layer->valuestring)) {
+            upload = mem_new(struct upload);
+            duty_init(&upload->duty, fleet, tend);
+            snprintf(upload->layer, sizeof upload->layer, "%s", layer->valuestring);
+            snprintf(upload->beneath, sizeof upload->beneath, "%s", beneath);
+            upload->call.done = on_uploaded;
+            map_put(&fleet->uploads, upload->layer, upload);
+            duty_poke(&upload->duty);
+        }
+        if (upload && is_awaited) {
+            upload->is_awaited = true;
+            depot_hurry(&upload->call);
+        }
+        beneath = layer->valuestring;
+    }
+}
+
+static void poke(const char *layer, void *upload, void *context)
+{
+    duty_poke(&((struct upload *)upload)->duty);
+}
+
+void layers_poke_all(struct fleet *fleet)
+{
+    map_each(&fleet->uploads, poke, NULL);
+}

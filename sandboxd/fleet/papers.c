@@ -1,0 +1,43 @@
+/* What the database has on a session, as one JSON text. Each row is an array of its columns. */
+#include "parts.h"
+
+void papers_read(struct db *db, const struct entry *entry, struct db_wait *wait)
+{
+    db_run(
+        db, wait, DB_PROCESS_SAFE,
+        "SELECT json_object("
+        "'calls', json((SELECT json_group_array(json_array(id, run, started_ms, delivered, result,"
+        " thread, directory)) FROM (SELECT * FROM calls WHERE session = ?1 ORDER BY rowid))),"
+        " 'notices', json((SELECT json_group_array(json_array(text, made_ms)) FROM notices"
+        " WHERE session = ?1)),"
+        " 'baselines', json((SELECT json_group_array(json_array(folder, path, sha256, sent, "
+        "memory))"
+        " FROM memory_baselines WHERE sandbox = ?2))) AS papers",
+        "tt", entry->sandbox->session, entry->sandbox->id);
+}
+
+void papers_forget(struct db *db, const char *session)
+{
+    db_run(db, NULL, DB_PROCESS_SAFE, "DELETE FROM calls WHERE session = ?", "t", session);
+    db_run(db, NULL, DB_PROCESS_SAFE, "DELETE FROM notices WHERE session = ?", "t", session);
+}
+
+void papers_restore(struct db *db, const struct entry *entry, const char *papers)
+{
+    const struct sandbox *sandbox = entry->sandbox;
+
+    papers_forget(db, sandbox->session);
+    db_run(db, NULL, DB_PROCESS_SAFE,
+           "INSERT INTO calls SELECT ?, value ->> 0, value ->> 1, value ->> 2, value ->> 3, value "
+           "->> 4,"
+           " value ->> 5, value ->> 6 FROM json_each(?, '$.calls')",
+           "tt", sandbox->session, papers);
+    db_run(db, NULL, DB_PROCESS_SAFE,
+           "INSERT INTO notices SELECT ?, value ->> 0, value ->> 1 FROM json_each(?, '$.notices')",
+           "tt", sandbox->session, papers);
+    db_run(db, NULL, DB_PROCESS_SAFE,
+           "REPLACE INTO memory_baselines SELECT ?, value ->> 0, value ->> 1, value ->> 2, value "
+           "->> 3,"
+           " value ->> 4 FROM json_each(?, '$.baselines')",
+           "tt", sandbox->id, papers);
+}

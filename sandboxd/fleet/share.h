@@ -1,0 +1,24 @@
+/* A kind of thing that every host has a copy of. */
+#pragma once
+
+#include "parts.h"
+
+struct sharing;
+
+struct share {
+    enum kind kind;
+    bool never_changes; /* so only whether it exists is compared */
+    void (*list)(const struct fleet *fleet, struct strings *names);
+    /*
+     * Leaves NULL if this host has none, and fails if that cannot be told. A value with `layers`
+     * has the `host` that is to upload them.
+     */
+    int (*read)(const struct fleet *fleet, const char *name, cJSON **value);
+    /* NULL removes it. It ends with share_applied(). Without this, the host's own word stands. */
+    void (*apply)(struct fleet *fleet, struct sharing *sharing, const char *name,
+                  const cJSON *value);
+};
+
+extern const struct share shared_keys, shared_secrets, shared_snapshots, shared_images;
+
+void share_applied(struct sharing *sharing, const struct err *failure);

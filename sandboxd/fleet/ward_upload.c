@@ -1,0 +1,103 @@
+/* Uploading a stopped sandbox, under the name that its card has announced. */
+#include <sys/param.h>
+
+#include "ward.h"
+
+#define FIRST_RETRY_MS 250U
+#define LAYERS_POLL_MS 50
+
+void ward_cancel_upload(struct ward *ward)
+{
+    db_abandon(&ward->reading);
+    depot_abandon(&ward->uploading);
+    cJSON_Delete(ward->upload);
+    ward->upload = NULL;
+}
+
+static void put_off(struct ward *ward, const struct err *why)
+{
+    log_error(NULL, "cannot store the workspace, and will try again", .sandbox = ward->id,
+              .error = why->text);
+    ward_cancel_upload(ward);
+    ward->not_before = loop_now() + (FIRST_RETRY_MS << MIN(ward->failures, 7));
+    ward->failures++;
+}
+
+static void on_uploaded(struct depot_call *call, struct wire_frame *reply,
+                        const struct err *failure)
+{
+    struct ward *ward = CONTAINER_OF(call, struct ward, uploading);
+    auto_strings struct strings packs = {0};
+
+    if (failure) {
+        put_off(ward, failure);
+    } else {
+        wire_get_strings(reply, &packs);
+        cJSON_AddItemToObject(ward->upload, "packs", json_from_texts(&packs));
+        ward->failures = 0;
+    }
+    duty_poke(&ward->duty);
+}
+
+static void send_disk(struct ward *ward, const char *papers)
+{
+    struct fleet *fleet = ward->duty.fleet;
+    const cJSON *last = json_get(directory_get(fleet->directory, KIND_SANDBOX, ward->id), "save");
+    const char *record = ward->entry->sandbox->record;
+    struct buf request = {0};
+
+    wire_begin(&request, DEPOT_SAVE_DISK);
+    wire_put_text(&request, fleet->area);
+    wire_put_text(&request, record);
+    wire_put_text(&request, json_get_text(ward->upload, "object"));
+    wire_put_text(&request,
+                  json_text_is(last, "record", record) ? json_get_text(last, "object") : "");
+    wire_put_text(&request, papers);
+    ward->uploading.done = on_uploaded;
+    depot_start(&fleet->depot, &ward->uploading, LANE_BACKGROUND, &request);
+}
+
+static void on_papers(struct db_wait *wait, const cJSON *rows, const struct err *failure)
+{
+    struct ward *ward = CONTAINER_OF(wait, struct ward, reading);
+
+    if (failure)
+        put_off(ward, failure);
+    else
+        send_disk(ward, json_get_text(rows->child, "papers"));
+    duty_poke(&ward->duty);
+}
+
+void ward_upload(struct ward *ward, const cJSON *card, bool is_awaited)
+{
+    struct fleet *fleet = ward->duty.fleet;
+    const struct entry *entry = ward->entry;
+    const char *next = json_get_text(card, "next");
+
+    if (ward->upload && (!next || !json_text_is(ward->upload, "object", next))) {
+        if (json_is_true(card, "current"))
+            log_info(NULL, "workspace stored", .sandbox = ward->id,
+                     .session = entry->sandbox->session);
+        ward_cancel_upload(ward);
+        cache_trim_soon(fleet);
+    }
+    if (is_awaited)
+        depot_hurry(&ward->uploading);
+    if (!next || ward->upload || entry->sandbox->state != SANDBOX_STOPPED ||
+        copy_is_needed(fleet, entry->sandbox->record))
+        return;
+    if (loop_now() < ward->not_before) {
+        duty_poke_later(&ward->duty, ward->not_before - loop_now());
+    } else if (!layers_are_stored(fleet, json_get(card, "layers"))) {
+        layers_store(fleet, json_get(card, "layers"), is_awaited);
+        duty_poke_later(&ward->duty, is_awaited ? LAYERS_POLL_MS : 20 * LAYERS_POLL_MS);
+    } else {
+        ward->upload = card_describe_save(entry);
+        json_set_text(ward->upload, "object", next);
+        ward->reading.done = on_papers;
+        if (entry->sandbox->session)
+            papers_read(fleet->registry->db, entry, &ward->reading);
+        else
+            send_disk(ward, "");
+    }
+}

@@ -1,0 +1,66 @@
+#include "row.h"
+
+const char snapshot_tables[] =
+    "CREATE TABLE snapshots (id TEXT PRIMARY KEY, tenant TEXT NOT NULL, name TEXT,"
+    " created_us INTEGER NOT NULL, image TEXT NOT NULL, sandbox TEXT, policy_name TEXT,"
+    " policy TEXT);"
+    /* See holders.h. */
+    "CREATE TABLE holders (id TEXT PRIMARY KEY, tenant TEXT NOT NULL,"
+    " bytes INTEGER NOT NULL DEFAULT 0);";
+
+cJSON *snapshot_export_row(const struct snapshot *snapshot)
+{
+    const struct strings *layers = &snapshot->image.layers;
+    auto_json cJSON *manifest = image_to_json(&snapshot->image);
+    auto_json cJSON *resolved = snapshot->policy ? policy_to_json(snapshot->policy) : NULL;
+    auto_free char *image = json_to_text(manifest);
+    auto_free char *policy = json_to_text(resolved);
+    cJSON *row = cJSON_CreateObject(), *holders = cJSON_AddObjectToObject(row, "holders");
+
+    json_set_text(row, "id", snapshot->id);
+    json_set_text(row, "tenant", snapshot->tenant);
+    json_set_text(row, "name", snapshot->name);
+    json_set_count(row, "created_us", snapshot->created_us);
+    json_set_text(row, "image", image);
+    json_set_text(row, "sandbox", snapshot->sandbox);
+    json_set_text(row, "policy_name", snapshot->policy_name);
+    json_set_text(row, "policy", policy);
+    for (size_t i = layers->count - snapshot->image.snapshot_layers; i < layers->count; i++)
+        json_set_count(holders, layers->items[i],
+                       holder_bytes(&catalog_of(snapshot)->holders, layers->items[i]));
+    return row;
+}
+
+void snapshot_row_write(const struct snapshot *snapshot, struct db_wait *wait)
+{
+    auto_json cJSON *row = snapshot_export_row(snapshot);
+
+    db_run(catalog_of(snapshot)->registry->db, wait, wait ? DB_POWER_SAFE : DB_PROCESS_SAFE,
+           "INSERT INTO snapshots VALUES (?, ?, ?, ?, ?, ?, ?, ?)", "tttntttt", snapshot->id,
+           snapshot->tenant, snapshot->name, snapshot->created_us, json_get_text(row, "image"),
+           snapshot->sandbox, snapshot->policy_name, json_get_text(row, "policy"));
+}
+
+int snapshot_row_read(const cJSON *row, struct snapshot *snapshot, struct err *e)
+{
+    const char *policy = json_get_text(row, "policy");
+    auto_json cJSON *manifest = json_parse(span_of(json_get_text(row, "image")), JSON_STRICT, e);
+    auto_json cJSON *resolved = policy ? json_parse(span_of(policy), JSON_STRICT, e) : NULL;
+
+    snapshot->sandbox = json_copy_text(row, "sandbox");
+    snapshot->policy_name = json_copy_text(row, "policy_name");
+    snapshot->policy = resolved ? policy_from_json(resolved, e) : NULL;
+    if (image_from_json(manifest, &snapshot->image) && (!policy || snapshot->policy))
+        return 0;
+    snapshot->image.snapshot_layers = 0;
+    return err_set(e, EUCLEAN, "the database's row for snapshot %s is damaged", snapshot->id);
+}
+
+void snapshot_row_learn_holders(struct holders *holders, const cJSON *row)
+{
+    const cJSON *layer;
+
+    cJSON_ArrayForEach (layer, json_get(row, "holders"))
+        holders_learn(holders, layer->string, json_get_text(row, "tenant"),
+                      (uint64_t)layer->valuedouble);
+}

@@ -1,0 +1,151 @@
+// One failure at a time, and what it costs.
+import { Fleet, SHORT_LEASE, stopAndStore } from '../lib/fleet/index.mjs';
+import assert from 'node:assert/strict';
+import test, { describe } from 'node:test';
+import { AS_LINES, shOk, startBackground } from '../lib/commands.mjs';
+import { Witness } from '../lib/fleet/witness.mjs';
+import { OTHER_ADDRESS } from '../lib/own-network.mjs';
+import { sleep, until } from '../lib/wait.mjs';
+
+async function startTwo(t, options) {
+  const witness = new Witness();
+  const fleet = await Fleet.start(t, { count: 2, policies: witness.policies, ...options });
+  const [a, b] = fleet.members;
+  const sandbox = await a.api.create();
+  await shOk(a.api, sandbox, `${witness.script('one')}; echo first >file`);
+  return { fleet, a, b, sandbox, witness };
+}
+
+const untilRefused = (api, { route }) => until(async () => (await api.ask('GET', `${route}/stats`)).status === 503);
+
+describe('outages', { concurrency: 3 }, () => {
+  test('running sandboxes ride out a short outage of etcd, through any host', async (t) => {
+    const { fleet, a, b, sandbox, witness } = await startTwo(t);
+    const command = await startBackground(b.api, sandbox, 'until [ -e go ]; do sleep 0.1; done; echo went');
+    const stream = await b.api.open('GET', `${command}/output`, { query: { follow: true }, headers: AS_LINES });
+    await fleet.etcd.stop();
+    await sleep(3000);
+    await shOk(a.api, sandbox, 'echo second >>file');
+    assert.equal(await shOk(b.api, sandbox, 'touch go; cat file'), 'first\nsecond\n');
+    assert.match((await stream.read()).text, /went/);
+    await a.api.refuses(503, /cannot reach etcd/, 'POST', '/v1/sandboxes', {});
+
+    await fleet.etcd.resume();
+    await until(async () => (await b.api.ask('POST', '/v1/sandboxes', { json: {} })).status === 201);
+    assert.equal(witness.runs('one').length, 1);
+    assert(![...a.logs, ...b.logs].some(({ msg }) => msg === 'cut off'));
+  });
+
+  test('a long one freezes them, and they go on afterwards', async (t) => {
+    const { fleet, a, b, sandbox, witness } = await startTwo(t, SHORT_LEASE);
+    await fleet.etcd.stop();
+    await a.daemon.logged('cut off');
+    await a.api.refuses(503, /cut off from its fleet/, 'POST', `${sandbox.route}/commands`, { command: 'true' });
+    assert.equal((await a.api.ask('GET', '/healthz')).status, 503);
+    const ticks = witness.ticks('one').length;
+    await sleep(500);
+    assert.equal(witness.ticks('one').length, ticks);
+
+    await fleet.etcd.resume();
+    await until(() => witness.ticks('one').length > ticks);
+    await until(async () => (await b.api.ask('POST', `${sandbox.route}/start`)).status === 200);
+    assert.equal(await shOk(b.api, sandbox, 'cat file'), 'first\n');
+    assert.equal(witness.runs('one').length, 1);
+  });
+
+  test('a host that was cut off cannot overwrite the workspace that went on without it', async (t) => {
+    const { fleet, a, b, sandbox, witness } = await startTwo(t, SHORT_LEASE);
+    await stopAndStore(a.api, sandbox);
+    await shOk(a.api, sandbox, `${witness.script('one')}; echo stale >>file`);
+    a.site.partition(fleet.etcd.port);
+    await b.sees(a, 'down');
+    const { code } = await b.api.refuses(503, /only on .* which is down; .*--older-copy/, 'GET', `${sandbox.route}/stats`);
+    assert.equal(code, 'host_down');
+
+    await b.installation.succeed(['start', '--older-copy', sandbox.id]);
+    await shOk(b.api, sandbox, `${witness.script('one')}; echo newer >>file`);
+    await a.installation.succeed(['stop', sandbox.id]);
+    a.site.heal();
+    await a.daemon.logged('sandbox moved');
+    await stopAndStore(b.api, sandbox);
+    await b.installation.succeed(['drain']);
+    assert.equal(await shOk(a.api, sandbox, 'cat file'), 'first\nnewer\n');
+    const [{ id }] = await a.installation.json('snapshot', 'ls');
+    assert.equal(await shOk(a.api, await a.api.create({ snapshot: id }), 'cat file'), 'first\nstale\n');
+    assert.equal(witness.runs('one').length, 3);
+  });
+
+  test('nor can an upload that it finishes late', async (t) => {
+    const { fleet, a, b, sandbox } = await startTwo(t, SHORT_LEASE);
+    await stopAndStore(a.api, sandbox);
+    await shOk(a.api, sandbox, 'echo stale >>file');
+    let release;
+    const held = new Promise((resolve) => (release = resolve));
+    fleet.tap.cuts = ({ method, from }) => method === 'PUT' && from === a.site.address && held;
+    await a.api.call('POST', `${sandbox.route}/stop`);
+    await until(() => fleet.tap.requests.some(({ method, status }) => method === 'PUT' && !status));
+    a.site.partition(fleet.etcd.port);
+    await b.sees(a, 'down');
+    await b.api.call('POST', `${sandbox.route}/start?older_copy=true`);
+    await shOk(b.api, sandbox, 'echo newer >>file');
+    await stopAndStore(b.api, sandbox);
+
+    release(false);
+    await until(() => fleet.tap.requests.findLast(({ name }) => name.endsWith('.manifest')).from === a.site.address);
+    await b.crash();
+    a.site.heal();
+    await a.daemon.logged('sandbox moved');
+    await a.sees(b, 'down');
+    assert.equal(await shOk(a.api, sandbox, 'cat file'), 'first\nnewer\n');
+  });
+
+  test('a restarted daemon keeps its running sandboxes', async (t) => {
+    const { a, b, sandbox, witness } = await startTwo(t);
+    await a.daemon.kill();
+    await untilRefused(b.api, sandbox);
+    await a.start();
+    assert.equal(await shOk(b.api, sandbox, `${witness.script('one')}; cat file`), 'first\n');
+    assert.equal(witness.runs('one').length, 1);
+  });
+
+  test('a sandbox of a host that is down for good can be given up', async (t) => {
+    const { a, b, sandbox } = await startTwo(t, SHORT_LEASE);
+    await a.crash();
+    await b.sees(a, 'down');
+    assert.equal((await b.installation.json('ls'))[0].reason, 'its host is down');
+    await b.api.refuses(503, /give the sandbox up/, 'POST', `${sandbox.route}/start?older_copy=true`);
+    await b.api.call('DELETE', sandbox.route);
+    await a.start();
+    await until(() => !a.hasDisk(sandbox.id));
+    assert.deepEqual([await a.installation.json('ls'), await a.installation.json('snapshot', 'ls')], [[], []]);
+  });
+
+  test('a host that cannot join says why', async (t) => {
+    const fleet = await Fleet.start(t, { count: 1 });
+    const b = fleet.add();
+    const file = (text) => b.installation.writeFile('wrong', text);
+    const faults = [
+      [() => ({ key_file: file('x'.repeat(32)) }), /not written with this host's key/],
+      [() => ({ password_file: file('wrong') }), /authentication failed.*check "user" and "password_file"/],
+      [() => ({ user: undefined, password_file: undefined }), /check "user"/],
+      [() => ({ ca_file: b.identity.cert }), /cannot reach etcd .*certificate/],
+    ];
+    for (const [changes, complaint] of faults) {
+      await fleet.configure(b, { fleet: changes() }).launch();
+      assert.match((await b.daemon.logged('cannot use the directory')).error, complaint);
+      await b.daemon.stop();
+    }
+    assert.equal((await fleet.members[0].installation.json('hosts')).length, 1);
+    await fleet.configure(b, { fleet: { etcd: [`https://${OTHER_ADDRESS}:1`, fleet.etcd.url] } }).start();
+  });
+
+  test('etcd may ask for a certificate, and an entry that was tampered with is named', async (t) => {
+    const { fleet, a, sandbox } = await startTwo(t, { etcd: { byCertificate: true } });
+    const card = (await fleet.etcd.entries())[`sandboxes/${sandbox.id}`];
+    await fleet.etcd.put('keys/forged', card);
+    await until(async () => (await a.api.ask('POST', '/v1/sandboxes', { json: {} })).text.includes('keys/forged was not written'));
+    assert.equal(await shOk(a.api, sandbox, 'cat file'), 'first\n');
+    await fleet.etcd.call('kv/deleterange', { key: btoa('/sandboxd/keys/forged') });
+    await until(async () => (await a.api.ask('POST', '/v1/sandboxes', { json: {} })).status === 201);
+  });
+});

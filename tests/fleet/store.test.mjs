@@ -1,0 +1,183 @@
+// The object store, as one host's backup.
+import { Fleet, stopAndStore, untilStored } from '../lib/fleet/index.mjs';
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import test, { describe } from 'node:test';
+import { shOk } from '../lib/commands.mjs';
+import { take } from '../lib/snapshots.mjs';
+import { keyFor } from '../lib/tenants.mjs';
+import { sleep, until } from '../lib/wait.mjs';
+
+const MiB = 1 << 20;
+const NO_CACHE = { store: { cache: 0 } };
+const fill = (name, mebibytes) => `head -c ${mebibytes * MiB} /dev/urandom >${name}; md5sum *`;
+const sum = (numbers) => numbers.reduce((total, number) => total + number, 0);
+const isPack = ({ name }) => name.endsWith('.pack');
+const zstd = (flag, input) => execFileSync('zstd', [flag, `--stream-size=${input.length}`], { input, maxBuffer: Infinity });
+
+/** One host, whose image is in the store already, and a sandbox on which `script` has run. */
+async function startWith(t, script, options) {
+  const fleet = await Fleet.start(t, { count: 1, isAlone: true, ...options });
+  const [host] = fleet.members;
+  await until(async () => Object.keys(await fleet.objects()).some((name) => name.endsWith('.manifest')));
+  const sandbox = await host.api.create();
+  fleet.tap.requests.length = 0;
+  return { fleet, host, api: host.api, sandbox, output: await shOk(host.api, sandbox, script) };
+}
+
+async function evict({ host, api, sandbox }) {
+  await stopAndStore(api, sandbox);
+  await until(() => !host.hasDisk(sandbox.id), { what: 'the local copy to go' });
+}
+
+describe('a store', { concurrency: 3 }, () => {
+  test('a new host starts from the backup of one that is lost, and the old one may not write', async (t) => {
+    const { fleet, host, api, sandbox, output } = await startWith(t, fill('file', 1));
+    const key = await keyFor(api, 'default');
+    await take(api, sandbox, 'saved');
+    await host.installation.succeed(['drain']);
+    await host.crash();
+
+    const heir = fleet.configure(fleet.add());
+    await heir.start();
+    const there = heir.withKey(key);
+    assert.equal(await shOk(there, sandbox, 'md5sum *'), output);
+    assert.equal(await shOk(there, await there.create({ snapshot: 'saved' }), 'md5sum *'), output);
+
+    await host.start();
+    assert.match((await host.daemon.logged('cannot back the directory up')).error, /another host has taken this store/);
+  });
+
+  test('a backup is refused with another key', async (t) => {
+    const { fleet, host } = await startWith(t, 'true');
+    await host.installation.succeed(['drain']);
+    const heir = fleet.add();
+    await fleet.configure(heir, { store: { key_file: heir.installation.writeFile('key', 'x'.repeat(32)) } }).launch();
+    assert.match((await heir.daemon.logged('cannot use the directory')).error, /not written with this host's key/);
+    assert(!fleet.tap.requests.some(({ method, from }) => from === heir.site.address && method !== 'GET'));
+  });
+
+  test('only changed chunks go up, compressed, and what is superseded is collected', async (t) => {
+    const script = `yes | head -c ${32 * MiB} >text; ${fill('large', 12)}`;
+    const { fleet, api, sandbox } = await startWith(t, script, { store: { collect_every: '1s' } });
+    const uploaded = () => sum(fleet.tap.requests.splice(0).map(({ size }) => size));
+    const stored = async () => sum(Object.values(await fleet.objects()));
+    const before = await stored();
+    await fleet.store.put(`${fleet.folder}/lone/notes.txt`, 'x');
+    await stopAndStore(api, sandbox);
+    const first = uploaded();
+    assert(first > 12 * MiB && first < 13 * MiB, `${first} bytes`);
+
+    await shOk(api, sandbox, 'echo more >>large');
+    await stopAndStore(api, sandbox);
+    const second = uploaded();
+    assert(second < MiB, `${second} bytes`);
+
+    await shOk(api, sandbox, 'rm large');
+    await stopAndStore(api, sandbox);
+    await until(async () => (await stored()) < before + MiB, { what: 'the large pack to go' });
+    await api.call('DELETE', sandbox.route);
+    const names = async () => Object.keys(await fleet.objects()).map((name) => name.replace(/.*[./]/, ''));
+    await until(async () => (await names()).sort().join() === 'directory,keeper,manifest,pack,txt');
+  });
+
+  test('transfers that are cut off go on where they were, also after a restart', async (t) => {
+    const started = await startWith(t, fill('large', 28), { store: { cache: 0, collect_every: '1s' } });
+    const { fleet, host, api, sandbox, output } = started;
+    const parts = () => fleet.tap.requests.filter(({ query, status }) => query.has('partNumber') && status === 200);
+    fleet.tap.cuts = ({ query }) => query.get('partNumber') === '3';
+    await api.call('POST', `${sandbox.route}/stop`);
+    await host.daemon.logged('cannot store the workspace, and will try again');
+    assert.equal((await api.call('GET', sandbox.route)).stored, false);
+    assert.match((await api.ask('GET', '/metrics')).text, /^sandboxd_unsaved_sandboxes 1$/m);
+    await sleep(1500);
+    await host.crash();
+    fleet.tap.cuts = () => false;
+    await host.start();
+    await evict(started);
+    assert.deepEqual(parts().map(({ query }) => query.get('partNumber')), ['1', '2', '3', '4']);
+
+    fleet.tap.requests.length = 0;
+    fleet.tap.cutsReply = () => 8 * MiB;
+    assert.equal(await shOk(api, sandbox, 'md5sum *'), output);
+    assert.equal(fleet.tap.requests.filter(isPack).length, 4);
+  });
+
+  test('the cache drops what was used longest ago, and never what the store lacks', async (t) => {
+    const { fleet, host, api, sandbox, output } = await startWith(t, fill('file', 6), { store: { cache: '18MiB' } });
+    const others = [await api.create(), await api.create()];
+    const all = [sandbox, ...others];
+    for (const other of others) await shOk(api, other, fill('file', 6));
+    fleet.tap.cuts = isPack;
+    for (const { route } of all) await api.call('POST', `${route}/stop`);
+    await sleep(1000);
+    assert(all.every(({ id }) => host.hasDisk(id)));
+
+    fleet.tap.cuts = (request) => isPack(request) && request.name !== fleet.tap.requests.find(isPack).name;
+    await until(() => !host.hasDisk(sandbox.id));
+    fleet.tap.cuts = () => false;
+    for (const each of all) await untilStored(api, each);
+    assert.equal(await shOk(api, sandbox, 'md5sum *'), output);
+    await stopAndStore(api, sandbox);
+    await until(() => !host.hasDisk(others[0].id));
+    assert(host.hasDisk(sandbox.id) && host.hasDisk(others[1].id));
+  });
+
+  test('an evicted sandbox and snapshot can still be copied, exported and migrated', async (t) => {
+    const started = await startWith(t, fill('file', 1), NO_CACHE);
+    const { fleet, host, api, sandbox, output } = started;
+    await evict(started);
+    const snapshot = await take(api, sandbox, 'saved');
+    await until(() => host.layers().length === 1, { what: "the snapshot's layer to go" });
+    const { bytes } = await api.ask('GET', `/v1/snapshots/${snapshot.id}/archive`);
+    assert.match(String(execFileSync('tar', ['-t'], { input: zstd('-df', bytes) })), /workspace\/file/);
+    await until(() => host.layers().length === 1);
+    assert.equal(await shOk(api, await api.create({ snapshot: 'saved' }), 'md5sum *'), output);
+
+    await evict(started);
+    await fleet.importImage(host, 'next');
+    await api.call('POST', `${sandbox.route}/migrate`, { image: 'next' });
+    await evict(started);
+    assert.equal(await shOk(api, sandbox, 'md5sum *'), output);
+  });
+
+  test('an object that is damaged, missing, swapped or newer is an error that names it', async (t) => {
+    const started = await startWith(t, fill('file', 1), NO_CACHE);
+    const { fleet, host, api, sandbox, output } = started;
+    const [imageManifest] = Object.keys(await fleet.objects()).filter((name) => name.endsWith('.manifest'));
+    await evict(started);
+    const pack = fleet.tap.requests.findLast(isPack).name;
+    const manifest = pack.replace(/pack$/, 'manifest');
+    const flip = (bytes, at, mask = 1) => Buffer.from(bytes).fill(bytes[at] ^ mask, at, at + 1);
+    const inside = (change) => (bytes) => zstd('-1', change(zstd('-d', bytes)));
+    const damages = [
+      [pack, (bytes) => flip(bytes, bytes.length >> 1), /is corrupt at byte \d+/],
+      [pack, (bytes) => bytes.subarray(0, bytes.length >> 1), /is cut short/],
+      [pack, () => null, /has no object/],
+      [manifest, (bytes) => bytes.subarray(0, 20), /is corrupt/],
+      [manifest, inside((bytes) => flip(bytes, bytes.length >> 1)), /not signed with this host's key/],
+      [manifest, inside((bytes) => flip(bytes, 4, 3)), /has format 2, and this sandboxd reads format 1/],
+      [manifest, () => fleet.store.get(imageManifest), /is another's in its place/],
+    ];
+    for (const [name, damage, complaint] of damages) {
+      const whole = await fleet.store.get(name);
+      const damaged = await damage(whole);
+      await (damaged ? fleet.store.put(name, damaged) : fleet.store.remove(name));
+      const { message } = await api.refuses(500, complaint, 'POST', `${sandbox.route}/start`);
+      assert(message.includes(name.slice(fleet.folder.length + 1)), message);
+      assert(!host.hasDisk(sandbox.id));
+      await fleet.store.put(name, whole);
+    }
+    assert.equal(await shOk(api, sandbox, 'md5sum *'), output);
+  });
+
+  test('with wrong credentials a host works on, and says what to check', async (t) => {
+    const { host, api, sandbox } = await startWith(t, 'echo kept >file');
+    await host.daemon.stop();
+    await host.start({ env: { ...host.serving.env, AWS_ACCESS_KEY_ID: 'UNKNOWN' } });
+    await api.call('POST', `${sandbox.route}/stop`);
+    const { error } = await host.daemon.logged('cannot store the workspace, and will try again');
+    assert.match(error, /403 InvalidAccessKeyId; check the AWS keys/);
+    assert.equal(await shOk(api, sandbox, 'cat file'), 'kept\n');
+  });
+});

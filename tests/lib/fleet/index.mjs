@@ -1,0 +1,148 @@
+// Daemons that share a real etcd and a real store, each in a network namespace of its own.
+import { OTHER_ADDRESS } from '../own-network.mjs';
+import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
+import path from 'node:path';
+import { after } from 'node:test';
+import { StandIn } from '../../stand-in/index.mjs';
+import { makeTree } from '../image-tree.mjs';
+import { restartsOf } from '../scenario.mjs';
+import { RELEASE_SOON, seconds } from '../serving.mjs';
+import { until } from '../wait.mjs';
+import { Etcd, USER } from './etcd.mjs';
+import { Member, PORT } from './member.mjs';
+import { identity, scratch } from './servers.mjs';
+import { BUCKET, CREDENTIALS, Store } from './store.mjs';
+import { Tap } from './tap.mjs';
+
+export const KEY = '0123456789abcdef'.repeat(4);
+/** For tests that wait for a host to count as down. */
+export const SHORT_LEASE = { fleet: { lease: seconds(6) } };
+let sharedStore, smallImage, folders = 0;
+
+after(async () => (await sharedStore)?.stop());
+
+/** A tar of bash and busybox, which is quick to upload. */
+function makeSmallImage() {
+  const tree = makeTree({ dir: scratch }, 'small', ['/bin/bash']);
+  fs.copyFileSync('/bin/busybox', `${tree}/busybox`);
+  const names = execFileSync('/bin/busybox', ['--list'], { encoding: 'utf8' }).trim().split('\n');
+  for (const name of names.filter((applet) => !fs.existsSync(`${tree}/bin/${applet}`)))
+    fs.symlinkSync('/busybox', `${tree}/bin/${name}`);
+  fs.chmodSync(tree, 0o755);
+  execFileSync('tar', ['-cf', `${tree}.tar`, '-C', tree, '.']);
+  return `${tree}.tar`;
+}
+
+export class Fleet {
+  members = [];
+  /** Of its objects in the bucket. */
+  folder = `fleet-${++folders}`;
+  #options;
+
+  /**
+   * Only the first host has the image. Options: `count` of hosts; `settings`, and their parts
+   * `store` and `fleet`; `policies`; `isAlone` for no etcd; `etcd`, its options; `scheme` between
+   * hosts; `hasQueue` for a stand-in, `queue`; and `ownStore` for one that may be stopped.
+   */
+  static async start(t, { count = 3, ...options } = {}) {
+    const fleet = new Fleet();
+    fleet.#options = { scheme: 'https', ...options };
+    t.after(() => fleet.close(t));
+    [fleet.store, fleet.etcd] = await Promise.all([
+      options.ownStore ? Store.start() : (sharedStore ??= Store.start()),
+      options.isAlone ? undefined : Etcd.start(options.etcd),
+    ]);
+    fleet.tap = await Tap.start(fleet.store);
+    if (options.hasQueue) fleet.queue = await StandIn.start({ host: OTHER_ADDRESS, ...options.queue });
+    for (let made = 0; made < count; made++) fleet.add();
+    await fleet.importImage(fleet.members[0], 'debian');
+    await Promise.all(fleet.members.map((member) => fleet.configure(member).start()));
+    return fleet;
+  }
+
+  /** A host that has yet to be configured and started. */
+  add() {
+    const name = 'abcdefgh'[this.members.length];
+    const serving = { api: this.queue, args: RELEASE_SOON, env: { ...CREDENTIALS, ANTHROPIC_WORKER_ID: name } };
+    this.members.push(new Member(name, { scheme: this.#options.scheme, serving }));
+    return this.members.at(-1);
+  }
+
+  importImage(member, name, flags = []) {
+    return member.installation.succeed(['image', 'import', ...flags, name, (smallImage ??= makeSmallImage())]);
+  }
+
+  #fleetSettings(member) {
+    const { installation } = member;
+    const roots = [identity, ...this.members.map((other) => other.identity)].map(({ cert }) => fs.readFileSync(cert));
+    const login = this.etcd.byCertificate
+      ? { tls: { cert_file: identity.cert, key_file: identity.key } }
+      : { user: USER.name, password_file: installation.writeFile('password', `${USER.password}\n`) };
+    return {
+      etcd: [this.etcd.url],
+      advertise: member.url,
+      key_file: installation.writeFile('key', KEY),
+      ca_file: installation.writeFile('roots.pem', Buffer.concat(roots)),
+      lease: seconds(30),
+      ...login,
+    };
+  }
+
+  /** Writes a host's settings and policies. `changes` are as the options of `start`. */
+  configure(member, changes = {}) {
+    const merged = (part) => ({ ...this.#options[part], ...changes[part] });
+    const policies = { default: { warm: 0 }, ...merged('policies') };
+    for (const [name, policy] of Object.entries(policies)) member.installation.writePolicy(name, policy);
+    member.installation.writeSettings({
+      listen: `${member.site.address}:${PORT}`,
+      tls: member.url.startsWith('https:') ? { cert_file: member.identity.cert, key_file: member.identity.key } : undefined,
+      store: { url: `${this.tap.url}/${BUCKET}/${this.folder}`, ca_file: identity.cert, ...merged('store') },
+      fleet: this.etcd && { ...this.#fleetSettings(member), ...merged('fleet') },
+      ...merged('settings'),
+    });
+    return member;
+  }
+
+  /** The host that a sandbox's description names. */
+  hostOf(sandbox) {
+    return this.members.find(({ url }) => url === sandbox.host);
+  }
+
+  /** The sizes of its objects, by name. */
+  objects() {
+    return this.store.sizes(this.folder);
+  }
+
+  /** From now on, only this host is given work. */
+  steer(member) {
+    this.queue.environment.onlyWorker = member.name;
+  }
+
+  async close(t) {
+    if (process.env.SANDBOXD_TEST_LOGS)
+      for (const { name, daemons } of this.members)
+        for (const line of daemons.flatMap(({ lines }) => lines)) t.diagnostic(`${name} ${line}`);
+    const restarts = this.members.flatMap(({ daemons }) => daemons.flatMap(restartsOf));
+    const closings = await Promise.allSettled(this.members.map((member) => member.close()));
+    this.tap?.close();
+    await Promise.all([this.etcd?.stop(), this.#options.ownStore && this.store?.stop()]);
+    for (const { reason } of closings) assert.ifError(reason);
+    assert.deepEqual(restarts, []);
+  }
+}
+
+/** Waits until the sandbox is stopped and reported as stored, and gives its description. */
+export function untilStored(api, { id }) {
+  const stored = async () => {
+    const sandbox = await api.call('GET', path.join('/v1/sandboxes', id));
+    return sandbox.stored && sandbox;
+  };
+  return until(stored, { what: `${id} to be stored` });
+}
+
+export async function stopAndStore(api, sandbox) {
+  await api.call('POST', `/v1/sandboxes/${sandbox.id}/stop`);
+  return untilStored(api, sandbox);
+}

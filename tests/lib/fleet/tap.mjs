@@ -1,0 +1,50 @@
+// HTTPS in front of the store. It passes each request on unchanged, and notes it.
+import { once } from 'node:events';
+import fs from 'node:fs';
+import http from 'node:http';
+import https from 'node:https';
+import { pipeline } from 'node:stream';
+import { OTHER_ADDRESS } from '../own-network.mjs';
+import { identity } from './servers.mjs';
+
+export class Tap {
+  /** Each is {method, name, query, from, size}, and `status` once it has one. */
+  requests = [];
+  /** Is given each request before the store is. If it gives true, the connection is cut. */
+  cuts = () => false;
+  /** Likewise, and gives after how many bytes of the reply to cut it, if at all. */
+  cutsReply = () => undefined;
+  #server;
+
+  static async start(store) {
+    const tap = new Tap();
+    const tls = { cert: fs.readFileSync(identity.cert), key: fs.readFileSync(identity.key) };
+    tap.#server = https.createServer(tls, (incoming, outgoing) => tap.#pass(store, incoming, outgoing));
+    await once(tap.#server.listen(0, OTHER_ADDRESS), 'listening');
+    tap.port = tap.#server.address().port;
+    tap.url = `https://${OTHER_ADDRESS}:${tap.port}`;
+    return tap;
+  }
+
+  async #pass(store, incoming, outgoing) {
+    const { method, url, headers, socket } = incoming;
+    const { pathname, searchParams: query } = new URL(url, this.url);
+    const name = pathname.split('/').slice(2).join('/');
+    const request = { method, name, query, from: socket.remoteAddress, size: Number(headers['content-length'] ?? 0) };
+    this.requests.push(request);
+    if (await this.cuts(request)) return socket.destroy();
+
+    const onward = http.request(store.url + url, { method, headers, agent: false }, (reply) => {
+      let left = this.cutsReply(request) ?? Infinity;
+      outgoing.writeHead((request.status = reply.statusCode), reply.headers);
+      reply.on('data', (bytes) => (left -= bytes.length) < 0 && socket.destroy());
+      pipeline(reply, outgoing, () => {});
+    });
+    return pipeline(incoming, onward.on('error', () => socket.destroy()), () => {});
+  }
+
+  close() {
+    this.#server.close();
+    this.#server.closeAllConnections();
+  }
+}
