@@ -113,7 +113,8 @@ bench:
 	@$(need_root)$(INSTALL_PACKAGES) build run test bench
 	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(NODE_MODULES) $(BENCH)/stopwatch $(BENCH)/default-root.done \
 		$(call if_benching,burst,$(AGENT_TEST_IMAGE)) \
-		$(call if_benching,work,$(BENCH)/compiler-root.done) >&2
+		$(call if_benching,work,$(BENCH)/compiler-root.done) \
+		$(call if_benching,fleet,$(TEST_SERVERS).done) >&2
 	@$(TEST_ENV) node tests/bench/main.mjs $(ONLY)
 
 $(BENCH)/stopwatch: $(BUILD)/obj/tests/bench/stopwatch.o

@@ -66,6 +66,7 @@ void seize(struct fleet *fleet, const char *id, const cJSON *card, enum salvage 
     } else {
         change_expect(change, KIND_SANDBOX, id);
         change_put(change, KIND_SANDBOX, id, card_pass_on(card, fleet->host));
+        change_delete(change, KIND_WISH, id);
     }
     if (is_stale)
         log_warning(NULL, "taking a sandbox whose newest files are on a host that is down",

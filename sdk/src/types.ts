@@ -95,6 +95,9 @@ export interface SandboxInfo {
   idle_since: string | null;
   deadline: string | null;
   on_timeout: 'delete' | 'stop' | 'pause';
+  /** These two come from a daemon that has a store. */
+  host?: string;
+  stored?: boolean;
   limits: { cpu: number; memory_bytes: number; pids: number; disk_bytes: number };
   cpu_ms: number;
   running_ms: number;

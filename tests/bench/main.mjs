@@ -8,7 +8,7 @@ import { printFindings, publish } from './lib/report.mjs';
 
 const GROUPS = [
   ...['start', 'burst', 'command', 'session', 'snapshot', 'fork', 'transfer', 'work'],
-  ...['neighbour', 'network', 'history', 'idle', 'crowd'],
+  ...['neighbour', 'network', 'history', 'fleet', 'idle', 'crowd'],
 ];
 const RUN_GROUP = fileURLToPath(new URL('run-group.mjs', import.meta.url));
 

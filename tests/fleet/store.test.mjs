@@ -2,12 +2,19 @@
 import { Fleet, stopAndStore, untilStored } from '../lib/fleet/index.mjs';
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
+import fs from 'node:fs';
 import test, { describe } from 'node:test';
 import { shOk } from '../lib/commands.mjs';
+import { scratch } from '../lib/fleet/servers.mjs';
+import { CREDENTIALS } from '../lib/fleet/store.mjs';
+import { childrenOf, hasInMemory } from '../lib/host.mjs';
+import { programOf } from '../lib/scenario.mjs';
 import { take } from '../lib/snapshots.mjs';
 import { keyFor } from '../lib/tenants.mjs';
 import { sleep, until } from '../lib/wait.mjs';
+import { SECRET, SESSION_FILE } from '../stored/contents.mjs';
 
+const STORED = `${import.meta.dirname}/stored`;
 const MiB = 1 << 20;
 const NO_CACHE = { store: { cache: 0 } };
 const fill = (name, mebibytes) => `head -c ${mebibytes * MiB} /dev/urandom >${name}; md5sum *`;
@@ -47,6 +54,28 @@ describe('a store', { concurrency: 3 }, () => {
     await host.start();
     assert.match((await host.daemon.logged('cannot back the directory up')).error, /another host has taken this store/);
   });
+
+  for (const archive of fs.readdirSync(STORED)) {
+    test(`${archive} opens whole`, async (t) => {
+      const fleet = await Fleet.start(t, { count: 0, isAlone: true, hasQueue: true });
+      const host = fleet.configure(fleet.add());
+      const { dir, state } = host.installation;
+      execFileSync('tar', ['-C', dir, '-xf', `${STORED}/${archive}`]);
+      for (const name of fs.readdirSync(`${dir}/lone`))
+        await fleet.store.put(`${fleet.folder}/lone/${name}`, fs.readFileSync(`${dir}/lone/${name}`));
+      await host.start();
+
+      const made = JSON.parse(fs.readFileSync(`${dir}/made.json`));
+      const api = host.withKey(made.key);
+      const read = async ({ route }, path) => (await api.ask('GET', `${route}/files`, { query: { path } })).text;
+      const [parent, fork] = [{ route: '/v1/sandboxes/parent' }, await api.create({ snapshot: 'base' })];
+      assert.deepEqual([await read(parent, 'first'), await read(parent, 'second')], ['one', 'two']);
+      assert.deepEqual([await read(fork, 'first'), await read(fork, '/etc/release')], ['one', 'from the image']);
+      assert.equal(fs.readFileSync(`${state}/secrets/default:token`, 'utf8'), SECRET);
+      const { text } = await fleet.queue.createSession({ id: made.session }).call('read', { file_path: 'note' });
+      assert(text.includes(SESSION_FILE) && text.includes('restored from a backup'), text);
+    });
+  }
 
   test('a backup is refused with another key', async (t) => {
     const { fleet, host } = await startWith(t, 'true');
@@ -169,6 +198,29 @@ describe('a store', { concurrency: 3 }, () => {
       await fleet.store.put(name, whole);
     }
     assert.equal(await shOk(api, sandbox, 'md5sum *'), output);
+  });
+
+  test('each program holds only its own part of the secrets', async (t) => {
+    const key = 'the-key-'.repeat(4);
+    const keyFile = `${scratch}/store.key`;
+    fs.writeFileSync(keyFile, key);
+    const { fleet, host, api, sandbox } = await startWith(t, 'true', { store: { key_file: keyFile } });
+    let release;
+    const held = new Promise((resolve) => (release = resolve));
+    fleet.tap.cuts = (request) => isPack(request) && held;
+    await api.call('POST', `${sandbox.route}/stop`);
+    await until(() => fleet.tap.requests.some(isPack));
+
+    const depot = programOf(host.daemon, 'depot');
+    const couriers = () => childrenOf(depot).flatMap(({ Pid }) => childrenOf(Pid));
+    const [courier] = await until(() => couriers().length === 1 && couriers());
+    assert.deepEqual([courier.Seccomp, courier.NoNewPrivs, Number(courier.CapPrm)], ['2', '1', 0]);
+    assert.doesNotMatch(courier.Uid, /\b0\b/);
+    const holdings = [depot, courier.Pid, programOf(host.daemon, 'control'), programOf(host.daemon, 'launcher')].map((pid) =>
+      [key, CREDENTIALS.AWS_SECRET_ACCESS_KEY].map((text) => hasInMemory(pid, text)),
+    );
+    release(false);
+    assert.deepEqual(holdings, [[true, true], [false, true], [false, false], [false, false]]);
   });
 
   test('with wrong credentials a host works on, and says what to check', async (t) => {

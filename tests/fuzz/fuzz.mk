@@ -3,17 +3,20 @@ FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 challenge_PART := fetch
 connect_frames_PART := control
 dns_PART := gateway
+etcd_news_PART := control
 event_stream_PART := control
 gateway_http_PART := gateway
 glob_PART := runner
 json_PART := policy
 launcher_requests_PART := launcher
+manifest_PART := depot
 multipart_PART := control
 preview_http_PART := control
 runner_replies_PART := control
 runner_requests_PART := runner
 runner_requests_WRAPPED := command_start task_start_file_tool task_start_prepare bash_call \
 	bash_close port_pass_socket
+store_xml_PART := courier
 tls_hello_PART := gateway
 
 $(FUZZ_TARGETS): $(BUILD)/tests/fuzz/%: $(BUILD)/obj/tests/fuzz/%.o \

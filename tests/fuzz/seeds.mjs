@@ -33,6 +33,9 @@ const REPLIES = [
   '\x01HTTP/1.1 101 Go\r\nUpgrade: websocket\r\nConnection: upgrade\r\n\r\nhunter2hunter3',
 ];
 
+const SOME_KEY = { key: btoa('/sandboxd/keys/a'), mod_revision: '7' };
+const news = (...events) => `${JSON.stringify({ result: { events } })}\n`;
+
 const fenced = (page) =>
   [...fs.readFileSync(new URL(`../../docs/${page}.md`, import.meta.url), 'utf8').matchAll(/```jsonc?\n(.*?)```/gs)].map(
     ([, text]) => text,
@@ -42,6 +45,10 @@ export default {
   challenge: ['realm\nBearer realm="https://a.test/\\"x", scope=a:b , service = "c"'],
   connect_frames: [join(bytes(3, 0), sized(4, '{"a": [1]}'), bytes(0), sized(4, '{}'), bytes(2), sized(4, '{}'))],
   dns: [join(bytes(0, 7, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0), '\x01a\x04Test\0', bytes(0, 1, 0, 1))],
+  etcd_news: [
+    `\x09${news({ kv: SOME_KEY }, { type: 'DELETE', kv: SOME_KEY })}{"result":{"canceled":true,"cancel_reason":"a"}}\n`,
+    `\x00${news({ kv: { ...SOME_KEY, value: btoa('\x01'.repeat(40)) } })}{"error":{"message":"a"}}\n`,
+  ],
   event_stream: ['\x02\ufeffevent: a\r\ndata: {}\ndata\r: note\n\nevent:b\ndata:x\r\r'],
   gateway_http: [
     `\x00POST /own/a%2f../b?c=d HTTP/1.1\r\nHost: a.test\r\nAuthorization: x\r\nExpect: 100-continue\r\n${CHUNKS}`,
@@ -55,6 +62,9 @@ export default {
     ...['policy', 'network', 'credentials', 'private-git'].flatMap(fenced),
   ],
   launcher_requests: [bytes(1), bytes(4, 1, 0, 1, 8, 6, 0, 1, 0), bytes(1, 10, 0, 1, 1, 6, 0, 1, 2)],
+  manifest: [
+    join(field('title'), u64(1 << 20), field(''), field('{}'), u32(1), field('pack'), u32(1), u64(0), field('d'.repeat(32)), u32(0), u32(9), u64(0)),
+  ],
   multipart: [
     '\x05--edge\r\nContent-Disposition: form-data; name="f"; filename="a%22b"\r\nContent-Type: text/plain\r\n\r\nx\r\n--edge--\r\n',
     '\x00\r\n--edg\r\n-',
@@ -76,5 +86,6 @@ export default {
     ),
     request(33, field('b'), ...CONTEXT, field('main'), u32(1), ...Array(3).fill([field('x'), u32(0), u64(0)]).flat()),
   ],
+  store_xml: ['<?xml version="1.0"?><List><Contents><Key>a&amp;<![CDATA[b]]></Key><Size>1</Size></Contents><Key>c</Key></List>'],
   tls_hello: [join('\x10', record(hello)), join('\x20', record(hello.subarray(0, 9)), record(hello.subarray(9)))],
 };

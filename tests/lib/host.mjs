@@ -65,3 +65,19 @@ export function childrenOf(pid) {
     .map(processStatus)
     .filter((status) => status.PPid === String(pid));
 }
+
+/** Whether a process's writable memory has this text. The sanitizers' vast regions are left out. */
+export function hasInMemory(pid, text) {
+  const MAX_REGION = 1 << 26;
+  const memory = fs.openSync(`/proc/${pid}/mem`);
+  const regions = [...contents(`/proc/${pid}/maps`).matchAll(/^(\w+)-(\w+) rw/gm)];
+  const found = regions.some(([, ...ends]) => {
+    const [start, end] = ends.map((digits) => BigInt(`0x${digits}`));
+    if (end - start > MAX_REGION) return false;
+    const bytes = Buffer.alloc(Number(end - start));
+    fs.readSync(memory, bytes, 0, bytes.length, start);
+    return bytes.includes(text);
+  });
+  fs.closeSync(memory);
+  return found;
+}

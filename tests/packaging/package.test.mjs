@@ -31,7 +31,7 @@ test('the Debian package', async (t) => {
 
   await t.test('has only hardened programs, as the plain build has', () => {
     const programs = [usr, build].flatMap((top) => ['bin', 'libexec'].flatMap((dir) => filesUnder(`${top}/${dir}`).map((name) => `${top}/${dir}/${name}`)));
-    assert.equal(programs.length, 16);
+    assert.equal(programs.length, 20);
     for (const program of programs)
       assert.deepEqual(hardeningOf(program), ['pie', 'relro', 'noExecutableStack', 'stackProtector', 'fortify'], program);
 
@@ -49,6 +49,7 @@ test('the Debian package', async (t) => {
     for (const key of Object.keys(JSON.parse(fs.readFileSync(`${usr}/share/sandboxd/policy.schema.json`)).properties))
       assert(policies.includes(key), key);
     assert.match(page('man5/sandboxd.json.5'), /max_sandboxes\s+Default: 50\./);
+    assert.match(page('man5/sandboxd.json.5'), /fleet\.lease\s+Default: 30s\./);
   });
 
   await t.test('completes commands, flags, policies and sandboxes, in bash and in zsh', async () => {

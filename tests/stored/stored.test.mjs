@@ -95,7 +95,7 @@ test('a newer format is refused by name, and is left as it is', async (t) => {
     const database = `${state}/control/sandboxd.db`;
     const setFormat = (format) => execFileSync('python3', ['-c', `import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute("PRAGMA user_version = ${format}")`, database]);
     for (const change of [
-      () => (setFormat(9), () => setFormat(1)),
+      () => (setFormat(9), () => setFormat(2)),
       () => overwrite(`${state}/format`, 0, Buffer.from('9')),
     ]) {
       const undo = change();

@@ -4,7 +4,6 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
-import { after } from 'node:test';
 import { StandIn } from '../../stand-in/index.mjs';
 import { makeTree } from '../image-tree.mjs';
 import { restartsOf } from '../scenario.mjs';
@@ -20,8 +19,6 @@ export const KEY = '0123456789abcdef'.repeat(4);
 /** For tests that wait for a host to count as down. */
 export const SHORT_LEASE = { fleet: { lease: seconds(6) } };
 let sharedStore, smallImage, folders = 0;
-
-after(async () => (await sharedStore)?.stop());
 
 /** A tar of bash and busybox, which is quick to upload. */
 function makeSmallImage() {
@@ -44,20 +41,21 @@ export class Fleet {
   /**
    * Only the first host has the image. Options: `count` of hosts; `settings`, and their parts
    * `store` and `fleet`; `policies`; `isAlone` for no etcd; `etcd`, its options; `scheme` between
-   * hosts; `hasQueue` for a stand-in, `queue`; and `ownStore` for one that may be stopped.
+   * hosts; `hasQueue` for a stand-in, and `queue`, its options; `ownStore` for one that may be
+   * stopped; `isTapped: false` to reach it directly; and `image`, a path.
    */
   static async start(t, { count = 3, ...options } = {}) {
     const fleet = new Fleet();
-    fleet.#options = { scheme: 'https', ...options };
+    fleet.#options = { scheme: 'https', isTapped: true, ...options };
     t.after(() => fleet.close(t));
     [fleet.store, fleet.etcd] = await Promise.all([
-      options.ownStore ? Store.start() : (sharedStore ??= Store.start()),
+      options.ownStore ? Store.start() : (sharedStore ??= Store.start().then((store) => store.unref())),
       options.isAlone ? undefined : Etcd.start(options.etcd),
     ]);
-    fleet.tap = await Tap.start(fleet.store);
+    if (fleet.#options.isTapped) fleet.tap = await Tap.start(fleet.store);
     if (options.hasQueue) fleet.queue = await StandIn.start({ host: OTHER_ADDRESS, ...options.queue });
     for (let made = 0; made < count; made++) fleet.add();
-    await fleet.importImage(fleet.members[0], 'debian');
+    if (count > 0) await fleet.importImage(fleet.members[0], 'debian');
     await Promise.all(fleet.members.map((member) => fleet.configure(member).start()));
     return fleet;
   }
@@ -71,7 +69,8 @@ export class Fleet {
   }
 
   importImage(member, name, flags = []) {
-    return member.installation.succeed(['image', 'import', ...flags, name, (smallImage ??= makeSmallImage())]);
+    const source = this.#options.image ?? (smallImage ??= makeSmallImage());
+    return member.installation.succeed(['image', 'import', ...flags, name, source]);
   }
 
   #fleetSettings(member) {
@@ -98,7 +97,7 @@ export class Fleet {
     member.installation.writeSettings({
       listen: `${member.site.address}:${PORT}`,
       tls: member.url.startsWith('https:') ? { cert_file: member.identity.cert, key_file: member.identity.key } : undefined,
-      store: { url: `${this.tap.url}/${BUCKET}/${this.folder}`, ca_file: identity.cert, ...merged('store') },
+      store: { url: `${(this.tap ?? this.store).url}/${BUCKET}/${this.folder}`, ca_file: identity.cert, ...merged('store') },
       fleet: this.etcd && { ...this.#fleetSettings(member), ...merged('fleet') },
       ...merged('settings'),
     });
@@ -123,7 +122,7 @@ export class Fleet {
   async close(t) {
     if (process.env.SANDBOXD_TEST_LOGS)
       for (const { name, daemons } of this.members)
-        for (const line of daemons.flatMap(({ lines }) => lines)) t.diagnostic(`${name} ${line}`);
+        for (const line of daemons.flatMap(({ lines }) => lines)) t?.diagnostic?.(`${name} ${line}`);
     const restarts = this.members.flatMap(({ daemons }) => daemons.flatMap(restartsOf));
     const closings = await Promise.allSettled(this.members.map((member) => member.close()));
     this.tap?.close();

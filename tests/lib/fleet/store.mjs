@@ -25,6 +25,7 @@ export class Store {
     const credentials = [{ accessKey: CREDENTIALS.AWS_ACCESS_KEY_ID, secretKey: CREDENTIALS.AWS_SECRET_ACCESS_KEY }];
     const identities = [{ name: 'tests', credentials, actions: ['Read', 'Write', 'List'] }];
     fs.writeFileSync(`${store.#dir}/s3.json`, JSON.stringify({ identities }));
+    process.on('exit', () => store.#removeSockets());
     await store.resume();
     return store;
   }
@@ -47,23 +48,31 @@ export class Store {
     ];
     this.#child = startServer('weed', [`-logdir=${this.#dir}`, 'server', ...flags]);
     // It answers a quarter of a minute before it can take an object.
-    const works = () => this.put('ready', 'yes').then(() => this.curl('ready', '-d', 'yes', '-X', 'PUT')).then(() => true, () => false);
+    const upload = () => promisify(execFile)('curl', ['-X', 'PUT', '-d', 'yes', ...this.curlWords('ready')]);
+    const works = () => this.put('ready', 'yes').then(upload).then(() => true, () => false);
     await until(works, { what: () => `an answer from ${this.#child.describe()}`, timeoutMs: 120_000 });
   }
 
-  /** A signed request for an object, by curl. */
-  curl(name, ...flags) {
+  /** The words with which curl makes a signed request for an object. */
+  curlWords(name) {
     const signing = ['--aws-sigv4', 'aws:amz:us-east-1:s3', '-u', Object.values(CREDENTIALS).join(':')];
-    const rest = ['-H', 'x-amz-content-sha256: UNSIGNED-PAYLOAD', '--noproxy', '*', '-fsS', ...flags];
-    return promisify(execFile)('curl', [...signing, ...rest, `${this.url}/${BUCKET}/${name}`]);
+    return [...signing, '-H', 'x-amz-content-sha256: UNSIGNED-PAYLOAD', '--noproxy', '*', '-fsS', `${this.url}/${BUCKET}/${name}`];
   }
 
-  async stop() {
-    const ended = await this.#child.kill();
+  stop() {
+    return this.#child.kill();
+  }
+
+  /** It then serves until this process ends, and does not hold that off. */
+  unref() {
+    for (const handle of [this.#child.process, ...this.#child.process.stdio]) handle.unref();
+    return this;
+  }
+
+  #removeSockets() {
     const ports = [this.port, ...Object.values(this.#ports)].flatMap((port) => [port, port + GRPC_OFFSET]);
     const sockets = new RegExp(`^seaweedfs-.*-(${ports.join('|')})\\.sock$`);
     for (const name of fs.readdirSync('/tmp').filter((entry) => sockets.test(entry))) fs.rmSync(`/tmp/${name}`);
-    return ended;
   }
 
   async #ask(name, options) {

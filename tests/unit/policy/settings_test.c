@@ -210,7 +210,6 @@ static void bad_files_are_refused(void **state)
     static const char *const cases[][2] = {
         {"{\n'max_sandbox': 1}", "sandboxd.json:2: max_sandbox: unknown key; did you mean"},
         {"{'max_sandboxes': 0}", "write from 1 to 10000"},
-        {"{'fleet': {}}", "fleet: this version of sandboxd does not support"},
         {"{'listen': 7070}", "listen: found a number; write HOST:PORT"},
         {"{'listen': ':7070'}", "is not an address"},
         {"{'listen': '::1:7070'}", "is not an address"},
@@ -266,6 +265,45 @@ static void bad_keys_are_refused(void **state)
     assert_refused("UTF-16");
 }
 
+#define STORE "'store': {'url': 'https://s3.test/bucket/'}"
+#define FLEET "'fleet': {'etcd': ['http://a:1'], 'advertise': 'http://b:2/', 'key_file': 'key'"
+
+static void a_store_and_a_fleet_are_checked(void **state)
+{
+    static const char *const cases[][2] = {
+        {"{'store': {}}", "store: \"url\" is missing"},
+        {"{'store': {'url': 's3://bucket'}}", "write a URL like"},
+        {"{'store': {'url': 'https://me:HIDDEN@s3.test/bucket'}}", "write a URL like"},
+        {"{'store': {'url': 'https://s3.test/a/../b'}}", "write a URL like"},
+        {"{'store': {'key_file': 'short'}}", "fewer than 32 characters"},
+        {"{'fleet': {}}", "fleet: \"etcd\" is missing"},
+        {"{'fleet': {'etcd': 'http://a:1'}}", "a list of 1 to 16 URLs"},
+        {"{'fleet': {'lease': '1s'}}", "fleet.lease: "},
+        {"{" FLEET ", 'user': 'me'}}", "write both \"user\" and \"password_file\""},
+        {"{" FLEET "}}", "\"fleet\" needs a \"store\""},
+        {"{" STORE ", " FLEET "}}", "\"fleet\" needs \"listen\""},
+    };
+
+    clear_variables();
+    put_file(CONFIG "/key", "HIDDEN-0123456789abcdef0123456789\r\n");
+    put_file(CONFIG "/short", "HIDDEN");
+    put_file(FILE_NAME, "{'listen': '0.0.0.0:2', " STORE ", " FLEET "}}");
+    assert_refused("set AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY");
+    setenv("AWS_ACCESS_KEY_ID", "id", 1);
+    setenv("AWS_SECRET_ACCESS_KEY", "HIDDEN", 1);
+
+    auto_settings settings = load(NULL);
+    assert_string_equal(settings->store.url, "https://s3.test/bucket");
+    assert_string_equal(settings->store.region, "us-east-1");
+    assert_string_equal(settings->fleet.advertise, "http://b:2");
+    assert_string_equal(settings->fleet.key, "HIDDEN-0123456789abcdef0123456789");
+    assert_int_equal(settings->fleet.lease_ms, 30000);
+    for (size_t i = 0; i < COUNT(cases); i++) {
+        put_file(FILE_NAME, cases[i][0]);
+        assert_refused(cases[i][1]);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -276,6 +314,7 @@ int main(void)
         config_test(tenants_survive_it_and_may_come_last),
         config_test(bad_files_are_refused),
         config_test(bad_keys_are_refused),
+        config_test(a_store_and_a_fleet_are_checked),
         config_test(routes_listeners_and_secrets_survive_it_too),
     };
 
