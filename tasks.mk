@@ -23,7 +23,8 @@ FLEET_TESTS := $(sort $(wildcard tests/fleet/*.test.mjs))
 CLIENT_TESTS := $(sort $(wildcard tests/clients/*.test.mjs))
 e2e = $(1:%=tests/e2e/%.test.mjs)
 in_guest = --tap 'tests/vm/run $1'
-GUESTS := $(call in_guest,$(sort $(wildcard tests/vm/*.test.mjs))) \
+GUEST_PACKAGE_TEST := tests/vm/package.test.mjs
+GUESTS := $(call in_guest,$(filter-out $(GUEST_PACKAGE_TEST),$(sort $(wildcard tests/vm/*.test.mjs)))) \
 	$(call in_guest,$(call e2e,limits)) $(call in_guest,$(call e2e,isolation isolation-mounts))
 NODE_MODULES := tests/node_modules/.package-lock.json
 SDK_MODULES := sdk/node_modules/.package-lock.json
@@ -68,27 +69,27 @@ run:
 	fi
 
 test:
-	@$(need_root)$(INSTALL_PACKAGES) build run deb test
+	@$(need_root)$(INSTALL_PACKAGES) build run test
 	@$(MAKE) -s $(JOBS) test-inputs
 	@$(RUN_TESTS) --timeout 2000 $(GUESTS) --timeout 1000 --build $(BUILD) $(UNIT_TESTS) \
-		tests/power/power-cut.test.mjs $(E2E_TESTS) tests/soak/soak.test.mjs \
-		tests/packaging/package.test.mjs \
+		tests/power/power-cut.test.mjs $(FLEET_TESTS) $(E2E_TESTS) tests/soak/soak.test.mjs \
 		$(WITH_NODE_24) $(CLIENT_TESTS)
 
 test-sanitized:
 	@$(need_root)$(INSTALL_PACKAGES) build run test
-	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(NODE_MODULES) client-inputs fuzz-build
+	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(NODE_MODULES) $(TEST_SERVERS).done client-inputs fuzz-build
 	@$(MAKE) -s $(JOBS) BUILD=$(SANITIZED) SANITIZE=1 unit-programs
 	@$(RUN_TESTS) --build $(FUZZING) tests/fuzz/fuzz.test.mjs \
-		--build $(SANITIZED) $(UNIT_TESTS:$(BUILD)/%=$(SANITIZED)/%) $(E2E_TESTS) \
+		--build $(SANITIZED) $(UNIT_TESTS:$(BUILD)/%=$(SANITIZED)/%) $(FLEET_TESTS) $(E2E_TESTS) \
 		$(WITH_NODE_24) $(CLIENT_TESTS)
 
 test-elsewhere:
-	@$(need_root)$(INSTALL_PACKAGES) build run test
-	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(TEST_GUEST)/root.ext4 $(NODE_MODULES)
+	@$(need_root)$(INSTALL_PACKAGES) build run deb test
+	@$(MAKE) -s $(JOBS) $(TEST_IMAGE) $(TEST_GUEST)/root.ext4 $(NODE_MODULES) deb-file
 	@$(TEST_ENV) scripts/build-elsewhere $(BUILD)/elsewhere
 	@$(RUN_TESTS) --timeout 2000 $(call in_guest,$(call e2e,policy-apply verify)) \
-		$(call in_guest,$(call e2e,warm))
+		$(call in_guest,$(call e2e,warm)) $(call in_guest,$(GUEST_PACKAGE_TEST)) \
+		tests/packaging/package.test.mjs
 
 # ONLY names some of the targets in tests/fuzz. Each runs for SECONDS.
 fuzz:
@@ -143,7 +144,7 @@ unit-programs: all $(UNIT_TESTS)
 client-inputs: $(AGENT_TEST_IMAGE) $(TEST_CLIENTS)/store.done $(SDK)
 
 test-inputs: $(TEST_GUEST)/root.ext4 $(TEST_IMAGE) $(NODE_MODULES) client-inputs unit-programs \
-	deb-file
+	$(TEST_SERVERS).done
 
 # Warnings are left to the other builds.
 fuzz-build:

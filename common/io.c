@@ -219,6 +219,15 @@ static uint64_t milliseconds(clockid_t clock)
     return (uint64_t)now.tv_sec * 1000 + (uint64_t)now.tv_nsec / 1000000;
 }
 
+const char *this_boot(void)
+{
+    static struct buf id;
+
+    if (!id.size)
+        io_read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KiB, &id);
+    return buf_text(&id);
+}
+
 uint64_t clock_monotonic_ms(void)
 {
     return milliseconds(CLOCK_MONOTONIC);

@@ -1396,6 +1396,7 @@ components:
         image: { type: string }
         image_digest: { type: [string, 'null'] }
         layers: { type: integer, description: On top of the image's }
+        stored: { type: boolean, description: 'With a store: all of it is there' }
         disk_bytes: { type: integer, description: 'Of the host''s disk, for all those layers' }
         created_at: { $ref: '#/components/schemas/Time' }
 

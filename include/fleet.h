@@ -82,7 +82,8 @@ struct claim_hooks {
 /* These two need a fleet. */
 struct claim *fleet_claim(struct fleet *fleet, const char *session, const struct claim_hooks *hooks,
                           void *owner);
-void fleet_release(struct claim *claim);
+/* With `has_loose_ends`, the journal has a call whose result the API may lack. */
+void fleet_release(struct claim *claim, bool has_loose_ends);
 
 /* What a tenant holds on the other hosts. */
 struct fleet_holdings {
@@ -107,6 +108,8 @@ void census_close(struct census **census);
 
 /* Adds `host` and `stored` to a sandbox's description. */
 void fleet_describe_sandbox(struct fleet *fleet, const struct entry *entry, cJSON *json);
+/* Adds `stored` to a snapshot's. */
+void fleet_describe_layers(const struct fleet *fleet, const struct image *image, cJSON *json);
 /* An array, which has this host alone for NULL. */
 cJSON *fleet_describe_hosts(const struct registry *registry);
 /* This host's stopped sandboxes that the store lacks. */

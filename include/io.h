@@ -66,6 +66,8 @@ void io_fds_close(struct io_fds *fds);
  */
 int io_fds_install(const struct io_fds *fds, int *const *keep, size_t keep_count);
 
+/* What tells this boot of the host from every other; "" if that is unknown. */
+const char *this_boot(void);
 uint64_t clock_monotonic_ms(void);
 uint64_t clock_wall_ms(void);
 uint64_t clock_wall_us(void);

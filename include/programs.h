@@ -34,6 +34,8 @@ struct service_user {
 struct service_user service_user_find(void);
 /* The gateway has one of its own: it reads secrets, and none of the control plane's files. */
 struct service_user gateway_user_find(void);
+/* So has the courier, or the control plane could open its memory as it starts. */
+struct service_user courier_user_find(void);
 /* Opens a directory of the state that belongs to `user`, making it or handing it over. */
 int service_home_open(int state, const char *name, struct service_user user, mode_t mode,
                       struct err *e);

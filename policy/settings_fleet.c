@@ -1,4 +1,7 @@
 /* The settings "store" and "fleet". */
+#include <fcntl.h>
+
+#include "io.h"
 #include "settings_parts.h"
 #include "text.h"
 
@@ -12,6 +15,8 @@
 #define MAX_ENDPOINTS 16
 #define MAX_URL 400
 #define MIN_KEY_LENGTH 32
+#define OWN_KEY_FILE "store.key"
+#define KEY_PARTS 3
 #define SECRET_CREDENTIAL "sandboxd.store-secret"
 
 /* No message quotes it, in case it has a password. */
@@ -177,6 +182,38 @@ int fleet_settings_check(const struct settings *settings, struct err *e)
     if (!*settings->listen.host)
         return err_set(e, EINVAL, "\"fleet\" needs \"listen\", where \"advertise\" should lead");
     return 0;
+}
+
+static int make_key(const char *config_dir, const char *path, struct err *e)
+{
+    char text[KEY_PARTS * ID_LENGTH + 1];
+
+    for (size_t i = 0; i < KEY_PARTS; i++)
+        id_generate(text + i * ID_LENGTH);
+
+    auto_fd folder = open(config_dir, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_fd file = folder < 0 ? -1 : openat(folder, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    if (file >= 0 && io_write_all(file, text, strlen(text)) == 0 && fsync(file) == 0 &&
+        linkat(file, "", folder, OWN_KEY_FILE, AT_EMPTY_PATH) == 0 && fsync(folder) == 0)
+        return 1;
+    err_sys(e, "cannot make %s", path);
+    return err_remedy(e,
+                      "make a key with `openssl rand -hex 32`, and name it in \"store.key_file\"");
+}
+
+int store_settings_provide_key(struct settings *settings, const char *config_dir, struct err *e)
+{
+    auto_free char *path = mem_printf("%s/" OWN_KEY_FILE, config_dir);
+    auto_json cJSON *name = cJSON_CreateString(OWN_KEY_FILE);
+
+    if (!settings->store.url || settings->store.key || settings->fleet.key)
+        return 0;
+
+    int made = access(path, F_OK) == 0 ? 0 : make_key(config_dir, path, e);
+    return made < 0 || read_key(&(struct reader){.file = path, .e = e}, NULL, name,
+                                &settings->store.key) < 0
+               ? -1
+               : made;
 }
 
 cJSON *fleet_settings_to_json(const struct settings *settings)

@@ -14,7 +14,7 @@ static void on_granted(void *owner, const char *notice, bool has_gaps)
     session_reconsider(session);
 }
 
-/* The agent is told, and not left waiting. Its calls go by a journal that holds only themselves. */
+/* The agent is told, and not left waiting. Its calls go by this host's own journal. */
 static void on_hindered(void *owner, const struct err *why)
 {
     struct session *session = owner;
@@ -23,7 +23,8 @@ static void on_hindered(void *owner, const struct err *why)
     *hindrance = *why;
     err_wrap(hindrance, "the session's workspace cannot be brought to this host");
     api_scope_fail(&session->scope, "the workspace is not available", why->text);
-    session->journal.is_open = true;
+    if (!session->journal.is_open)
+        journal_open(&session->journal);
     session_reconsider(session);
 }
 
@@ -71,6 +72,6 @@ void arrival_begin(struct session *session)
 void arrival_end(struct session *session)
 {
     if (session->arrival.claim)
-        fleet_release(session->arrival.claim);
+        fleet_release(session->arrival.claim, journal_has_loose_ends(&session->journal));
     cJSON_Delete(session->arrival.description);
 }

@@ -213,6 +213,10 @@ static void on_sandbox_lost(struct sandbox_user *user, const struct err *why)
         execution->cause = mem_strdup("the policy's startup command failed");
     if (execution->resumed)
         fail_unknown(execution);
+    else if (!execution->session->arrival.is_over)
+        fail(execution,
+             "did not run here, and if another host had begun it, its outcome is unknown",
+             why->text);
     else
         fail(execution, "did not run", why->text);
 }

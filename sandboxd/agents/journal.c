@@ -1,7 +1,5 @@
 #include "journal.h"
 
-#include <fcntl.h>
-
 #include "io.h"
 
 #define DAY_MS (24 * 3600 * 1000ULL)
@@ -14,15 +12,6 @@
  * missing.
  */
 #define OPEN_MARK ""
-
-static const char *this_boot(void)
-{
-    static struct buf id;
-
-    if (!id.size)
-        io_read_file(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KiB, &id);
-    return buf_text(&id);
-}
 
 static char *copy_or_null(const char *text)
 {
@@ -100,6 +89,7 @@ void journal_open(struct journal *journal)
     struct db *db = journal->db;
     const char *session = journal->session;
 
+    db_abandon(&journal->loading);
     journal->is_open = false;
     journal->loading.done = on_loaded;
     db_run(db, NULL, DB_POWER_SAFE,
@@ -147,6 +137,19 @@ void journal_close(struct journal *journal, const struct calls *calls)
     journal_forget_directories(journal);
     map_clear(&journal->entries, free_entry);
     free(journal->notice);
+}
+
+static void note_loose_end(const char *call, void *entry, void *found)
+{
+    *(bool *)found |= !((struct journal_entry *)entry)->delivered;
+}
+
+bool journal_has_loose_ends(const struct journal *journal)
+{
+    bool found = !journal->is_open || journal->has_gaps;
+
+    map_each(&journal->entries, note_loose_end, &found);
+    return found;
 }
 
 struct journal_entry *journal_find(const struct journal *journal, const char *call)

@@ -33,6 +33,8 @@ void journal_note_gaps(struct journal *journal);
 /* Drops the entries that `calls` shows to be of no further use. */
 void journal_close(struct journal *journal, const struct calls *calls);
 
+/* Whether a call may have run whose result the API lacks. */
+bool journal_has_loose_ends(const struct journal *journal);
 struct journal_entry *journal_find(const struct journal *journal, const char *call);
 void journal_note_start(struct journal *journal, const char *call, const char *run,
                         struct db_wait *wait);

@@ -168,8 +168,8 @@ static void close_session(struct session *session)
     close_workspace(session);
     while (!TAILQ_EMPTY(&session->leases))
         stop_lease(TAILQ_FIRST(&session->leases), session->ending);
-    journal_close(&session->journal, session->feed.calls);
     arrival_end(session);
+    journal_close(&session->journal, session->feed.calls);
     feed_close(&session->feed);
     timer_stop(&session->reviewing);
     timer_stop(&session->deadline);

@@ -50,6 +50,7 @@ struct exchange {
 const char *exchange_header(const struct exchange *exchange, const char *name);
 /* Likewise, of the query, and still escaped. */
 const char *exchange_argument(const struct exchange *exchange, const char *name);
+bool exchange_means_yes(const char *argument);
 void exchange_each_header(const struct exchange *exchange,
                           void (*visit)(const char *name, const char *value, void *context),
                           void *context);
@@ -85,6 +86,8 @@ void exchange_bind(struct exchange *exchange, const struct exchange_hooks *hooks
 void exchange_pause_body(struct exchange *exchange, bool paused);
 /* For an open route that has checked a token of its own: lifts the time limit on strangers. */
 void exchange_trust(struct exchange *exchange);
+/* Starts that time again. */
+void exchange_distrust(struct exchange *exchange);
 
 /* For the reply. One that could split the head is left out. */
 void exchange_add_header(struct exchange *exchange, const char *name, const char *value);

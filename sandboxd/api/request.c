@@ -74,6 +74,11 @@ static int read_fields(struct exchange *exchange, const char *part, const cJSON 
     return refuse(exchange, part, &e);
 }
 
+bool exchange_means_yes(const char *argument)
+{
+    return !*argument || !strcmp(argument, "true") || !strcmp(argument, "1");
+}
+
 static enum MHD_Result add_argument(void *context, enum MHD_ValueKind kind, const char *name,
                                     const char *escaped)
 {
@@ -84,7 +89,7 @@ static enum MHD_Result add_argument(void *context, enum MHD_ValueKind kind, cons
     bool is_flag = field && field->type == &field_flag;
 
     query->has_nul |= size != strlen(value);
-    if (is_flag && (!*value || !strcmp(value, "true") || !strcmp(value, "1")))
+    if (is_flag && exchange_means_yes(value))
         cJSON_AddTrueToObject(query->object, name);
     else if (is_flag && (!strcmp(value, "false") || !strcmp(value, "0")))
         cJSON_AddFalseToObject(query->object, name);

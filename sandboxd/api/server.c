@@ -157,6 +157,16 @@ static void on_completed(void *owner, struct MHD_Connection *connection, void **
         MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)->socket_context);
 }
 
+void exchange_distrust(struct exchange *exchange)
+{
+    const struct exchange_state *state = exchange->state;
+
+    if (state->connection)
+        clients_rest(&state->server->strangers,
+                     MHD_get_connection_info(state->connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+                         ->socket_context);
+}
+
 /* Decoding comes after routing, or an escaped slash or NUL would change the route. */
 static size_t keep_escaped(void *owner, struct MHD_Connection *connection, char *text)
 {

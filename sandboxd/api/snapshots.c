@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <microhttpd.h>
 
+#include "fleet.h"
 #include "units.h"
 
 #define DEFAULT_PAGE 100
@@ -15,7 +16,7 @@ struct listing {
     bool all_tenants;
 };
 
-static cJSON *describe_snapshot(const struct snapshot *snapshot)
+static cJSON *describe_snapshot(const struct exchange *exchange, const struct snapshot *snapshot)
 {
     cJSON *json = cJSON_CreateObject();
 
@@ -29,6 +30,7 @@ static cJSON *describe_snapshot(const struct snapshot *snapshot)
     json_set_count(json, "layers", snapshot->image.snapshot_layers);
     json_set_count(json, "disk_bytes", snapshot_bytes(snapshot));
     json_set_text(json, "created_at", time_format(snapshot->created_us / 1000).text);
+    fleet_describe_layers(exchange->services->registry->fleet, &snapshot->image, json);
     return json;
 }
 
@@ -48,7 +50,7 @@ void reply_with_snapshot(void *exchange, const struct snapshot *snapshot, const 
     if (failure)
         exchange_fail_with(exchange, failure);
     else
-        exchange_reply(exchange, MHD_HTTP_CREATED, describe_snapshot(snapshot));
+        exchange_reply(exchange, MHD_HTTP_CREATED, describe_snapshot(exchange, snapshot));
 }
 
 void take_snapshot(struct exchange *exchange)
@@ -83,7 +85,7 @@ static cJSON *list_page(const struct exchange *exchange, const struct listing *l
             continue;
         if (count++ == listing->limit)
             break;
-        cJSON_AddItemToArray(list, describe_snapshot(snapshot));
+        cJSON_AddItemToArray(list, describe_snapshot(exchange, snapshot));
         after = snapshot->created_us;
     }
 
@@ -111,7 +113,7 @@ static void show_snapshot(struct exchange *exchange)
     const struct snapshot *snapshot = find_snapshot(exchange);
 
     if (snapshot)
-        exchange_reply(exchange, MHD_HTTP_OK, describe_snapshot(snapshot));
+        exchange_reply(exchange, MHD_HTTP_OK, describe_snapshot(exchange, snapshot));
 }
 
 static void on_deleted(void *exchange)

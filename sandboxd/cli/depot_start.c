@@ -2,6 +2,8 @@
 
 #include "depot_protocol.h"
 #include "io.h"
+#include "log.h"
+#include "state.h"
 
 static struct buf encode(const struct settings *settings)
 {
@@ -16,14 +18,23 @@ static struct buf encode(const struct settings *settings)
         wire_put_text(&courier, texts[i] ?: "");
     wire_end(&courier, 0);
     wire_begin(&file, DEPOT_VERSION);
-    wire_put_text(&file, settings->fleet.key ?: store->key ?: store->secret_key ?: "");
+    wire_put_text(&file, settings->fleet.key ?: store->key ?: "");
     wire_put_bytes(&file, buf_span(&courier));
     wire_end(&file, 0);
     return file;
 }
 
-int depot_settings_open(const struct settings *settings, struct err *e)
+int depot_settings_open(struct settings *settings, struct err *e)
 {
+    int made = store_settings_provide_key(settings, config_path(), e);
+
+    if (made < 0)
+        return -1;
+    if (made)
+        log_warning(NULL, "made the store's key",
+                    .reason = "keep a copy of store.key, which lies beside the settings; no backup "
+                              "opens without it");
+
     auto_buf struct buf bytes = encode(settings);
     int file = io_memory_file(buf_span(&bytes));
 
@@ -40,8 +51,11 @@ static struct buf lasting_part(const struct settings *settings)
     return bytes;
 }
 
-int depot_check_unchanged(const struct settings *old, const struct settings *next, struct err *e)
+int depot_check_unchanged(const struct settings *old, struct settings *next, struct err *e)
 {
+    if (old->store.url && store_settings_provide_key(next, config_path(), e) < 0)
+        return -1;
+
     auto_buf struct buf before = lasting_part(old);
     auto_buf struct buf after = lasting_part(next);
 

@@ -4,6 +4,6 @@
 #include "settings.h"
 
 /* The file DEPOT_FD_SETTINGS. */
-int depot_settings_open(const struct settings *settings, struct err *e);
+int depot_settings_open(struct settings *settings, struct err *e);
 /* Fails if "store" or "fleet" differs in more than a reload can change. */
-int depot_check_unchanged(const struct settings *old, const struct settings *next, struct err *e);
+int depot_check_unchanged(const struct settings *old, struct settings *next, struct err *e);

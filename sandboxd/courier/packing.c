@@ -5,6 +5,7 @@
 #include <nettle/base16.h>
 #include <nettle/md5.h>
 #include <stdio.h>
+#include <sys/param.h>
 #include <zstd.h>
 
 #include "courier.h"
@@ -12,9 +13,8 @@
 #include "xml.h"
 
 #define LEVEL 1
-#define PART_SIZE (8 * MiB)
-/* Parts grow as they go on, since there can be only 10,000. */
-#define PARTS_OF_A_SIZE 250
+#define MIN_PART_SIZE (8 * MiB)
+#define MAX_PARTS 9999
 
 struct upload {
     struct s3 *s3;
@@ -82,21 +82,21 @@ static bool matches(const char *tag, struct span part)
     return strstr(tag, digits) != NULL;
 }
 
-static int send_part(struct upload *upload, struct err *e)
+static int send_part(struct upload *upload, size_t size, struct err *e)
 {
+    const struct span part = {upload->part.data, size};
+
     if (!upload->id && begin(upload, e) < 0)
         return -1;
 
     auto_free char *number = mem_printf("%u", ++upload->count);
     const char *tag = map_get(&upload->sent, number);
-    if (!tag || !matches(tag, buf_span(&upload->part))) {
+    if (!tag || !matches(tag, part)) {
         auto_buf struct buf query = {0};
 
         s3_add_query(&query, "partNumber", number);
         s3_add_query(&query, "uploadId", upload->id);
-        if (s3_call(upload->s3,
-                    &(struct s3_request){"PUT", upload->name, query.data,
-                                         .body = buf_span(&upload->part)},
+        if (s3_call(upload->s3, &(struct s3_request){"PUT", upload->name, query.data, .body = part},
                     NULL, e) < 0)
             return -1;
         tag = s3_etag(upload->s3);
@@ -105,7 +105,8 @@ static int send_part(struct upload *upload, struct err *e)
         return s3_misspoke(upload->name, e);
     buf_printf(&upload->ending, "<Part><PartNumber>%s</PartNumber><ETag>%s</ETag></Part>", number,
                tag);
-    buf_resize(&upload->part, 0);
+    memmove(upload->part.data, part.data + size, upload->part.size - size);
+    buf_resize(&upload->part, upload->part.size - size);
     return 0;
 }
 
@@ -117,7 +118,7 @@ static int finish(struct upload *upload, struct err *e)
         return s3_call(upload->s3,
                        &(struct s3_request){"PUT", upload->name, .body = buf_span(&upload->part)},
                        NULL, e);
-    if (send_part(upload, e) < 0)
+    if (send_part(upload, upload->part.size, e) < 0)
         return -1;
 
     auto_free char *body =
@@ -132,14 +133,13 @@ static int send_chunks(struct upload *upload, ZSTD_CCtx *zstd, uint32_t count, s
                        struct err *e)
 {
     const size_t room = ZSTD_compressBound(CHUNK_SIZE);
+    /* Some stores want all but the last to be of one size. */
+    const size_t part_size = MAX(MIN_PART_SIZE, count * room / MAX_PARTS);
     struct buf *part = &upload->part;
     auto_buf struct buf input = {0};
     struct wire_frame chunk;
 
     while (count--) {
-        if (part->size >= PART_SIZE * (1 + upload->count / PARTS_OF_A_SIZE) &&
-            send_part(upload, e) < 0)
-            return -1;
         if (wire_receive(COURIER_FD, CHUNK_SIZE, &input, &chunk) < 0)
             return err_sys(e, "the courier cannot read a chunk");
 
@@ -149,6 +149,8 @@ static int send_chunks(struct upload *upload, ZSTD_CCtx *zstd, uint32_t count, s
             abort();
         buf_resize(part, part->size + size);
         wire_put_u32(reply, (uint32_t)size);
+        if (part->size > part_size && send_part(upload, part_size, e) < 0)
+            return -1;
     }
     return finish(upload, e);
 }

@@ -6,7 +6,7 @@
 
 static int start(struct worker *worker, struct err *e)
 {
-    const struct service_user user = service_user_find();
+    const struct service_user user = courier_user_find();
     int pair[2];
 
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)

@@ -48,6 +48,12 @@ struct directory *lone_directory_open(struct db *db, struct depot_link *depot, c
                                       struct err *e);
 void directory_init(struct directory *directory, const struct backend *backend);
 
+/* This entry names the store's folder. Its epoch changes when a host finds that etcd has gone back.
+ */
+#define MARK_AREA "area"
+#define AREA_KEY "marks/" MARK_AREA
+#define AREA_NAME "name"
+#define AREA_EPOCH "epoch"
 #define LONE_AREA "lone"
 
 /* For the first alone: gets this host's lease, or renews it. EOWNERDEAD says that it had run out.

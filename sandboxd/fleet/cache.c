@@ -86,9 +86,7 @@ static bool weigh_holder(struct fleet *fleet, struct holding *holding, const str
         return false;
     if (is_foreign && (holding->kind == HOLDS_PART || !map_get(referred, holding->id)))
         return true;
-    /* A stack is uploaded from the bottom up, so its top layer stands for all of it. */
-    holding->is_kept = holding->kind == HOLDS_PART || !*layer_object(fleet, holding->id) ||
-                       !directory_is_safe(fleet->directory, KIND_LAYER, holding->id);
+    holding->is_kept = holding->kind == HOLDS_PART || !layer_is_safe(fleet, holding->id);
     return false;
 }
 

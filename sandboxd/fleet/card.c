@@ -10,6 +10,14 @@ bool card_is_mine(const struct fleet *fleet, const cJSON *card)
     return json_text_is(card, "host", fleet->host);
 }
 
+bool card_is_from_a_backup(const struct fleet *fleet, const char *id)
+{
+    auto_free char *key = directory_key(KIND_SANDBOX, id);
+
+    return fleet_is_alone(fleet) ||
+           directory_revision_of(fleet->directory, key) <= fleet->restored_at;
+}
+
 bool card_is_live(const cJSON *card)
 {
     return card && !json_text_is(card, "state", "stopped");
@@ -137,6 +145,7 @@ cJSON *card_pass_on(const cJSON *card, const char *host)
     json_replace(copy, "state", cJSON_CreateString("stopped"));
     json_replace(copy, "served", cJSON_CreateFalse());
     json_replace(copy, "next", NULL);
+    json_replace(copy, "loose_ends", NULL);
     if (save) {
         json_replace(copy, "current", cJSON_CreateTrue());
         json_replace(save, "ran_ms", cJSON_Duplicate(json_get(copy, "ran_ms"), false));

@@ -122,6 +122,13 @@ void fleet_describe_sandbox(struct fleet *fleet, const struct entry *entry, cJSO
         json_replace(json, "reason", cJSON_CreateString("its host is down"));
 }
 
+void fleet_describe_layers(const struct fleet *fleet, const struct image *image, cJSON *json)
+{
+    if (fleet)
+        cJSON_AddBoolToObject(json, "stored",
+                              layer_is_safe(fleet, image->layers.items[image->layers.count - 1]));
+}
+
 static cJSON *describe_host(const char *id, const char *url, const char *state, bool is_self,
                             uint64_t slots, const struct tally *tally)
 {

@@ -4,6 +4,7 @@
 #define RETRY_MS 1000
 /* On top of a lease, for which a dead owner still looks alive. */
 #define PATIENCE_MS 30000
+#define UPLOAD_PATIENCE_MS (15 * 60 * 1000ULL)
 
 struct claim {
     struct duty duty;
@@ -13,7 +14,7 @@ struct claim {
     bool has_caught_up, is_ready, is_granted;
     char *wished; /* the sandbox that it has asked for */
     struct need files;
-    uint64_t not_before;
+    uint64_t began_at, not_before;
     struct timer patience;
     struct err trouble;
 };
@@ -86,12 +87,14 @@ static void await_own(struct claim *claim, const struct entry *entry, const cJSO
 static void ask_owner(struct claim *claim, const char *id, const cJSON *card)
 {
     struct fleet *fleet = claim->duty.fleet;
+    bool is_uploading = json_get(card, "next") && !json_is_true(card, "failing") &&
+                        loop_now() < claim->began_at + UPLOAD_PATIENCE_MS;
 
     err_set(&claim->trouble, FLEET_UNAVAILABLE,
             "%s has not handed it over; that host's log says why",
             host_label(fleet, json_get_text(card, "host")));
     /* While the owner is in the middle of a turn, it is the owner that answers. */
-    if (json_is_true(card, "served") && card_is_live(card)) {
+    if ((json_is_true(card, "served") && card_is_live(card)) || is_uploading) {
         be_patient(claim);
         duty_poke_later(&claim->duty, RETRY_MS);
     }
@@ -107,15 +110,39 @@ static void ask_owner(struct claim *claim, const char *id, const cJSON *card)
     claim->wished = mem_strdup(id);
 }
 
+/* Two hosts each made one for the session: before they were a fleet, or after a failed start. */
+static void make_way(struct claim *claim, const struct entry *entry)
+{
+    struct fleet *fleet = claim->duty.fleet;
+    struct sandbox *sandbox = entry->sandbox;
+    const cJSON *card = directory_get(fleet->directory, KIND_SANDBOX, sandbox->id);
+
+    if (!sandbox->facts.has_disk) {
+        sandbox_delete(sandbox, "because the session has one on another host");
+    } else if (card_is_mine(fleet, card)) {
+        card_remove(&claim->duty.change, sandbox->id, card);
+        card_evict(&claim->duty.change, sandbox->id, card, true);
+        card_leave_notice(&claim->duty.change, card,
+                          "[This session had a workspace on each of two hosts. This is one of "
+                          "them, and lacks what was done in the other.]",
+                          false);
+    }
+}
+
 static void pursue(struct claim *claim)
 {
     struct fleet *fleet = claim->duty.fleet;
     const char *id = fleet_find(fleet, NULL, claim->session);
     const cJSON *card = directory_get(fleet->directory, KIND_SANDBOX, id);
     const struct entry *entry = registry_find_session(fleet->registry, claim->session);
+    auto_free char *name = name_key(NULL, claim->session, true);
+    const char *named = json_get_text(directory_get(fleet->directory, KIND_NAME, name), "id");
 
     if (!id) {
         grant(claim);
+    } else if (entry && named && strcmp(named, id) != 0 &&
+               !card_is_mine(fleet, directory_get(fleet->directory, KIND_SANDBOX, named))) {
+        make_way(claim, entry);
     } else if (card && !card_is_mine(fleet, card)) {
         if (host_is_up(fleet, json_get_text(card, "host")))
             ask_owner(claim, id, card);
@@ -153,8 +180,11 @@ struct claim *fleet_claim(struct fleet *fleet, const char *session, const struct
 {
     struct claim *claim = mem_new(struct claim);
 
-    *claim = (struct claim){
-        .session = mem_strdup(session), .hooks = hooks, .owner = owner, .files.met = on_files};
+    *claim = (struct claim){.session = mem_strdup(session),
+                            .hooks = hooks,
+                            .owner = owner,
+                            .began_at = loop_now(),
+                            .files.met = on_files};
     duty_init(&claim->duty, fleet, tend);
     claim->duty.ended = on_change_ended;
     map_put(&fleet->claims, session, claim);
@@ -168,7 +198,7 @@ static void free_change(struct change *change, const struct err *failure)
     free(change);
 }
 
-void fleet_release(struct claim *claim)
+void fleet_release(struct claim *claim, bool has_loose_ends)
 {
     struct fleet *fleet = claim->duty.fleet;
     const struct entry *entry = registry_find_session(fleet->registry, claim->session);
@@ -183,6 +213,8 @@ void fleet_release(struct claim *claim)
         change_commit(change);
     }
     map_remove(&fleet->claims, claim->session);
+    if (entry && claim->is_granted)
+        ward_note_loose_ends(fleet, entry->sandbox->id, has_loose_ends);
     if (entry)
         wards_poke(fleet, entry->sandbox->id);
     duty_close(&claim->duty);

@@ -99,6 +99,12 @@ static bool is_about_the_token(long status, const char *complaint)
     return status == 401 || (complaint && strstr(complaint, "auth store is old"));
 }
 
+static void forget_token(struct etcd_client *client)
+{
+    free(client->token);
+    client->token = NULL;
+}
+
 /* True if another attempt may go better. */
 static bool explain(struct etcd_call *call, const cJSON *reply, const struct err *failure,
                     struct err *e)
@@ -115,8 +121,7 @@ static bool explain(struct etcd_call *call, const cJSON *reply, const struct err
                 complaint ?: "not as its JSON gateway would");
     if (!failure && !call->login && client->settings->user &&
         is_about_the_token(status, complaint)) {
-        free(client->token);
-        client->token = NULL;
+        forget_token(client);
         return !call->has_logged_in;
     }
     if (!failure && status / 100 == 4 && status != 408 && status != 429) {
@@ -152,6 +157,9 @@ static void on_ended(struct transfer *transfer, const struct err *failure)
                loop_now() + PAUSE_MS < call->deadline) {
         timer_start(&call->pause, PAUSE_MS, attempt);
     } else {
+        /* An etcd that has been restored holds each request that has a token from its future. */
+        if (failure && !call->streamed)
+            forget_token(call->client);
         etcd_abandon(call);
         call->done(call, NULL, &e);
     }

@@ -17,7 +17,7 @@ struct etcd_directory {
     struct directory directory;
     struct etcd_client client;
 
-    struct etcd_call loading, watching;
+    struct etcd_call loading, checking, watching;
     cJSON *pages; /* applied only once they are all there, since half a copy would mislead */
     uint64_t loaded_revision;
     bool is_loading;
@@ -41,9 +41,8 @@ static struct etcd_directory *etcd_of(struct directory *directory)
     return CONTAINER_OF(directory, struct etcd_directory, directory);
 }
 
-static void watch(struct timer *timer)
+static void watch(struct etcd_directory *etcd)
 {
-    struct etcd_directory *etcd = CONTAINER_OF(timer, struct etcd_directory, retrying);
     cJSON *body = cJSON_CreateObject(), *request = cJSON_AddObjectToObject(body, "create_request");
 
     etcd_set_bytes(request, "key", ETCD_PREFIX);
@@ -85,6 +84,7 @@ static void reload(struct directory *directory)
     if (etcd->is_loading)
         return;
     etcd->is_loading = true;
+    etcd_abandon(&etcd->checking);
     etcd_abandon(&etcd->watching);
     timer_start(&etcd->retrying, directory->is_loaded ? RETRY_MS : 0, load);
 }
@@ -110,7 +110,7 @@ static void adopt_pages(struct etcd_directory *etcd)
     directory_advance(directory, etcd->loaded_revision);
     etcd->is_loading = false;
     directory->is_loaded = true;
-    watch(&etcd->retrying);
+    watch(etcd);
     directory->progressed(directory);
 }
 
@@ -144,9 +144,33 @@ static void on_news(struct etcd_call *call, struct span bytes)
         reload(&etcd->directory);
 }
 
+/* A watch may go on from where it was only if etcd has not been restored meanwhile. */
+static void check(struct timer *timer)
+{
+    struct etcd_directory *etcd = CONTAINER_OF(timer, struct etcd_directory, retrying);
+    cJSON *body = cJSON_CreateObject();
+
+    etcd_set_bytes(body, "key", ETCD_PREFIX AREA_KEY);
+    etcd_start(&etcd->client, &etcd->checking, "kv/range", body, CHANGE_MS);
+}
+
+static void on_checked(struct etcd_call *call, const cJSON *reply, const struct err *failure)
+{
+    struct etcd_directory *etcd = CONTAINER_OF(call, struct etcd_directory, checking);
+
+    if (failure)
+        timer_start(&etcd->retrying, RETRY_MS, check);
+    else if (etcd_number(json_get(reply, "header"), "revision") < etcd->directory.revision ||
+             etcd_number(cJSON_GetArrayItem(json_get(reply, "kvs"), 0), "mod_revision") !=
+                 directory_revision_of(&etcd->directory, AREA_KEY))
+        reload(&etcd->directory);
+    else
+        watch(etcd);
+}
+
 static void on_watch_ended(struct etcd_call *call, const cJSON *reply, const struct err *failure)
 {
-    timer_start(&CONTAINER_OF(call, struct etcd_directory, watching)->retrying, RETRY_MS, watch);
+    timer_start(&CONTAINER_OF(call, struct etcd_directory, watching)->retrying, RETRY_MS, check);
 }
 
 static cJSON *add_request(cJSON *list, const char *verb, const char *key)
@@ -265,6 +289,7 @@ struct directory *etcd_directory_open(const struct fleet_settings *settings)
     *etcd = (struct etcd_directory){.directory.safe_revision = UINT64_MAX,
                                     .client.settings = settings,
                                     .loading.done = on_page,
+                                    .checking.done = on_checked,
                                     .watching = {on_watch_ended, on_news},
                                     .leasing.done = on_leased};
     directory_init(&etcd->directory, &backend);

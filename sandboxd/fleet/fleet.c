@@ -135,6 +135,18 @@ void fleet_attach(struct fleet *fleet, struct agents *agents, struct fleet_previ
     fleet->previews = previews;
 }
 
+/* One that has never started has nothing to move. */
+static bool has_any_to_give(const struct fleet *fleet)
+{
+    const struct entry *entry;
+
+    TAILQ_FOREACH (entry, &fleet->registry->entries, link)
+        if (entry->sandbox->facts.has_disk ||
+            directory_get(fleet->directory, KIND_SANDBOX, entry->sandbox->id))
+            return true;
+    return false;
+}
+
 bool fleet_drain(struct fleet *fleet)
 {
     if (!fleet)
@@ -147,6 +159,5 @@ bool fleet_drain(struct fleet *fleet)
     if (!fleet_serves(fleet) || !TAILQ_EMPTY(&fleet->duties.pending) || fleet->uploads.count ||
         fleet->directory->safe_revision < fleet->directory->revision)
         return false;
-    return hosts_choose(fleet, "") ? TAILQ_EMPTY(&fleet->registry->entries)
-                                   : !fleet_count_unsaved(fleet);
+    return hosts_choose(fleet, "") ? !has_any_to_give(fleet) : !fleet_count_unsaved(fleet);
 }

@@ -31,6 +31,24 @@ const char *layer_object(const struct fleet *fleet, const char *layer)
     return json_is_true(entry, "stored") ? json_get_text(entry, "object") : "";
 }
 
+bool layer_is_safe(const struct fleet *fleet, const char *layer)
+{
+    return *layer_object(fleet, layer) && directory_is_safe(fleet->directory, KIND_LAYER, layer);
+}
+
+bool layers_are_failing(const struct fleet *fleet, const cJSON *layers)
+{
+    const cJSON *layer;
+
+    cJSON_ArrayForEach (layer, layers) {
+        const struct upload *upload = map_get(&fleet->uploads, layer->valuestring);
+
+        if (upload && upload->failures)
+            return true;
+    }
+    return false;
+}
+
 bool layers_are_stored(const struct fleet *fleet, const cJSON *layers)
 {
     const cJSON *layer;
@@ -116,9 +134,17 @@ static bool tend(struct duty *duty)
     struct fleet *fleet = duty->fleet;
     bool has_nothing_beneath = *upload->beneath && !*layer_object(fleet, upload->beneath) &&
                                !map_get(&fleet->uploads, upload->beneath);
+    const cJSON *entry = directory_get(fleet->directory, KIND_LAYER, upload->layer);
+    bool is_stored = json_is_true(entry, "stored");
 
-    if (!upload->is_gone && !has_nothing_beneath && !*layer_object(fleet, upload->layer)) {
-        proceed(upload, directory_get(fleet->directory, KIND_LAYER, upload->layer));
+    if (!is_stored && !upload->is_gone && !has_nothing_beneath) {
+        proceed(upload, entry);
+        return true;
+    }
+    /* Another host may have it. */
+    if (!is_stored && json_text_is(entry, "host", fleet->host)) {
+        change_expect(&duty->change, KIND_LAYER, upload->layer);
+        change_delete(&duty->change, KIND_LAYER, upload->layer);
         return true;
     }
     map_remove(&fleet->uploads, upload->layer);

@@ -14,7 +14,6 @@
 /* How long running sandboxes are left alone after a start, before it is known whose they are. */
 #define JOINING_MS 8000
 #define MAX_LAYERS_TOLD 512
-#define AREA "area"
 
 struct membership {
     struct fleet *fleet;
@@ -94,6 +93,12 @@ bool fleet_serves(struct fleet *fleet)
 {
     struct membership *membership = fleet->membership;
 
+    if (membership->standing == SERVING &&
+        (!known_is_of_this_area(fleet) || known_is_ahead(fleet))) {
+        err_set(&membership->trouble, ESTALE, "etcd has been emptied or restored");
+        cut_off(&membership->expiring);
+        membership_refresh(fleet);
+    }
     if (membership->standing == SERVING && clock_ms() >= membership->valid_until)
         cut_off(&membership->expiring);
     return membership->standing == SERVING;
@@ -178,37 +183,40 @@ static void on_confirmed(struct change *change, const struct err *failure)
 {
     struct membership *membership = CONTAINER_OF(change, struct membership, change);
     struct fleet *fleet = membership->fleet;
-    const char *area = json_get_text(directory_get(fleet->directory, KIND_MARK, AREA), "name");
+    const cJSON *area = directory_get(fleet->directory, KIND_MARK, MARK_AREA);
     const cJSON *host = directory_get(fleet->directory, KIND_HOST, fleet->host);
     bool is_unreadable = failure && (failure->code == EPROTO || failure->code == EKEYREJECTED);
 
     if (is_unreadable && fleet_serves(fleet))
         extend(membership);
-    if (failure || !area || !json_text_is(host, "boot", membership->boot) ||
-        !fleet->directory->is_loaded) {
+    if (failure || !area || known_is_ahead(fleet) ||
+        !json_text_is(host, "boot", membership->boot) || !fleet->directory->is_loaded) {
         rest(membership, RETRY_MS);
         return;
     }
-    membership->is_registered = true;
-    membership->trouble = (struct err){0};
-    known_enter_area(fleet, area);
 
     bool was_serving = fleet_serves(fleet);
+    membership->is_registered = true;
+    membership->trouble = (struct err){0};
+    known_enter_area(fleet);
     extend(membership);
     if (!was_serving && clock_ms() < membership->valid_until)
         serve(membership);
     rest(membership, fleet->settings.lease_ms / RENEWALS_PER_LEASE);
 }
 
-static void name_the_area(struct change *change, const struct fleet *fleet)
+static void mark_the_area(struct change *change, const struct fleet *fleet)
 {
+    const char *name =
+        json_get_text(directory_get(fleet->directory, KIND_MARK, MARK_AREA), AREA_NAME);
     cJSON *mark = cJSON_CreateObject();
-    char name[ID_LENGTH + 1];
+    char fresh[ID_LENGTH + 1];
 
-    id_generate(name);
-    json_set_text(mark, "name", fleet_is_alone(fleet) ? LONE_AREA : name);
-    change_expect(change, KIND_MARK, AREA);
-    change_put(change, KIND_MARK, AREA, mark);
+    id_generate(fresh);
+    json_set_text(mark, AREA_NAME, fleet_is_alone(fleet) ? LONE_AREA : name ?: fresh);
+    json_set_text(mark, AREA_EPOCH, fresh);
+    change_expect(change, KIND_MARK, MARK_AREA);
+    change_put(change, KIND_MARK, MARK_AREA, mark);
 }
 
 /* Even with nothing to write, it shows that the copy keeps up. */
@@ -220,15 +228,16 @@ static void confirm(struct membership *membership)
     auto_json cJSON *host = describe_host(membership);
     auto_json cJSON *member = describe_member(fleet);
 
-    if (membership->is_registered && told && !json_text_is(told, "boot", membership->boot)) {
+    if (membership->is_registered && known_is_of_this_area(fleet) && !known_is_ahead(fleet) &&
+        told && !json_text_is(told, "boot", membership->boot)) {
         membership->is_displaced = true;
         err_set(&membership->trouble, EEXIST,
                 "another daemon has this host's id; a state directory must not be copied");
         cut_off(&membership->expiring);
         return;
     }
-    if (!directory_get(fleet->directory, KIND_MARK, AREA))
-        name_the_area(change, fleet);
+    if (!directory_get(fleet->directory, KIND_MARK, MARK_AREA) || known_is_ahead(fleet))
+        mark_the_area(change, fleet);
     if (!membership->is_registered || !cJSON_Compare(told, host, true))
         change_lease(change, KIND_HOST, fleet->host, cJSON_Duplicate(host, true));
     if (!cJSON_Compare(directory_get(fleet->directory, KIND_MEMBER, fleet->host), member, true))

@@ -1,19 +1,21 @@
 /* What the database has on a session, as one JSON text. Each row is an array of its columns. */
 #include "parts.h"
 
+/* The mark of a journal that is open here would tell the next host of gaps that there are not. */
 void papers_read(struct db *db, const struct entry *entry, struct db_wait *wait)
 {
     db_run(
         db, wait, DB_PROCESS_SAFE,
         "SELECT json_object("
         "'calls', json((SELECT json_group_array(json_array(id, run, started_ms, delivered, result,"
-        " thread, directory)) FROM (SELECT * FROM calls WHERE session = ?1 ORDER BY rowid))),"
+        " thread, directory)) FROM (SELECT * FROM calls WHERE session = ?1 AND run != ?3 ORDER BY "
+        "rowid))),"
         " 'notices', json((SELECT json_group_array(json_array(text, made_ms)) FROM notices"
         " WHERE session = ?1)),"
         " 'baselines', json((SELECT json_group_array(json_array(folder, path, sha256, sent, "
         "memory))"
         " FROM memory_baselines WHERE sandbox = ?2))) AS papers",
-        "tt", entry->sandbox->session, entry->sandbox->id);
+        "ttt", entry->sandbox->session, entry->sandbox->id, *this_boot() ? this_boot() : "none");
 }
 
 void papers_forget(struct db *db, const char *session)

@@ -20,6 +20,8 @@ struct fleet {
     struct directory *directory;
     struct duties duties;
     struct map known;
+    uint64_t known_revision;
+    uint64_t restored_at; /* the revision that etcd has gone back to, or 0 */
 
     struct membership *membership;
     struct map wards;      /* by the sandbox's id */
@@ -57,8 +59,11 @@ const char *known_get(const struct fleet *fleet, enum kind kind, const char *nam
 void known_set(struct fleet *fleet, enum kind kind, const char *name, const char *value,
                struct db_wait *saved);
 void known_list(const struct fleet *fleet, enum kind kind, struct strings *names);
-/* All that was known of another directory is forgotten. */
-void known_enter_area(struct fleet *fleet, const char *area);
+/* All that was known of another directory is forgotten, and so is what a restored one lacks. */
+void known_enter_area(struct fleet *fleet);
+bool known_is_of_this_area(const struct fleet *fleet);
+/* Whether etcd has gone back, and no host has yet said so. */
+bool known_is_ahead(const struct fleet *fleet);
 
 /* membership.c */
 void membership_open(struct fleet *fleet);
@@ -91,6 +96,8 @@ struct tally *tally_of_host(struct fleet *fleet, const char *host);
 
 /* card.c */
 bool card_is_mine(const struct fleet *fleet, const cJSON *card);
+/* Of another host's card: whether it came from a backup of the directory, which may be behind. */
+bool card_is_from_a_backup(const struct fleet *fleet, const char *id);
 bool card_is_live(const cJSON *card);
 /* The name of its KIND_NAME entry, for the caller to free. NULL for a sandbox with none. */
 char *card_name_key(const cJSON *card);
@@ -117,6 +124,7 @@ void wards_poke(struct fleet *fleet, const char *id);
 void wards_poke_all(struct fleet *fleet);
 /* Whether it is on its way to or from this host. */
 bool ward_is_moving(const struct fleet *fleet, const char *id);
+void ward_note_loose_ends(struct fleet *fleet, const char *id, bool has_any);
 /* Its disk is about to be mounted. */
 void ward_spoil_upload(struct fleet *fleet, const char *id);
 /* Whether the store has all of it, so that the local disk can go. */
@@ -124,6 +132,8 @@ bool ward_is_stored(const struct fleet *fleet, const struct entry *entry);
 
 /* seizure.c: taking a sandbox from a host that is down. The directory then shows the outcome. */
 void seize(struct fleet *fleet, const char *id, const cJSON *card, enum salvage salvage);
+/* For a session whose card may be older than its workspace was. */
+void seizure_note_backup(struct change *change, const cJSON *card);
 /* This host's share of the stored sandboxes of hosts that have long been down. */
 void seize_orphans(struct fleet *fleet);
 
@@ -159,10 +169,13 @@ void cache_trim_soon(struct fleet *fleet);
 
 /* layers.c. These take a JSON array of ids. */
 bool layers_are_stored(const struct fleet *fleet, const cJSON *layers);
+bool layers_are_failing(const struct fleet *fleet, const cJSON *layers);
 /* Uploads those that are not, from this host. */
 void layers_store(struct fleet *fleet, const cJSON *layers, bool is_awaited);
 /* "" unless it is stored. */
 const char *layer_object(const struct fleet *fleet, const char *layer);
+/* A stack is uploaded from the bottom up, so its top layer stands for all of it. */
+bool layer_is_safe(const struct fleet *fleet, const char *layer);
 void layers_poke_all(struct fleet *fleet);
 /* For a change that refers to layers anew: keeps the collector from missing that. */
 void layers_anchor(struct change *change);

@@ -4,44 +4,52 @@
 #include "parts.h"
 #include "units.h"
 
+#define RETRY_MS 500
 /* A host that is only restarting keeps its sandboxes, and so its local copies of them. */
 #define ORPHANED_AFTER_MS (3600 * 1000ULL)
 
 struct seizure {
     struct change change;
     struct fleet *fleet;
+    struct timer rest;
     char id[ID_LENGTH + 1];
 };
 
-static void on_ended(struct change *change, const struct err *failure)
+static void end(struct timer *timer)
 {
-    auto_free struct seizure *seizure = CONTAINER_OF(change, struct seizure, change);
+    auto_free struct seizure *seizure = CONTAINER_OF(timer, struct seizure, rest);
 
     map_remove(&seizure->fleet->seizures, seizure->id);
     claims_poke_all(seizure->fleet);
 }
 
-/* The backup of a lone host's directory can itself be behind. */
-static char *notice_for(const struct fleet *fleet, const cJSON *card)
+static void on_ended(struct change *change, const struct err *failure)
+{
+    timer_start(&CONTAINER_OF(change, struct seizure, change)->rest,
+                failure && failure->code != DIRECTORY_CONFLICT ? RETRY_MS : 0, end);
+}
+
+void seizure_note_backup(struct change *change, const cJSON *card)
 {
     const cJSON *save = json_get(card, "save");
-    const struct unit_text time = time_format(json_get_count(save, "at_ms", 0));
+    auto_free char *notice = mem_printf("[This workspace was restored from a backup of %s. Any "
+                                        "later changes to its files are missing.]",
+                                        time_format(json_get_count(save, "at_ms", 0)).text);
 
-    if (!json_is_true(card, "current") && save)
+    if (save)
+        card_leave_notice(change, card, notice, false);
+}
+
+static char *notice_of_loss(const cJSON *save)
+{
+    if (save)
         return mem_printf(
             "[The host that had this session's workspace is down. This is an older copy, "
             "from %s: later changes to its files are missing, and its processes are gone.]",
-            time.text);
-    if (!json_is_true(card, "current"))
-        return mem_strdup(
-            "[This session's earlier workspace is gone: its host is down, and no copy had "
-            "been stored. This one is new and holds none of the earlier files.]");
-    if (save && fleet_is_alone(fleet))
-        return mem_printf(
-            "[This workspace was restored from a backup of %s. Any later changes to its "
-            "files are missing.]",
-            time.text);
-    return NULL;
+            time_format(json_get_count(save, "at_ms", 0)).text);
+    return mem_strdup(
+        "[This session's earlier workspace is gone: its host is down, and no copy had "
+        "been stored. This one is new and holds none of the earlier files.]");
 }
 
 void seize(struct fleet *fleet, const char *id, const cJSON *card, enum salvage salvage)
@@ -52,15 +60,18 @@ void seize(struct fleet *fleet, const char *id, const cJSON *card, enum salvage 
     struct seizure *seizure = mem_new(struct seizure);
     struct change *change = &seizure->change;
     bool is_stale = !json_is_true(card, "current");
-    auto_free char *notice = notice_for(fleet, card);
+    auto_free char *notice = notice_of_loss(json_get(card, "save"));
 
     *seizure = (struct seizure){{fleet->directory, .done = on_ended}, .fleet = fleet};
     snprintf(seizure->id, sizeof seizure->id, "%s", id);
     map_put(&fleet->seizures, id, seizure);
     change_expect(change, KIND_HOST, json_get_text(card, "host"));
     card_evict(change, id, card, is_stale && salvage != SALVAGE_TO_DELETE);
-    if (notice)
-        card_leave_notice(change, card, notice, is_stale && json_is_true(card, "served"));
+    if (is_stale)
+        card_leave_notice(change, card, notice,
+                          json_is_true(card, "served") || json_is_true(card, "loose_ends"));
+    else if (card_is_from_a_backup(fleet, id))
+        seizure_note_backup(change, card);
     if (is_stale && !json_get(card, "save") && salvage == SALVAGE_OLDER_COPY) {
         card_remove(change, id, card);
     } else {

@@ -16,6 +16,7 @@ struct sharing {
     char *name;
     struct checksum applying;
     bool is_applying;
+    bool offers_layers; /* even if another host is named for that, which may not have them */
     uint64_t not_before;
 };
 
@@ -82,7 +83,7 @@ static bool tend(struct duty *duty)
         auto_free char *key = directory_key(share->kind, sharing->name);
 
         agree(sharing, &here);
-        if (json_text_is(theirs, "host", fleet->host))
+        if (sharing->offers_layers || json_text_is(theirs, "host", fleet->host))
             layers_store(fleet, json_get(theirs, "layers"), false);
         map_remove(&fleet->sharings, key);
         duty_close(duty);
@@ -129,10 +130,16 @@ static void poke_kind(struct fleet *fleet, const struct share *share)
         poke(fleet, share, names.items[i]);
 }
 
+static void offer_layers(const char *key, void *sharing, void *context)
+{
+    ((struct sharing *)sharing)->offers_layers = true;
+}
+
 void shares_poke_all(struct fleet *fleet)
 {
     for (size_t i = 0; i < COUNT(shares); i++)
         poke_kind(fleet, shares[i]);
+    map_each(&fleet->sharings, offer_layers, NULL);
 }
 
 void shares_note_change(struct fleet *fleet, enum kind kind, const char *name)

@@ -76,6 +76,8 @@ static void tend_own(struct ward *ward, const cJSON *card)
     struct fleet *fleet = ward->duty.fleet;
     struct sandbox *sandbox = ward->entry->sandbox;
 
+    if (ward->is_being_given)
+        claims_poke_all(fleet);
     ward->is_being_given = false;
     gather_files(ward);
     if (!card && !sandbox->facts.has_disk && ward->start < START_ASKING)
@@ -229,6 +231,11 @@ bool fleet_may_serve(const struct fleet *fleet, const struct entry *entry)
 {
     return !fleet || entry->sandbox->wants_pause ||
            (!fleet_is_joining(fleet) && !ward_is_moving(fleet, entry->sandbox->id));
+}
+
+void ward_note_loose_ends(struct fleet *fleet, const char *id, bool has_any)
+{
+    ward_of(fleet, id)->ends = has_any ? ENDS_LOOSE : ENDS_TIED;
 }
 
 void ward_spoil_upload(struct fleet *fleet, const char *id)

@@ -21,6 +21,11 @@ struct ward {
     struct need files;
     char *admitting; /* the tenant, while it has that one's turn */
     bool awaits_turn;
+    enum {
+        ENDS_AS_ON_THE_CARD,
+        ENDS_LOOSE,
+        ENDS_TIED,
+    } ends; /* of its session's last time here */
 
     /* ward_upload.c */
     struct db_wait reading;

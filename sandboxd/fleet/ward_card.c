@@ -20,6 +20,15 @@ static void add_next(const struct ward *ward, const cJSON *old, cJSON *card)
     json_set_text(card, "next", next && strcmp(next, ward->spoiled) != 0 ? next : fresh);
 }
 
+/* Whether the journal may know of a call that has run, and that the API still shows as open. */
+static bool has_loose_ends(const struct ward *ward, const cJSON *old)
+{
+    if (ward->ends != ENDS_AS_ON_THE_CARD ||
+        claim_is_ready(ward->duty.fleet, ward->entry->sandbox->session))
+        return ward->ends == ENDS_LOOSE;
+    return json_is_true(old, "served") || json_is_true(old, "loose_ends");
+}
+
 /* `next` names an upload before it begins, so that the collector leaves it alone. */
 static cJSON *describe(const struct ward *ward, const cJSON *old)
 {
@@ -40,8 +49,13 @@ static cJSON *describe(const struct ward *ward, const cJSON *old)
                           !is_current && claim_is_ready(fleet, entry->sandbox->session));
     if (save)
         cJSON_AddItemToObject(card, "save", cJSON_Duplicate(save, true));
-    if (!is_live && !is_current)
+    if (!is_current && has_loose_ends(ward, old))
+        cJSON_AddTrueToObject(card, "loose_ends");
+    if (!is_live && !is_current) {
         add_next(ward, old, card);
+        cJSON_AddBoolToObject(
+            card, "failing", ward->failures || layers_are_failing(fleet, json_get(card, "layers")));
+    }
     return card;
 }
 

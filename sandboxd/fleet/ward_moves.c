@@ -9,6 +9,7 @@
 #include "ward.h"
 
 #define YIELD_POLL_MS 100
+#define COPY_RETRY_MS 10000
 #define MOVED "because it has moved to another host"
 
 const char *ward_heir(const struct ward *ward)
@@ -53,14 +54,17 @@ static void on_copied(void *owner, const struct snapshot *snapshot, const struct
     struct ward *ward = owner;
 
     if (failure)
-        log_error(NULL, "cannot keep the files that another host's copy has superseded",
-                  .sandbox = ward->id, .error = failure->text);
+        log_error(
+            NULL,
+            "cannot keep the files that another host's copy has superseded, and will try again",
+            .sandbox = ward->id, .error = failure->text);
     else
         log_warning(NULL,
                     "another host went on from an older copy; this host's files are now a snapshot",
                     .sandbox = ward->id, .reason = snapshot->name);
     ward->is_copying = false;
-    ward->is_copied = true;
+    ward->is_copied = !failure;
+    ward->not_before = failure ? loop_now() + COPY_RETRY_MS : 0;
     duty_poke(&ward->duty);
 }
 
@@ -76,7 +80,8 @@ static bool is_worth_keeping(const struct ward *ward, const cJSON *card)
     return (!eviction || json_is_true(eviction, "keeps")) && !ward->is_copied &&
            sandbox->facts.has_disk && !sandbox_is_doomed(sandbox) &&
            !directory_get(directory, KIND_REMOVAL, removal) &&
-           (card || directory_get(directory, KIND_NAME, name));
+           (card || directory_get(directory, KIND_NAME, name) ||
+            directory_get(directory, KIND_NOTICE, sandbox->session));
 }
 
 static void keep_as_snapshot(struct ward *ward)
@@ -89,6 +94,10 @@ static void keep_as_snapshot(struct ward *ward)
     sandbox_stop(ward->entry->sandbox, MOVED);
     if (ward->entry->sandbox->state != SANDBOX_STOPPED)
         return;
+    if (loop_now() < ward->not_before) {
+        duty_poke_later(&ward->duty, ward->not_before - loop_now());
+        return;
+    }
     ward->is_copying = true;
     if (snapshot_take(ward->entry, &order, &e) < 0)
         on_copied(ward, NULL, &e);
@@ -153,6 +162,8 @@ void ward_adopt(struct ward *ward, const cJSON *card)
         log_error(NULL, "cannot take the sandbox over", .sandbox = ward->id, .error = e.text);
         return;
     }
+    if (fleet->restored_at && card_is_from_a_backup(fleet, ward->id))
+        seizure_note_backup(&ward->duty.change, card);
     registry_adopt(fleet->registry, entry);
     known_set(fleet, KIND_SANDBOX, ward->id,
               entry->sandbox->session ? KNOWN_WITHOUT_PAPERS : KNOWN_HERE, NULL);

@@ -165,6 +165,8 @@ export interface Snapshot {
   image_digest: string | null;
   disk_bytes: number;
   created_at: string;
+  /** From a daemon that has a store. */
+  stored?: boolean;
 }
 
 export interface Image {

@@ -4,9 +4,10 @@ import assert from 'node:assert/strict';
 import { randomBytes } from 'node:crypto';
 import { once } from 'node:events';
 import net from 'node:net';
-import { Readable } from 'node:stream';
+import { Readable, pipeline } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
-import test from 'node:test';
+import test, { describe } from 'node:test';
+import { Sandbox } from 'e2b';
 import { AS_LINES, seqOutput, shOk, startBackground } from '../lib/commands.mjs';
 import { PORT } from '../lib/fleet/member.mjs';
 import { keyFor } from '../lib/tenants.mjs';
@@ -90,25 +91,54 @@ const cases = {
   },
 };
 
-for (const scheme of ['https', 'http']) {
-  test(`through another host, over ${scheme}`, async (t) => {
-    const fleet = await Fleet.start(t, { scheme, settings });
-    const [a, b, c] = fleet.members;
-    const key = await keyFor(c.api, 'acme');
-    const api = b.withKey(key);
-    const sandbox = await api.create({ name: 'dev' });
-    assert.equal(sandbox.host, a.url);
-    for (const [title, run] of Object.entries(cases)) await t.test(title, () => run({ fleet, a, b, c, key, api, sandbox }));
-  });
-}
+describe('the API of a fleet', { concurrency: true }, () => {
+  for (const scheme of ['https', 'http']) {
+    test(`through another host, over ${scheme}`, { concurrency: 1 }, async (t) => {
+      const fleet = await Fleet.start(t, { scheme, settings });
+      const [a, b, c] = fleet.members;
+      const key = await keyFor(c.api, 'acme');
+      const api = b.withKey(key);
+      const sandbox = await api.create({ name: 'dev' });
+      assert.equal(sandbox.host, a.url);
+      for (const [title, run] of Object.entries(cases)) await t.test(title, () => run({ fleet, a, b, c, key, api, sandbox }));
+    });
+  }
 
-test('a host that does not answer is an error that names it', async (t) => {
-  const { members: [a, b] } = await Fleet.start(t, { count: 2 });
-  const sandbox = await a.api.create();
-  await shOk(b.api, sandbox, 'true');
-  a.site.partition(PORT);
-  const { code } = await b.api.refuses(503, new RegExp(`cannot reach ${a.url}`), 'GET', sandbox.route);
-  assert.equal(code, 'unavailable');
-  a.site.heal();
-  await until(async () => (await b.api.ask('GET', sandbox.route)).status === 200);
+  test('the e2b package works through another host', async (t) => {
+    const { members: [a, b] } = await Fleet.start(t, { count: 2, scheme: 'http' });
+    const relay = net.createServer((socket) => pipeline(socket, net.connect(PORT, b.site.address), socket, () => {}));
+    await once(relay.listen(0, '127.0.0.1').unref(), 'listening');
+    const url = `http://127.0.0.1:${relay.address().port}/e2b`;
+    const options = { apiUrl: url, sandboxUrl: url, apiKey: await keyFor(a.api, 'default'), retries: 0 };
+
+    const made = await Sandbox.create('base', options);
+    assert(a.pidOf(made.sandboxId));
+    await made.files.write('note', 'written');
+    await made.pause();
+    const again = await Sandbox.connect(made.sandboxId, options);
+    assert.equal((await again.commands.run('cat note')).stdout, 'written');
+    assert.deepEqual((await Sandbox.list(options).nextItems()).map(({ sandboxId }) => sandboxId), [made.sandboxId]);
+    assert.equal(await Sandbox.kill(made.sandboxId, options), true);
+    assert.deepEqual(await a.installation.json('ls'), []);
+  });
+
+  test('a caller with no key cannot hold a connection by way of another host', async (t) => {
+    const { members: [a, b] } = await Fleet.start(t, { count: 2, scheme: 'http' });
+    const { id } = await a.api.create();
+    const socket = net.connect(PORT, b.site.address).on('error', () => {}).resume();
+    socket.write(`POST / HTTP/1.1\r\nHost: 80-${id}.test\r\nContent-Length: 1000000\r\n\r\n`);
+    const dripping = setInterval(() => socket.write('x'), 500);
+    await until(() => socket.destroyed, { what: 'the connection to be cut' }).finally(() => clearInterval(dripping));
+  });
+
+  test('a host that does not answer is an error that names it', async (t) => {
+    const { members: [a, b] } = await Fleet.start(t, { count: 2 });
+    const sandbox = await a.api.create();
+    await shOk(b.api, sandbox, 'true');
+    a.site.partition(PORT);
+    const { code } = await b.api.refuses(503, new RegExp(`cannot reach ${a.url}`), 'GET', sandbox.route);
+    assert.equal(code, 'unavailable');
+    a.site.heal();
+    await until(async () => (await b.api.ask('GET', sandbox.route)).status === 200);
+  });
 });

@@ -5,6 +5,8 @@ import test, { describe } from 'node:test';
 import { AS_LINES, shOk, startBackground } from '../lib/commands.mjs';
 import { Witness } from '../lib/fleet/witness.mjs';
 import { OTHER_ADDRESS } from '../lib/own-network.mjs';
+import { take } from '../lib/snapshots.mjs';
+import { keyFor } from '../lib/tenants.mjs';
 import { sleep, until } from '../lib/wait.mjs';
 
 async function startTwo(t, options) {
@@ -18,7 +20,7 @@ async function startTwo(t, options) {
 
 const untilRefused = (api, { route }) => until(async () => (await api.ask('GET', `${route}/stats`)).status === 503);
 
-describe('outages', { concurrency: 3 }, () => {
+describe('outages', { concurrency: 4 }, () => {
   test('running sandboxes ride out a short outage of etcd, through any host', async (t) => {
     const { fleet, a, b, sandbox, witness } = await startTwo(t);
     const command = await startBackground(b.api, sandbox, 'until [ -e go ]; do sleep 0.1; done; echo went');
@@ -98,6 +100,52 @@ describe('outages', { concurrency: 3 }, () => {
     await a.sees(b, 'down');
     assert.equal(await shOk(a.api, sandbox, 'cat file'), 'first\nnewer\n');
   });
+
+  test('a host that has no news does not call a sandbox missing, or a snapshot made', async (t) => {
+    const { fleet, a, b, sandbox } = await startTwo(t);
+    await b.api.refuses(404, /no sandbox/, 'GET', '/v1/sandboxes/new');
+    b.site.partition(fleet.etcd.port);
+    await a.api.create({ name: 'new' });
+    await b.api.refuses(503, /cannot reach etcd/, 'DELETE', '/v1/sandboxes/new');
+    await fleet.etcd.stop();
+    await a.api.refuses(503, /done on this host/, 'POST', `${sandbox.route}/snapshots`, {});
+  });
+
+  test('superseded files stay until they can become a snapshot', async (t) => {
+    const { fleet, a, b, sandbox } = await startTwo(t, SHORT_LEASE);
+    await stopAndStore(a.api, sandbox);
+    await shOk(a.api, sandbox, 'echo second >>file; sync');
+    await a.crash();
+    await b.sees(a, 'down');
+    await b.api.call('POST', `${sandbox.route}/start?older_copy=1`);
+    await fleet.configure(a, { settings: { disk_reserve: '1TiB' } }).start();
+    await a.daemon.logged(({ msg }) => msg.startsWith('cannot keep the files'));
+    await a.daemon.stop();
+    await fleet.configure(a).start();
+    const { reason: name } = await a.daemon.logged(({ msg }) => /now a snapshot/.test(msg));
+    assert.equal(await shOk(b.api, await b.api.create({ snapshot: name }), 'cat file'), 'first\nsecond\n');
+  });
+
+  for (const [how, prepare] of [
+    ['emptied', (etcd) => () => etcd.empty()],
+    ['restored from a backup', (etcd) => etcd.backUp()],
+  ]) {
+    test(`when etcd is ${how}, hosts keep what they have`, async (t) => {
+      const { fleet, a, b, sandbox } = await startTwo(t);
+      const forget = await prepare(fleet.etcd);
+      await until(async () => (await a.api.ask('PUT', '/v1/secrets/token', { json: { value: 'x' } })).status === 204);
+      const key = await until(() => keyFor(b.api, 'default').catch(() => null));
+      await take(a.api, sandbox, 'saved');
+      await until(async () => (await b.api.call('GET', '/v1/snapshots/saved')).stored);
+      await forget();
+      for (const { daemon } of [a, b]) await daemon.until(() => daemon.logs.filter(({ msg }) => msg === 'joined').length > 1, {});
+
+      const api = b.withKey(key);
+      assert.equal(await shOk(api, sandbox, 'cat file'), 'first\n');
+      assert.equal(await shOk(api, await api.create({ snapshot: 'saved' }), 'cat file'), 'first\n');
+      assert.equal((await api.call('GET', '/v1/secrets')).secrets.length, 1);
+    });
+  }
 
   test('a restarted daemon keeps its running sandboxes', async (t) => {
     const { a, b, sandbox, witness } = await startTwo(t);

@@ -2,7 +2,8 @@
 import { Fleet, SHORT_LEASE, untilStored } from '../lib/fleet/index.mjs';
 import assert from 'node:assert/strict';
 import test, { describe } from 'node:test';
-import { sandboxOf } from '../lib/serving.mjs';
+import { shOk } from '../lib/commands.mjs';
+import { sandboxOf, seconds } from '../lib/serving.mjs';
 import { until } from '../lib/wait.mjs';
 
 async function turn(fleet, member, session, script) {
@@ -104,6 +105,68 @@ describe('sessions in a fleet', { concurrency: 4 }, () => {
     assert(result.isError, result.text);
     assert.match(result.text, /older copy/);
     assert.equal((await session.bash('ls')).text, 'file');
+  });
+
+  test('nor is one whose result was still on that host', async (t) => {
+    const started = await afterOneTurn(t, { ...SHORT_LEASE, queue: { ttlSeconds: 6 } });
+    const { fleet, a, b, session } = started;
+    await store(started);
+    const refusal = fleet.queue.fault({ kind: 'send', status: 500, times: Infinity });
+    const call = session.begin('bash', { command: 'echo ran' });
+    await until(() => refusal.hits > 0);
+    fleet.steer({ name: 'nobody' });
+    session.item.expire();
+    await until(async () => (await a.installation.succeed(['logs', session.id])).match(/session\.released/g).length === 2);
+    await a.api.call('GET', '/v1/hosts');
+    await a.crash();
+    refusal.clear();
+    fleet.steer(b);
+    assert.match((await call.result()).text, /outcome is unknown/);
+  });
+
+  test('a call that waited for its confirmation while the workspace was stored runs on the next host', async (t) => {
+    const { fleet, a, b, session, sandbox } = await afterOneTurn(t, { ...SHORT_LEASE, policies: { default: { idle: { stop_after: seconds(3) } } } });
+    await session.bash('true');
+    const call = session.begin('bash', { command: 'cat file' }, { permission: 'ask' });
+    await untilStored(a.api, sandbox);
+    await a.crash();
+    session.confirm(call);
+    fleet.steer(b);
+    session.item.expire();
+    assert.match((await call.result()).text, /^\[The sandbox was stopped.*\]\nfirst$/);
+  });
+
+  test('of two workspaces from before the fleet, one becomes a snapshot, and the agent is told', async (t) => {
+    const fleet = await Fleet.start(t, { count: 0, hasQueue: true });
+    const [a, b] = [fleet.add(), fleet.add()];
+    const session = fleet.queue.createSession();
+    for (const member of [a, b]) {
+      await fleet.importImage(member, 'debian');
+      await member.launch();
+      await turn(fleet, member, session, `echo ${member.name} >file`);
+      await member.daemon.stop();
+    }
+    for (const member of [a, b]) {
+      await fleet.configure(member).start();
+      await member.api.call('GET', '/v1/hosts');
+    }
+    assert.match((await turn(fleet, b, session, 'cat file')).text, /^\[This session had a workspace on each.*\]\s+a$/s);
+    const [{ id }] = await a.installation.json('snapshot', 'ls');
+    assert.equal(await shOk(a.api, await a.api.create({ snapshot: id }), 'cat file'), 'b\n');
+  });
+
+  test('a first start that failed neither hides the workspace nor holds a drain up', async (t) => {
+    const fleet = await Fleet.start(t, { hasQueue: true });
+    const [a, b, c] = fleet.members;
+    await until(() => fleet.tap.requests.some(({ name, status }) => name.endsWith('.manifest') && status));
+    fleet.tap.cuts = () => true;
+    fleet.steer(b);
+    const session = fleet.queue.createSession();
+    for (const member of [b, c]) assert.match((await turn(fleet, member, session, 'true')).text, /cannot reach the store/);
+    fleet.tap.cuts = () => false;
+    await turn(fleet, a, session, 'echo first >file');
+    await c.installation.succeed(['drain']);
+    assert.equal((await turn(fleet, b, session, 'cat file')).text, 'first');
   });
 
   test('a workspace that is corrupt in the store fails its calls, and is not replaced', async (t) => {

@@ -5,9 +5,8 @@ import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import test, { describe } from 'node:test';
 import { shOk } from '../lib/commands.mjs';
-import { scratch } from '../lib/fleet/servers.mjs';
 import { CREDENTIALS } from '../lib/fleet/store.mjs';
-import { childrenOf, hasInMemory } from '../lib/host.mjs';
+import { childrenOf, hasInMemory, processStatus } from '../lib/host.mjs';
 import { programOf } from '../lib/scenario.mjs';
 import { take } from '../lib/snapshots.mjs';
 import { keyFor } from '../lib/tenants.mjs';
@@ -77,13 +76,23 @@ describe('a store', { concurrency: 3 }, () => {
     });
   }
 
-  test('a backup is refused with another key', async (t) => {
-    const { fleet, host } = await startWith(t, 'true');
+  test('a host that is given no key makes one, and its backup opens with that alone', async (t) => {
+    const { fleet, host, sandbox } = await startWith(t, 'echo kept >file', { store: { key_file: undefined } });
     await host.installation.succeed(['drain']);
-    const heir = fleet.add();
-    await fleet.configure(heir, { store: { key_file: heir.installation.writeFile('key', 'x'.repeat(32)) } }).launch();
+    const heir = fleet.configure(fleet.add());
+    const [own, other] = [host, heir].map(({ installation }) => `${installation.config}/store.key`);
+    await heir.launch();
+    await heir.daemon.logged("made the store's key");
     assert.match((await heir.daemon.logged('cannot use the directory')).error, /not written with this host's key/);
     assert(!fleet.tap.requests.some(({ method, from }) => from === heir.site.address && method !== 'GET'));
+
+    await heir.daemon.stop();
+    assert.equal(fs.statSync(own).mode & 0o777, 0o600);
+    fs.copyFileSync(own, other);
+    await heir.start();
+    heir.daemon.signal('SIGHUP');
+    await heir.daemon.logged('settings reloaded');
+    assert.equal(await shOk(heir.api, sandbox, 'cat file'), 'kept\n');
   });
 
   test('only changed chunks go up, compressed, and what is superseded is collected', async (t) => {
@@ -102,7 +111,7 @@ describe('a store', { concurrency: 3 }, () => {
     const second = uploaded();
     assert(second < MiB, `${second} bytes`);
 
-    await shOk(api, sandbox, 'rm large');
+    await shOk(api, sandbox, 'dd if=/dev/zero of=large bs=1M count=12 conv=notrunc');
     await stopAndStore(api, sandbox);
     await until(async () => (await stored()) < before + MiB, { what: 'the large pack to go' });
     await api.call('DELETE', sandbox.route);
@@ -125,6 +134,7 @@ describe('a store', { concurrency: 3 }, () => {
     await host.start();
     await evict(started);
     assert.deepEqual(parts().map(({ query }) => query.get('partNumber')), ['1', '2', '3', '4']);
+    assert.deepEqual(parts().slice(0, -1).map(({ size }) => size), Array(3).fill(8 * MiB));
 
     fleet.tap.requests.length = 0;
     fleet.tap.cutsReply = () => 8 * MiB;
@@ -157,6 +167,7 @@ describe('a store', { concurrency: 3 }, () => {
     const { fleet, host, api, sandbox, output } = started;
     await evict(started);
     const snapshot = await take(api, sandbox, 'saved');
+    await until(async () => (await api.call('GET', '/v1/snapshots/saved')).stored);
     await until(() => host.layers().length === 1, { what: "the snapshot's layer to go" });
     const { bytes } = await api.ask('GET', `/v1/snapshots/${snapshot.id}/archive`);
     assert.match(String(execFileSync('tar', ['-t'], { input: zstd('-df', bytes) })), /workspace\/file/);
@@ -201,10 +212,8 @@ describe('a store', { concurrency: 3 }, () => {
   });
 
   test('each program holds only its own part of the secrets', async (t) => {
-    const key = 'the-key-'.repeat(4);
-    const keyFile = `${scratch}/store.key`;
-    fs.writeFileSync(keyFile, key);
-    const { fleet, host, api, sandbox } = await startWith(t, 'true', { store: { key_file: keyFile } });
+    const { fleet, host, api, sandbox } = await startWith(t, 'true', { store: { key_file: undefined } });
+    const key = fs.readFileSync(`${host.installation.config}/store.key`, 'utf8');
     let release;
     const held = new Promise((resolve) => (release = resolve));
     fleet.tap.cuts = (request) => isPack(request) && held;
@@ -215,7 +224,7 @@ describe('a store', { concurrency: 3 }, () => {
     const couriers = () => childrenOf(depot).flatMap(({ Pid }) => childrenOf(Pid));
     const [courier] = await until(() => couriers().length === 1 && couriers());
     assert.deepEqual([courier.Seccomp, courier.NoNewPrivs, Number(courier.CapPrm)], ['2', '1', 0]);
-    assert.doesNotMatch(courier.Uid, /\b0\b/);
+    assert(![depot, programOf(host.daemon, 'control')].some((pid) => processStatus(pid).Uid === courier.Uid));
     const holdings = [depot, courier.Pid, programOf(host.daemon, 'control'), programOf(host.daemon, 'launcher')].map((pid) =>
       [key, CREDENTIALS.AWS_SECRET_ACCESS_KEY].map((text) => hasInMemory(pid, text)),
     );

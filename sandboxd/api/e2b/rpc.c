@@ -30,6 +30,8 @@ static const struct code {
     {"budget_spent", "failed_precondition", MHD_HTTP_BAD_REQUEST},
     {"no_space", "failed_precondition", MHD_HTTP_BAD_REQUEST},
     {"sandbox_gone", "unavailable", MHD_HTTP_BAD_GATEWAY},
+    {"unavailable", "unavailable", MHD_HTTP_SERVICE_UNAVAILABLE},
+    {"host_down", "unavailable", MHD_HTTP_SERVICE_UNAVAILABLE},
     {"tenant_limit", "resource_exhausted", MHD_HTTP_TOO_MANY_REQUESTS},
     {"host_full", "resource_exhausted", MHD_HTTP_TOO_MANY_REQUESTS},
     {"timeout", "deadline_exceeded", MHD_HTTP_GATEWAY_TIMEOUT},

@@ -60,13 +60,14 @@ bool dispatch_holds_head(struct exchange_state *state)
     return dispatch->is_holding;
 }
 
-/* A sandbox's own change stands, since its host is the one to answer for it. */
+/* A change of a sandbox's own state stands, since its host is the one to answer for it. */
 static void on_settled(void *owner, const struct err *failure)
 {
     struct exchange_state *state = owner;
 
     if (failure && state->connection &&
-        subject_kind(&state->exchange, state->route) == ABOUT_THE_FLEET) {
+        (subject_kind(&state->exchange, state->route) == ABOUT_THE_FLEET ||
+         strstr(state->route->path, "/snapshots") || strstr(state->route->path, "/previews"))) {
         struct err e = *failure;
 
         MHD_destroy_response(state->response);
@@ -135,14 +136,22 @@ static void hold(struct exchange_state *state)
 
 static void decide(struct timer *timer);
 
+/* A sandbox that this host has not heard of may be new, and is not to be called missing. */
+static bool needs_news(struct exchange *exchange, const struct route *route)
+{
+    enum about about = subject_kind(exchange, route);
+
+    return about == ABOUT_THE_FLEET ? subject_changes_the_directory(exchange, route)
+                                    : about == ABOUT_A_SANDBOX && !subject_sandbox(exchange, route);
+}
+
 static void on_caught_up(void *owner, const struct err *failure)
 {
     struct exchange_state *state = owner;
 
     state->dispatch.wait = NULL;
     state->dispatch.has_caught_up = true;
-    if (failure && subject_kind(&state->exchange, state->route) == ABOUT_THE_FLEET &&
-        subject_changes_the_directory(&state->exchange, state->route))
+    if (failure && needs_news(&state->exchange, state->route))
         refuse(state, failure);
     else
         decide(&state->dispatch.timer);

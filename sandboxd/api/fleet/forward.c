@@ -25,7 +25,7 @@ struct forwarding {
     struct buf greeting;
     struct relay relay;
     struct timer looking;
-    bool is_guest, has_replied;
+    bool is_guest, awaits_body, has_replied;
 };
 
 struct header_walk {
@@ -61,14 +61,23 @@ int forward_read_passage(const struct exchange *exchange, struct passage *passag
     return 0;
 }
 
+static void on_guest_gone(void *owner)
+{
+    guests--;
+}
+
 static void stop(struct forwarding *forwarding, bool is_clean)
 {
-    guests -= forwarding->is_guest;
+    static const struct exchange_hooks lingering = {.released = on_guest_gone};
+
+    /* Nobody is left to judge a guest who goes on sending. */
+    if (forwarding->is_guest && forwarding->awaits_body)
+        exchange_distrust(forwarding->exchange);
     conduit_stop(&forwarding->conduit);
     relay_stop(&forwarding->relay);
     timer_stop(&forwarding->looking);
     peer_link_close(forwarding->link, is_clean);
-    exchange_bind(forwarding->exchange, NULL, NULL);
+    exchange_bind(forwarding->exchange, forwarding->is_guest ? &lingering : NULL, NULL);
     buf_free(&forwarding->greeting);
     free(forwarding->url);
     free(forwarding);
@@ -157,7 +166,10 @@ static void on_body(void *owner, struct span bytes)
 
 static void on_body_ended(void *owner)
 {
-    conduit_end_body(&((struct forwarding *)owner)->conduit);
+    struct forwarding *forwarding = owner;
+
+    forwarding->awaits_body = false;
+    conduit_end_body(&forwarding->conduit);
 }
 
 static void on_writable(void *owner)
@@ -273,7 +285,8 @@ void forward(struct exchange *exchange, const struct peer *peer,
     struct forwarding *forwarding = mem_new(struct forwarding);
     bool is_chunked = end_head(exchange, &head);
     *forwarding =
-        (struct forwarding){exchange, instead, .url = mem_strdup(peer->url), .is_guest = is_guest};
+        (struct forwarding){exchange, instead, .url = mem_strdup(peer->url), .is_guest = is_guest,
+                            .awaits_body = exchange->state->route->streams_body};
     snprintf(forwarding->host, sizeof forwarding->host, "%s", peer->id);
     guests += is_guest;
     conduit_open(&forwarding->conduit, exchange, &head, is_chunked);

@@ -87,9 +87,8 @@ enum salvage subject_salvage(const struct exchange *exchange, const struct route
 
     if (route->handle == delete_sandbox)
         return SALVAGE_TO_DELETE;
-    return route->handle == start_sandbox && older && strcmp(older, "true") == 0
-               ? SALVAGE_OLDER_COPY
-               : SALVAGE_NOTHING;
+    return route->handle == start_sandbox && older && exchange_means_yes(older) ? SALVAGE_OLDER_COPY
+                                                                                : SALVAGE_NOTHING;
 }
 
 /* An E2B template may name any of the three. */

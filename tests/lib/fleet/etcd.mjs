@@ -58,6 +58,24 @@ export class Etcd {
     return this.#child.kill();
   }
 
+  /** Gives a function that takes it back to this moment. */
+  async backUp() {
+    const copy = `${this.#dir}.backup`;
+    await this.stop();
+    fs.cpSync(this.#dir, copy, { recursive: true });
+    await this.resume();
+    return async () => {
+      await this.stop();
+      fs.rmSync(this.#dir, { recursive: true });
+      fs.renameSync(copy, this.#dir);
+      await this.resume();
+    };
+  }
+
+  empty() {
+    return this.call('kv/deleterange', ALL);
+  }
+
   async #post(route, body, token) {
     const [cert, key] = [identity.cert, identity.key].map((file) => fs.readFileSync(file));
     const request = https.request(`${this.url}/v3/${route}`, {

@@ -94,10 +94,11 @@ export class Fleet {
     const merged = (part) => ({ ...this.#options[part], ...changes[part] });
     const policies = { default: { warm: 0 }, ...merged('policies') };
     for (const [name, policy] of Object.entries(policies)) member.installation.writePolicy(name, policy);
+    const ownKey = !this.etcd && { key_file: member.installation.writeFile('key', KEY) };
     member.installation.writeSettings({
       listen: `${member.site.address}:${PORT}`,
       tls: member.url.startsWith('https:') ? { cert_file: member.identity.cert, key_file: member.identity.key } : undefined,
-      store: { url: `${(this.tap ?? this.store).url}/${BUCKET}/${this.folder}`, ca_file: identity.cert, ...merged('store') },
+      store: { url: `${(this.tap ?? this.store).url}/${BUCKET}/${this.folder}`, ca_file: identity.cert, ...ownKey, ...merged('store') },
       fleet: this.etcd && { ...this.#fleetSettings(member), ...merged('fleet') },
       ...merged('settings'),
     });

@@ -96,6 +96,7 @@ export class Member {
     const runners = entries(path.join(this.installation.state, 'sandboxes')).map((id) => this.pidOf(id));
     for (const pid of [...familyOf(this.daemon.pid), ...runners.filter(Boolean)]) send(pid, 'SIGKILL');
     await this.daemon.wait();
+    this.site.reboot();
   }
 
   /** Waits until it sees that host in this state. */

@@ -1,5 +1,6 @@
 // What one daemon has to itself, as on a machine of its own: a network namespace and cgroups.
 import { execFileSync } from 'node:child_process';
+import { randomUUID } from 'node:crypto';
 import fs from 'node:fs';
 import path from 'node:path';
 import { contents } from '../host.mjs';
@@ -31,16 +32,24 @@ export class Site {
     // Or the bridge's own address would change as hosts come and go.
     if (this.#number === 1)
       shell(`ip link add name ${BRIDGE} address 02:00:00:00:00:01 up type bridge; ip addr add ${ROUTER}/24 dev ${BRIDGE}`);
-    shell(`touch ${this.#namespace}; unshare --net=${this.#namespace} true
+    shell(`mkdir ${this.#namespace}.proc; touch ${this.#namespace}; unshare --net=${this.#namespace} true
       ip link add name ${link} master ${BRIDGE} up type veth peer name eth0 netns ${this.#namespace}
       ${this.#enter} sh -ec 'ip link set lo up; ip link set eth0 up; ip addr add ${this.address}/24 dev eth0
         ip route add default via ${ROUTER}'`);
+    this.reboot();
+  }
+
+  /** What starts here next sees another id of the boot. */
+  reboot() {
+    fs.writeFileSync(`${this.#namespace}.boot`, `${randomUUID()}\n`);
   }
 
   /** A command to put in front of one that is to run here. */
   get through() {
     const moves = this.#cgroups.map((group) => `echo $$ >${group}/cgroup.procs`);
-    return ['sh', '-ec', [...moves, `exec ${this.#enter} "$@"`].join('\n'), 'sh'];
+    // A sandbox gets a /proc only where there is one that has nothing covered.
+    const boot = `mount -t proc proc ${this.#namespace}.proc; mount --bind ${this.#namespace}.boot /proc/sys/kernel/random/boot_id`;
+    return [...this.#enter.split(' '), 'unshare', '--mount', 'sh', '-ec', [...moves, boot, 'exec "$@"'].join('\n'), 'sh'];
   }
 
   /** Drops its packets to and from these ports; with none, all. */
