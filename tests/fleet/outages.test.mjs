@@ -5,6 +5,7 @@ import test, { describe } from 'node:test';
 import { AS_LINES, shOk, startBackground } from '../lib/commands.mjs';
 import { Witness } from '../lib/fleet/witness.mjs';
 import { OTHER_ADDRESS } from '../lib/own-network.mjs';
+import { programOf } from '../lib/scenario.mjs';
 import { take } from '../lib/snapshots.mjs';
 import { keyFor } from '../lib/tenants.mjs';
 import { sleep, until } from '../lib/wait.mjs';
@@ -138,7 +139,10 @@ describe('outages', { concurrency: 4 }, () => {
       await take(a.api, sandbox, 'saved');
       await until(async () => (await b.api.call('GET', '/v1/snapshots/saved')).stored);
       await forget();
-      for (const { daemon } of [a, b]) await daemon.until(() => daemon.logs.filter(({ msg }) => msg === 'joined').length > 1, {});
+      for (const member of [a, b]) {
+        await until(() => member.logs.filter(({ msg }) => msg === 'joined').length > 1);
+        await member.settled();
+      }
 
       const api = b.withKey(key);
       assert.equal(await shOk(api, sandbox, 'cat file'), 'first\n');
@@ -155,6 +159,21 @@ describe('outages', { concurrency: 4 }, () => {
     assert.equal(await shOk(b.api, sandbox, `${witness.script('one')}; cat file`), 'first\n');
     assert.equal(witness.runs('one').length, 1);
   });
+
+  for (const program of ['control', 'depot']) {
+    test(`an upload outlasts the death of the ${program} program`, async (t) => {
+      const { fleet, a, b, sandbox } = await startTwo(t, { restarts: 1 });
+      const isOwn = ({ name, method }) => method === 'PUT' && name.endsWith('.pack');
+      await until(() => fleet.tap.requests.some(({ name, status }) => name.endsWith('.manifest') && status));
+      let isKilled = false;
+      fleet.tap.cuts = (request) => isOwn(request) && !isKilled && (isKilled = process.kill(programOf(a.daemon, program), 'SIGKILL'));
+      await b.api.ask('POST', `${sandbox.route}/stop`);
+      await a.daemon.logged('starting a program again');
+      await until(async () => (await b.api.ask('GET', sandbox.route)).json.stored);
+      await a.installation.succeed(['drain']);
+      assert.equal(await shOk(b.api, sandbox, 'cat file'), 'first\n');
+    });
+  }
 
   test('a sandbox of a host that is down for good can be given up', async (t) => {
     const { a, b, sandbox } = await startTwo(t, SHORT_LEASE);

@@ -31,7 +31,7 @@ async function store({ a, sandbox }) {
 
 describe('sessions in a fleet', { concurrency: 4 }, () => {
   test('ten turns hop between three hosts, with the right files on each', async (t) => {
-    const fleet = await Fleet.start(t, { hasQueue: true });
+    const fleet = await Fleet.start(t, { hasQueue: true, policies: { default: { warm: 2 } } });
     fleet.steer(fleet.members[0]);
     const session = fleet.queue.createSession();
     let written = '';
@@ -117,7 +117,7 @@ describe('sessions in a fleet', { concurrency: 4 }, () => {
     fleet.steer({ name: 'nobody' });
     session.item.expire();
     await until(async () => (await a.installation.succeed(['logs', session.id])).match(/session\.released/g).length === 2);
-    await a.api.call('GET', '/v1/hosts');
+    await a.settled();
     await a.crash();
     refusal.clear();
     fleet.steer(b);
@@ -148,7 +148,7 @@ describe('sessions in a fleet', { concurrency: 4 }, () => {
     }
     for (const member of [a, b]) {
       await fleet.configure(member).start();
-      await member.api.call('GET', '/v1/hosts');
+      await member.settled();
     }
     assert.match((await turn(fleet, b, session, 'cat file')).text, /^\[This session had a workspace on each.*\]\s+a$/s);
     const [{ id }] = await a.installation.json('snapshot', 'ls');

@@ -46,6 +46,21 @@ describe('a fleet', { concurrency: 3 }, () => {
     assert.equal((await b.api.refuses(503, /./, 'POST', '/v1/sandboxes', {})).code, 'host_full');
   });
 
+  test("a host keeps warm sandboxes on another's image, once it has needed that", async (t) => {
+    const fleet = await Fleet.start(t, { count: 2, ...ONE_SLOT, policies: { default: { warm: 2 } } });
+    const [a, b] = fleet.members;
+    await a.api.create();
+    await b.api.call('DELETE', (await b.api.create()).route);
+    await until(async () => /^sandboxd_warm_sandboxes 2$/m.test((await b.api.ask('GET', '/metrics')).text));
+    const warm = b.installation.warmIds();
+    const sandbox = await b.api.create();
+    assert(warm.some((id) => b.hasDisk(id)));
+    await shOk(a.api, sandbox, 'echo kept >file');
+    await b.installation.succeed(['drain']);
+    await a.api.call('DELETE', `/v1/sandboxes/${(await a.installation.json('ls'))[0].id}`);
+    assert.equal(await shOk(a.api, sandbox, 'cat file'), 'kept\n');
+  });
+
   test('of those who ask for one name at once, one gets it', async (t) => {
     const fleet = await Fleet.start(t);
     for (const member of fleet.members.slice(1)) await fleet.importImage(member, 'debian');

@@ -207,10 +207,19 @@ export class Installation {
     const spared = (isServed ? this.warmIds() : []).flatMap((id) => [id, ...this.#layersOf(id)]);
     return [
       ...['sandboxes', 'scratch', 'warm'].flatMap(files),
-      ...loopDevices(mark),
+      ...loopDevices(mark).filter((device) => !this.#isBorrowed(device)),
       ...mounts(mark),
       ...cgroups(this.#sandboxIds),
     ].filter((line) => !spared.some((id) => line.includes(id)));
+  }
+
+  /** Installations link the same layers, so one may find another's device, and keep it. */
+  #isBorrowed(device) {
+    const [, number, layer] = /^loop(\d+) .*\/(layers\/\w+)\/disk/.exec(device) ?? [];
+    const runs = path.dirname(this.dir);
+    const others = entries(runs).filter((name) => name.startsWith('test-run-') && name !== path.basename(this.dir));
+    const hint = Buffer.from(new Uint32Array([number]).buffer).toString();
+    return Boolean(layer) && others.some((name) => contents(path.join(runs, name, 'state', layer, 'loop')) === hint);
   }
 
   #layersOf(warmId) {

@@ -42,7 +42,8 @@ export class Fleet {
    * Only the first host has the image. Options: `count` of hosts; `settings`, and their parts
    * `store` and `fleet`; `policies`; `isAlone` for no etcd; `etcd`, its options; `scheme` between
    * hosts; `hasQueue` for a stand-in, and `queue`, its options; `ownStore` for one that may be
-   * stopped; `isTapped: false` to reach it directly; and `image`, a path.
+   * stopped; `isTapped: false` to reach it directly; `image`, a path; and how many
+   * `restarts` of programs to expect.
    */
   static async start(t, { count = 3, ...options } = {}) {
     const fleet = new Fleet();
@@ -129,7 +130,7 @@ export class Fleet {
     this.tap?.close();
     await Promise.all([this.etcd?.stop(), this.#options.ownStore && this.store?.stop()]);
     for (const { reason } of closings) assert.ifError(reason);
-    assert.deepEqual(restarts, []);
+    assert.equal(restarts.length, this.#options.restarts ?? 0, `programs were started again: ${restarts}`);
   }
 }
 

@@ -99,6 +99,11 @@ export class Member {
     this.site.reboot();
   }
 
+  /** Waits until the directory has all that it has to say. */
+  settled() {
+    return this.api.call('GET', '/v1/hosts');
+  }
+
   /** Waits until it sees that host in this state. */
   sees(other, state) {
     const stateOf = async () => (await this.api.call('GET', '/v1/hosts')).hosts.find(({ url }) => url === other.url)?.state;
