@@ -1,11 +1,12 @@
 // The fleet's seeded fault test. SANDBOXD_FAULT_SEED sets its seed, and SANDBOXD_FAULT_ROUNDS its length.
-import { Fleet, SHORT_LEASE } from '../lib/fleet/index.mjs';
+import { Fleet } from '../lib/fleet/index.mjs';
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { PORT } from '../lib/fleet/member.mjs';
 import { Witness } from '../lib/fleet/witness.mjs';
 import { ApiWriter, SessionWriter } from '../lib/fleet/writers.mjs';
 import { pick, randomSeries } from '../lib/random.mjs';
+import { seconds } from '../lib/serving.mjs';
 import { sleep, until } from '../lib/wait.mjs';
 
 const SEED = process.env.SANDBOXD_FAULT_SEED ?? '1';
@@ -58,7 +59,7 @@ async function strikeInUpload(fleet, strike) {
 test(`no sandbox runs twice, and nothing stored is lost (seed ${SEED})`, async (t) => {
   const witness = new Witness();
   const fleet = await Fleet.start(t, {
-    ...SHORT_LEASE,
+    fleet: { lease: seconds(6) },
     ownStore: true,
     hasQueue: true,
     queue: { ttlSeconds: 10 },

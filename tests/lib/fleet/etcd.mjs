@@ -7,7 +7,7 @@ import path from 'node:path';
 import { text } from 'node:stream/consumers';
 import { OTHER_ADDRESS } from '../own-network.mjs';
 import { until } from '../wait.mjs';
-import { freshPort, identity, scratch, startServer } from './servers.mjs';
+import { freshPort, identity, inMemory, startServer } from './servers.mjs';
 
 const base64 = (value) => Buffer.from(value).toString('base64');
 const PREFIX = '/sandboxd/';
@@ -20,7 +20,7 @@ export class Etcd {
   url = `https://${OTHER_ADDRESS}:${this.port}`;
   #peer = `http://127.0.0.1:${freshPort()}`;
   #metrics = `http://127.0.0.1:${freshPort()}`;
-  #dir = fs.mkdtempSync(path.join(scratch, 'etcd-'));
+  #dir = fs.mkdtempSync(path.join(inMemory, 'etcd-'));
   #flags;
   #child;
 
@@ -56,6 +56,11 @@ export class Etcd {
 
   stop() {
     return this.#child.kill();
+  }
+
+  async close() {
+    await this.stop();
+    fs.rmSync(this.#dir, { recursive: true });
   }
 
   /** Gives a function that takes it back to this moment. */

@@ -17,7 +17,7 @@ import { Tap } from './tap.mjs';
 
 export const KEY = '0123456789abcdef'.repeat(4);
 /** For tests that wait for a host to count as down. */
-export const SHORT_LEASE = { fleet: { lease: seconds(6) } };
+export const SHORT_LEASE = { fleet: { lease: seconds(10) } };
 let sharedStore, smallImage, folders = 0;
 
 /** A tar of bash and busybox, which is quick to upload. */
@@ -128,7 +128,7 @@ export class Fleet {
     const restarts = this.members.flatMap(({ daemons }) => daemons.flatMap(restartsOf));
     const closings = await Promise.allSettled(this.members.map((member) => member.close()));
     this.tap?.close();
-    await Promise.all([this.etcd?.stop(), this.#options.ownStore && this.store?.stop()]);
+    await Promise.all([this.etcd?.close(), this.#options.ownStore && this.store?.stop()]);
     for (const { reason } of closings) assert.ifError(reason);
     assert.equal(restarts.length, this.#options.restarts ?? 0, `programs were started again: ${restarts}`);
   }

@@ -1,5 +1,6 @@
 // What the fleet's real servers share. They listen in the test's own network namespace.
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import path from 'node:path';
 import { makeCertificate } from '../certificate.mjs';
@@ -13,8 +14,13 @@ const running = new Set();
 /** It lasts as long as the test file. */
 export const scratch = fs.mkdtempSync(path.join(path.dirname(programs), 'run-'));
 
+/** For etcd, whose leases would run out while other tests keep the disk busy. */
+export const inMemory = path.join(scratch, 'memory');
+execFileSync('mount', ['--mkdir', '-t', 'tmpfs', 'tmpfs', inMemory]);
+
 process.on('exit', () => {
   for (const child of running) child.signal('SIGKILL');
+  execFileSync('umount', ['--lazy', inMemory]);
   fs.rmSync(scratch, { recursive: true, force: true, maxRetries: 5 });
 });
 
