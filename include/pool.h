@@ -14,8 +14,8 @@
 int pool_open(struct registry *registry, const struct settings *settings, int listener,
               struct err *e);
 void pool_reconfigure(struct pool *pool, const struct settings *settings);
-/* A name may now stand for another snapshot. Images it watches by itself. */
-void pool_note_snapshots(struct pool *pool);
+/* A snapshot, or what a fleet has, has changed. It watches this host's images by itself. */
+void pool_note_layers(struct pool *pool);
 
 /* Makes a new sandbox into a warm one, if its policy wants that and one is ready. */
 void pool_offer(struct pool *pool, struct sandbox *sandbox);

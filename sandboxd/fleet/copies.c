@@ -46,7 +46,7 @@ static void set_presence(struct copy *copy, bool is_present)
         return;
     copy->is_present = is_present;
     if (!*copy->sandbox) {
-        pool_note_snapshots(copy->fleet->registry->pool);
+        pool_note_layers(copy->fleet->registry->pool);
         membership_refresh(copy->fleet);
     }
 }

@@ -1,6 +1,7 @@
 /* Putting the parts together, and passing the directory's news on to them. */
 #include "agents.h"
 #include "parts.h"
+#include "pool.h"
 
 static void note_sandbox(struct fleet *fleet, const char *id, const cJSON *old, const cJSON *next)
 {
@@ -52,6 +53,8 @@ static void on_changed(struct directory *directory, enum kind kind, const char *
         shares_note_change(fleet, kind, name);
     if (kind == KIND_SANDBOX || kind == KIND_HOST || kind == KIND_WISH)
         claims_poke_all(fleet);
+    if (kind == KIND_IMAGE)
+        pool_note_layers(fleet->registry->pool);
     if (kind == KIND_LAYER || kind == KIND_IMAGE || kind == KIND_SNAPSHOT)
         cache_trim_soon(fleet);
 }

@@ -27,7 +27,7 @@ struct pool {
     struct registry *registry;
     const struct settings *settings;
     LIST_HEAD(, shelf) shelves;
-    bool uses_snapshots;
+    bool follows_layers; /* pool_note_layers() may change the plan */
     struct timer planning;
     uv_fs_event_t images;
     struct timer refilling;

@@ -28,12 +28,11 @@ static void want(struct pool *pool, const char *tenant, const char *name,
 
     if (!policy->warm || policy->mount_count || pool->listener < 0)
         return;
-    pool->uses_snapshots |= policy->snapshot != NULL;
+    pool->follows_layers |= policy->snapshot || pool->registry->fleet;
     if (registry_find_image(pool->registry, tenant, policy, &image, &(struct err){0}) < 0)
         return;
     /* They come from the store with their first use. */
     if (!fleet_has_layers(pool->registry->fleet, tenant, &image)) {
-        pool->uses_snapshots = true;
         image_free(&image);
         return;
     }
@@ -63,7 +62,7 @@ static void plan(struct timer *timer)
     const struct settings *settings = pool->settings;
     struct shelf *shelf;
 
-    pool->uses_snapshots = false;
+    pool->follows_layers = false;
     LIST_FOREACH (shelf, &pool->shelves, link)
         shelf->wanted = 0;
     for (size_t i = 0; i < settings->environment_count; i++)
@@ -82,9 +81,9 @@ void pool_reconfigure(struct pool *pool, const struct settings *settings)
     timer_start(&pool->planning, 0, plan);
 }
 
-void pool_note_snapshots(struct pool *pool)
+void pool_note_layers(struct pool *pool)
 {
-    if (pool->uses_snapshots)
+    if (pool->follows_layers)
         timer_start(&pool->planning, 0, plan);
 }
 

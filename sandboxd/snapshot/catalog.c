@@ -257,7 +257,7 @@ static void on_published(struct db_wait *wait, const cJSON *rows, const struct e
         if (!item->order.is_passing)
             fleet_note_snapshot(item->snapshots->registry->fleet, item->snapshot.tenant,
                                 item->snapshot.id);
-        pool_note_snapshots(item->snapshots->registry->pool);
+        pool_note_layers(item->snapshots->registry->pool);
         item->order.done(item->order.owner, &item->snapshot, NULL);
         if (item->order.is_passing)
             forget(item);
@@ -304,7 +304,7 @@ void snapshot_delete(const struct snapshot *snapshot, void (*done)(void *owner),
         catalog_record(snapshot, "snapshot.deleted");
     deletion->item->is_ready = false;
     fleet_note_snapshot(catalog_of(snapshot)->registry->fleet, snapshot->tenant, snapshot->id);
-    pool_note_snapshots(catalog_of(snapshot)->registry->pool);
+    pool_note_layers(catalog_of(snapshot)->registry->pool);
     db_run(catalog_of(snapshot)->registry->db, &deletion->saving, DB_POWER_SAFE,
            "DELETE FROM snapshots WHERE id = ?", "t", snapshot->id);
 }
@@ -349,7 +349,7 @@ int snapshots_import_row(struct snapshots *snapshots, const cJSON *row, struct e
     if (!snapshot)
         return -1;
     snapshot_row_write(snapshot, NULL);
-    pool_note_snapshots(snapshots->registry->pool);
+    pool_note_layers(snapshots->registry->pool);
     return 0;
 }
 
