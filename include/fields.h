@@ -8,6 +8,7 @@
 #define MAX_DURATION_MS (3650 * 24 * 3600 * 1000ULL)
 #define DIGITS "0123456789"
 #define WORD "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_" DIGITS
+#define NOT_SUPPORTED "this version of sandboxd does not support"
 
 /*
  * After a failure, `at` and `path` still point at the culprit, so a type says only
@@ -32,7 +33,7 @@ struct field_type {
 /* A table of these ends with a NULL key. */
 struct field {
     const char *key;
-    const struct field_type *type;
+    const struct field_type *type; /* NULL for a key that this version refuses as not supported */
     size_t offset;
     uint64_t least, most;        /* the bounds of an amount */
     const struct field *members; /* of an object; their offsets add to its own */

@@ -94,7 +94,7 @@ static int unknown_key(const struct field *fields, const char *key, struct err *
             return err_set(e, EINVAL, "unknown key here; move it inside \"%s\"", field->key);
     for (const struct field *field = fields; field->key; field++) {
         strings_add(&keys, field->key);
-        if (field->type != &field_comment)
+        if (field->type && field->type != &field_comment)
             buf_printf(&choices, "%s%s", choices.size ? ", " : "", field->key);
     }
 
@@ -111,6 +111,8 @@ static int read_member(struct reader *r, const cJSON *member, void *state)
 
     if (!field)
         return unknown_key(object->fields, member->string, r->e);
+    if (!field->type)
+        return err_set(r->e, ENOTSUP, NOT_SUPPORTED " this key; remove it");
     return field->type->read(r, field, member, object->base + field->offset);
 }
 
@@ -127,7 +129,7 @@ cJSON *fields_write(const struct field *fields, const void *base)
     cJSON *object = cJSON_CreateObject();
 
     for (const struct field *field = fields; field->key; field++)
-        if (field->type->write)
+        if (field->type && field->type->write)
             cJSON_AddItemToObject(object, field->key,
                                   field->type->write(field, (const char *)base + field->offset));
     return object;

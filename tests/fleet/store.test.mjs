@@ -237,8 +237,8 @@ describe('a store', { concurrency: 3 }, () => {
     await host.daemon.stop();
     await host.start({ env: { ...host.serving.env, AWS_ACCESS_KEY_ID: 'UNKNOWN' } });
     await api.call('POST', `${sandbox.route}/stop`);
-    const { error } = await host.daemon.logged('cannot store the workspace, and will try again');
-    assert.match(error, /403 InvalidAccessKeyId; check the AWS keys/);
+    // The store may hang up on a body that it refuses, so not every attempt gets its answer.
+    await host.daemon.logged(({ sandbox: id, error }) => id === sandbox.id && /403 InvalidAccessKeyId; check the AWS keys/.test(error));
     assert.equal(await shOk(api, sandbox, 'cat file'), 'kept\n');
   });
 });

@@ -40,7 +40,8 @@ export class Tap {
       reply.on('data', (bytes) => (left -= bytes.length) < 0 && socket.destroy());
       pipeline(reply, outgoing, () => {});
     });
-    return pipeline(incoming, onward.on('error', () => socket.destroy()), () => {});
+    outgoing.on('close', () => onward.destroy());
+    return incoming.pipe(onward.on('error', () => request.status ?? socket.destroy()));
   }
 
   close() {
