@@ -247,6 +247,8 @@ uint64_t sandbox_pids_used(const struct sandbox *sandbox);
 /* Fails with SANDBOX_BUDGET_SPENT. */
 int sandbox_check_budget(const struct sandbox *sandbox, struct err *e);
 const char *sandbox_state_name(enum sandbox_state state);
+/* For callers. One that can still be found is being deleted, though its files have gone. */
+const char *sandbox_shown_state(const struct sandbox *sandbox);
 
 /* A request to the launcher about it, with its policy, its shares and its layers. */
 struct launcher_request *sandbox_request(const struct sandbox *sandbox, enum launcher_verb verb);

@@ -57,7 +57,7 @@ static cJSON *describe_session(const struct session *session)
     json_set_text(json, "environment", session->queue->account.environment);
     json_set_text(json, "work", lease ? lease->work : NULL);
     json_set_text(json, "sandbox", entry ? entry->sandbox->id : NULL);
-    json_set_text(json, "sandbox_state", entry ? sandbox_state_name(entry->sandbox->state) : NULL);
+    json_set_text(json, "sandbox_state", entry ? sandbox_shown_state(entry->sandbox) : NULL);
     json_set_text(json, "claimed_at", time_format(session->began_ms).text);
     json_set_text(json, "state", standing.state);
     json_set_text(json, "call", standing.tool);

@@ -54,7 +54,7 @@ cJSON *describe_sandbox(const struct entry *entry)
     json_set_text(json, "name", entry->name);
     json_set_text(json, "tenant", entry->tenant);
     json_set_text(json, "session", sandbox->session);
-    json_set_text(json, "state", sandbox_state_name(sandbox->state));
+    json_set_text(json, "state", sandbox_shown_state(sandbox));
     json_set_text(json, "reason", sandbox->reason ? sandbox->reason->text : NULL);
     json_set_text(json, "image", sandbox->image.name);
     json_set_text(json, "snapshot", sandbox->policy->snapshot);
@@ -113,8 +113,7 @@ static int read_states(struct reader *r, const struct field *field, const cJSON 
 
 static bool is_wanted(const struct listing *listing, const struct entry *entry)
 {
-    return (!listing->state ||
-            is_listed(listing->state, sandbox_state_name(entry->sandbox->state))) &&
+    return (!listing->state || is_listed(listing->state, sandbox_shown_state(entry->sandbox))) &&
            (!listing->image || strcmp(listing->image, entry->sandbox->image.name) == 0) &&
            (!listing->name || (entry->name && strcmp(listing->name, entry->name) == 0)) &&
            labels_match(entry->labels, &listing->labels);

@@ -31,3 +31,9 @@ const char *sandbox_state_name(enum sandbox_state state)
 
     return names[state];
 }
+
+const char *sandbox_shown_state(const struct sandbox *sandbox)
+{
+    return sandbox_state_name(sandbox->state == SANDBOX_DELETED ? SANDBOX_DELETING
+                                                                : sandbox->state);
+}

@@ -12,16 +12,21 @@ test('policy apply', async (t) => {
   const capped = { resources: { memory: '64MiB' }, budget: { lifetime: '1h' } };
   const { api, installation } = await startApi(t, { settings, policies: { capped } });
 
+  async function assertRunsOutOfMemory(sandbox) {
+    const { ended, message } = await sh(api, sandbox, TAKE_100_MIB);
+    assert.equal(ended, 'memory', message);
+  }
+
   await t.test('raises and lowers the limits of a running sandbox, and saves them', async () => {
     const sandbox = await api.create({ resources: { memory: '64MiB', cpu: 0.5 } });
     const change = (resources) => api.call('PATCH', `${sandbox.route}/policy`, { resources });
     await shOk(api, sandbox, 'echo kept > /dev/shm/mark');
-    assert.equal((await sh(api, sandbox, TAKE_100_MIB)).ended, 'memory');
+    await assertRunsOutOfMemory(sandbox);
     assert.equal((await change({ memory: '256MiB', cpu: 2 })).sandbox.limits.memory_bytes, 256 << 20);
     await shOk(api, sandbox, TAKE_100_MIB);
     assert.equal(await shOk(api, sandbox, `${FORK_30}; nproc; cat /dev/shm/mark`), '2\nkept\n');
     await change({ memory: '64MiB', pids: 16 });
-    assert.equal((await sh(api, sandbox, TAKE_100_MIB)).ended, 'memory');
+    await assertRunsOutOfMemory(sandbox);
     assert.match((await sh(api, sandbox, ['sh', '-c', FORK_30])).stderr, /fork/i);
     await api.refuses(400, /keeps its size/, 'PATCH', `${sandbox.route}/policy`, { resources: { disk: '1GiB' } });
     await api.refuses(400, /resources\.pids/, 'PATCH', `${sandbox.route}/policy`, { resources: { pids: 1 } });

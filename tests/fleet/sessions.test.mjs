@@ -87,6 +87,7 @@ describe('sessions in a fleet', { concurrency: 4 }, () => {
 
   test('the agent is told when no copy survives', async (t) => {
     const { fleet, a, b, session } = await afterOneTurn(t, SHORT_LEASE);
+    await fleet.importImage(b, 'debian');
     await a.crash();
     const { text } = await turn(fleet, b, session, 'ls; echo listed');
     assert.match(text, /^\[This session's earlier workspace is gone: its host is down.*\]\s+listed$/s);
