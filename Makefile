@@ -56,7 +56,7 @@ cli_DIRS := sandboxd/supervisor sandboxd/cli
 cli_LIBS := -luv $(policy_LIBS)
 launcher_DIRS := sandboxd/launcher
 launcher_LIBS := -lseccomp -lcap -lnl-3
-control_DIRS := $(addprefix sandboxd/control/,core tenant snapshot pool \
+control_DIRS := $(addprefix sandboxd/control/,core tenant snapshot volume pool \
 	agents/client agents/memory agents/skills agents api api/commands api/files api/ports e2b \
 	fleet/directory fleet fleet/api) sandboxd/control
 control_LIBS := -lseccomp -lcurl -lsqlite3 -lmicrohttpd -lgnutls $(common_LIBS)

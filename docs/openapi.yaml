@@ -102,8 +102,9 @@ paths:
                 policy_name: { type: string, description: What to call a whole policy in listings }
                 keep_files:
                   type: boolean
-                  description: Apply the rest of a policy that has another image, snapshot or size of disk
-                resources: { type: object, description: 'As in a policy file, less `disk`' }
+                  description: Apply the rest of a policy that has another image, snapshot, size of disk or list of volumes
+                resources: { type: object, description: 'As in a policy file. A larger `disk` grows it, and starts it again if it is awake.' }
+                checkpoints: { type: object, description: As in a policy file }
                 budget: { type: object, description: As in a policy file; a key may only tighten it }
                 idle: { type: object, description: As in a policy file }
                 network: { type: object, description: As in a policy file; a key may only narrow it }
@@ -595,7 +596,7 @@ paths:
     parameters: [$ref: '#/components/parameters/sandbox']
     post:
       operationId: forkSandbox
-      summary: Make sandboxes with its files, its policy and its entry command; all, or none
+      summary: Make sandboxes with its files, policy, labels, deadline and entry command; all, or none
       requestBody:
         content:
           application/json:
@@ -605,6 +606,9 @@ paths:
               additionalProperties: false
               properties:
                 count: { type: integer, minimum: 1, maximum: 1000, default: 1 }
+                name: { $ref: '#/components/schemas/Name', description: 'Several forks get NAME-1, NAME-2 and so on' }
+                volumes: { $ref: '#/components/schemas/VolumeMounts' }
+                checkpoints: { type: object }
                 policy: { type: [string, object] }
                 policy_name: { type: string }
                 resources: { type: object }
@@ -615,7 +619,10 @@ paths:
                 startup: { type: [object, 'null'] }
                 network: { type: object }
                 network_add: { $ref: '#/components/schemas/NetworkAddition' }
-                labels: { $ref: '#/components/schemas/Labels' }
+                labels:
+                  type: object
+                  description: Merged into the source's; null removes one
+                  additionalProperties: { type: [string, 'null'] }
                 entry: { $ref: '#/components/schemas/CommandLine' }
                 timeout: { $ref: '#/components/schemas/Timeout' }
                 on_timeout: { $ref: '#/components/schemas/DeadlineAction' }
@@ -650,11 +657,115 @@ paths:
         '200': { $ref: '#/components/responses/Sandbox' }
         default: { $ref: '#/components/responses/Error' }
 
+  /v1/sandboxes/{sandbox}/restore:
+    parameters: [$ref: '#/components/parameters/sandbox']
+    post:
+      operationId: restoreSandbox
+      summary: End its processes and put a snapshot's files in place of its own, which are kept as `backup_snapshot`
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              description: One of the two
+              additionalProperties: false
+              properties:
+                snapshot: { $ref: '#/components/schemas/Name' }
+                before_call: { type: string, description: The id of a command or a tool call that has a checkpoint }
+      responses:
+        '200': { $ref: '#/components/responses/Sandbox' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/sandboxes/{sandbox}/diff:
+    parameters: [$ref: '#/components/parameters/sandbox']
+    get:
+      operationId: diffSandbox
+      summary: What has changed in its files. This does not wake it.
+      parameters:
+        - { name: from, in: query, description: A snapshot; without it the image, schema: { type: string } }
+        - { name: to, in: query, description: A snapshot; without it the files as they are now, schema: { type: string } }
+        - { name: call, in: query, description: In place of those two; the id of a command or a tool call that has a checkpoint, schema: { type: string } }
+        - { name: archive, in: query, description: The changed files as a tar archive, schema: { type: boolean } }
+      responses:
+        '200':
+          description: A directory comes before what it holds
+          content:
+            application/x-tar: {}
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [changes]
+                properties:
+                  changes:
+                    type: array
+                    items:
+                      type: object
+                      additionalProperties: false
+                      required: [kind, path]
+                      properties:
+                        kind: { enum: [added, changed, deleted] }
+                        path: { type: string }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/volumes:
+    get:
+      operationId: listVolumes
+      summary: List volumes, the oldest first
+      parameters: [$ref: '#/components/parameters/all_tenants']
+      responses:
+        '200':
+          description: All of them
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [volumes]
+                properties:
+                  volumes: { type: array, items: { $ref: '#/components/schemas/Volume' } }
+        default: { $ref: '#/components/responses/Error' }
+    post:
+      operationId: createVolume
+      summary: Make an empty volume
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [name]
+              properties:
+                name: { $ref: '#/components/schemas/Name' }
+                size: { type: [integer, string], description: 'Bytes, or as in "20GiB". By default 10 GiB, or the most that the key may choose.' }
+      responses:
+        '201': { $ref: '#/components/responses/Volume' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/volumes/{volume}:
+    parameters: [{ name: volume, in: path, required: true, description: A name or an id, schema: { type: string } }]
+    get:
+      operationId: getVolume
+      summary: Show a volume
+      responses:
+        '200': { $ref: '#/components/responses/Volume' }
+        default: { $ref: '#/components/responses/Error' }
+    delete:
+      operationId: deleteVolume
+      summary: Delete it and its files; 409 while a sandbox in any state mounts it
+      responses:
+        '204': { description: It is gone }
+        default: { $ref: '#/components/responses/Error' }
+
   /v1/snapshots:
     get:
       operationId: listSnapshots
       summary: List snapshots, the oldest first
       parameters:
+        - { name: sandbox, in: query, description: Only those that were taken of it, schema: { type: string } }
+        - { name: kind, in: query, description: Without this all but `fork`, schema: { $ref: '#/components/schemas/SnapshotKind' } }
         - $ref: '#/components/parameters/all_tenants'
         - { name: cursor, in: query, description: A page's `next_cursor`, schema: { type: string } }
         - { name: limit, in: query, schema: { type: integer, minimum: 1, maximum: 1000, default: 100 } }
@@ -891,7 +1002,7 @@ paths:
     parameters: [{ name: tenant, in: path, required: true, schema: { type: string } }]
     delete:
       operationId: deleteTenant
-      summary: Delete its keys, sandboxes and snapshots; `sandboxd tenant rm` adds its images
+      summary: Delete its keys, sandboxes, snapshots and volumes; `sandboxd tenant rm` adds its images
       x-root-only: true
       responses:
         '204': { description: They are gone; its usage records stay }
@@ -926,8 +1037,8 @@ paths:
                     description: Totals over all pages; on the first page alone
                     items:
                       allOf: [$ref: '#/components/schemas/Usage']
-                      required: [snapshot_mib_ms]
-                      properties: { snapshot_mib_ms: { type: integer } }
+                      required: [snapshot_mib_ms, volume_mib_ms]
+                      properties: { snapshot_mib_ms: { type: integer }, volume_mib_ms: { type: integer } }
                       unevaluatedProperties: false
                   sandboxes:
                     type: array
@@ -1233,6 +1344,9 @@ components:
     FileEntry:
       description: What is at the path now; 201 if it is new
       content: { application/json: { schema: { $ref: '#/components/schemas/FileEntry' } } }
+    Volume:
+      description: The volume
+      content: { application/json: { schema: { $ref: '#/components/schemas/Volume' } } }
     Snapshot:
       description: The snapshot
       content: { application/json: { schema: { $ref: '#/components/schemas/Snapshot' } } }
@@ -1286,6 +1400,8 @@ components:
         policy_name: { type: string, description: What to call a whole policy in listings }
         image: { type: string }
         snapshot: { type: string, description: 'In place of `image`; brings its own policy' }
+        volumes: { $ref: '#/components/schemas/VolumeMounts' }
+        checkpoints: { type: object, description: As in a policy file }
         resources: { type: object, description: As in a policy file }
         budget: { type: object, description: As in a policy file; a key may only tighten it }
         idle: { type: object, description: As in a policy file }
@@ -1326,7 +1442,7 @@ components:
       type: object
       allOf: [$ref: '#/components/schemas/Statistics']
       unevaluatedProperties: false
-      required: [id, name, tenant, session, state, reason, image, snapshot, policy, labels,
+      required: [id, name, tenant, session, state, reason, image, snapshot, parent, policy, labels,
                  created_at, idle_since, deadline, on_timeout]
       properties:
         id: { type: string }
@@ -1337,6 +1453,7 @@ components:
         reason: { type: [string, 'null'], description: 'Why it last stopped, or failed to start' }
         image: { type: string }
         snapshot: { type: [string, 'null'], description: What it was made from }
+        parent: { type: [string, 'null'], description: The id of the sandbox that it is a fork of }
         policy: { type: string }
         labels: { $ref: '#/components/schemas/Labels' }
         created_at: { $ref: '#/components/schemas/Time' }
@@ -1347,7 +1464,7 @@ components:
         stored: { type: boolean, description: 'With a store: it is stopped or asleep, and all its files are there' }
         resolved_policy: { type: object }
         entry: { type: array, items: { type: string } }
-        backup_snapshot: { type: [string, 'null'], description: 'After a migration: the snapshot that has its old files' }
+        backup_snapshot: { type: [string, 'null'], description: 'After a migration or a restore: the snapshot that has its old files' }
 
     Host:
       type: object
@@ -1545,19 +1662,55 @@ components:
     Snapshot:
       type: object
       additionalProperties: false
-      required: [id, name, tenant, sandbox, policy, image, image_digest, layers, disk_bytes, created_at]
+      required: [id, name, tenant, sandbox, kind, call, previous, policy, image, image_digest, layers,
+                 disk_bytes, added_bytes, created_at, expires_at]
       properties:
         id: { type: string }
         name: { type: [string, 'null'] }
         tenant: { type: string }
         sandbox: { type: [string, 'null'], description: What it was taken of; null if it was imported }
+        kind: { $ref: '#/components/schemas/SnapshotKind' }
+        call: { type: [string, 'null'], description: The command or tool call that a checkpoint follows }
+        previous: { type: [string, 'null'], description: The checkpoint before this one }
         policy: { type: [string, 'null'], description: What that ran under }
         image: { type: string }
         image_digest: { type: [string, 'null'] }
         layers: { type: integer, description: On top of the image's }
         stored: { type: boolean, description: 'With a store: all of it is there' }
-        disk_bytes: { type: integer, description: 'Of the host''s disk, for all those layers' }
+        disk_bytes: { type: integer, description: 'Of the host''s disk, for all those layers, shared or not' }
+        added_bytes: { type: integer, description: What it counts against its tenant }
         created_at: { $ref: '#/components/schemas/Time' }
+        expires_at: { $ref: '#/components/schemas/OptionalTime' }
+
+    SnapshotKind:
+      enum: [manual, checkpoint, backup, fork]
+
+    Volume:
+      type: object
+      additionalProperties: false
+      required: [id, name, tenant, size_bytes, sandboxes, created_at]
+      properties:
+        id: { type: string }
+        name: { type: string }
+        tenant: { type: string }
+        size_bytes: { type: integer }
+        sandboxes: { type: array, items: { type: string }, description: The ids of those that mount it }
+        created_at: { $ref: '#/components/schemas/Time' }
+        host: { type: [string, 'null'], description: 'With a store: the URL of the host of a fleet that has it' }
+        stored: { type: boolean, description: 'With a store: nothing has it mounted, and all its files are there' }
+
+    VolumeMounts:
+      type: array
+      description: Added to the policy's, in place of any with the same target. An empty list is for none at all.
+      maxItems: 8
+      items:
+        type: object
+        additionalProperties: false
+        required: [name, target]
+        properties:
+          name: { $ref: '#/components/schemas/Name' }
+          target: { type: string }
+          writable: { type: boolean, default: false }
 
     Image:
       type: object
@@ -1590,12 +1743,13 @@ components:
     Tenant:
       type: object
       additionalProperties: false
-      required: [name, limits, keys, snapshots, sandboxes, live_sandboxes, cpu, memory_bytes,
+      required: [name, limits, keys, snapshots, volumes, sandboxes, live_sandboxes, cpu, memory_bytes,
                  disk_bytes, month_cpu_ms]
       properties:
         name: { type: string }
         keys: { type: integer }
         snapshots: { type: integer }
+        volumes: { type: integer }
         sandboxes: { type: integer }
         live_sandboxes: { type: integer, description: This and the rest count against `limits` }
         cpu: { type: number }

@@ -12,6 +12,14 @@ _sandboxd_choices() {
         sandboxd image ls | awk 'NR > 1 { print $1 }'
         return
     fi
+    if [[ $current != -* && "$command $operands" == 'volume rm '* ]]; then
+        sandboxd volume ls | awk 'NR > 1 { print $1 }'
+        return
+    fi
+    if [[ $current != -* && $command =~ ^(restore|diff)$ && $previous != "$command" ]]; then
+        sandboxd snapshot ls | awk 'NR > 1 { print ($2 == "-" ? $1 : $2) }'
+        return
+    fi
     if [ -z "$command" ]; then
         sandboxd --help | sed -nE 's/^  ([a-z][a-z-]*) .*/\1/p'
     elif [[ $current == -* ]]; then

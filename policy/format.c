@@ -8,6 +8,8 @@
 #include "syscalls.h"
 
 #define MAX_WARM 1000
+#define MAX_CHECKPOINTS 1000
+#define EVERY_CALL "call"
 #define MAX_STOP_GRACE_MS (3600 * 1000ULL)
 #define MAX_USER_NAME 32
 #define MAX_ID 65535
@@ -94,6 +96,29 @@ static int read_idle(struct reader *r, const struct field *field, const cJSON *v
     return field_object.read(r, field, value, slot);
 }
 
+static int read_every(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    struct policy *policy = slot;
+    const char *text = cJSON_GetStringValue(value);
+
+    policy->checkpoints.every_ms = 0;
+    policy->checkpoints.follow_calls = text && strcmp(text, EVERY_CALL) == 0;
+    if (policy->checkpoints.follow_calls)
+        return 0;
+    if (text && isalpha((unsigned char)*text))
+        return reader_expected(r, "\"" EVERY_CALL "\", a duration like \"5m\", or null");
+    return field_duration.read(r, field, value, &policy->checkpoints.every_ms);
+}
+
+static cJSON *write_every(const struct field *field, const void *slot)
+{
+    const struct policy *policy = slot;
+
+    return policy->checkpoints.follow_calls
+               ? cJSON_CreateString(EVERY_CALL)
+               : field_duration.write(field, &policy->checkpoints.every_ms);
+}
+
 struct call_list {
     struct strings *names;
     int (*check)(const char *name, struct err *e);
@@ -162,6 +187,7 @@ static const struct field_type image = {read_image, field_write_text};
 static const struct field_type snapshot = {read_snapshot, write_snapshot};
 const struct field_type field_user = {read_user, field_write_text};
 static const struct field_type idle = {read_idle, write_members};
+static const struct field_type every = {read_every, write_every};
 static const struct field_type allowed = {read_allowed, write_calls};
 static const struct field_type denied = {read_denied, write_calls};
 static const struct field_type syscalls = {read_syscalls, write_members};
@@ -191,6 +217,12 @@ static const struct field idle_fields[] = {
     {0},
 };
 
+static const struct field checkpoint_fields[] = {
+    {"every", &every, .least = 1000, MAX_DURATION_MS},
+    {"keep", &field_count, AT(checkpoints.keep), 1, MAX_CHECKPOINTS},
+    {0},
+};
+
 static const struct field syscall_fields[] = {
     {"allow", &allowed, AT(syscalls.allow)},
     {"deny", &denied, AT(syscalls.deny)},
@@ -210,6 +242,8 @@ const struct field policy_fields[] = {
     {"idle", &idle, .members = idle_fields},
     {"stop_grace", &field_time, AT(stop_grace_ms), 0, MAX_STOP_GRACE_MS},
     {"mounts", .type = &field_mounts},
+    {"volumes", .type = &field_volumes},
+    {"checkpoints", &field_object, .members = checkpoint_fields},
     {"syscalls", &syscalls, .members = syscall_fields},
     {"network", &field_network, AT(network), .members = network_fields},
     {"startup", &field_hook, AT(startup), .members = hook_fields},
@@ -265,7 +299,8 @@ void policy_free(struct policy *policy)
     free(policy->user);
     strings_free(&policy->env);
     strings_free(&policy->requested.env);
-    mounts_free(policy);
+    mounts_free(&policy->mounts, &policy->mount_count);
+    mounts_free(&policy->volumes, &policy->volume_count);
     commands_free(policy);
     strings_free(&policy->syscalls.allow);
     strings_free(&policy->syscalls.deny);

@@ -8,9 +8,9 @@ extern const struct field policy_fields[];
 
 /* The slot of these types is the whole policy. With a reader's `context`, a request is read. */
 extern const struct field_type field_policy_env;
-extern const struct field_type field_mounts;
-extern const struct field mount_fields[];
-void mounts_free(struct policy *policy);
+extern const struct field_type field_mounts, field_volumes;
+extern const struct field mount_fields[], volume_fields[];
+void mounts_free(struct policy_mount **mounts, size_t *count);
 
 /* The slot of the first is a struct policy_command, and that of the second is the whole policy. */
 extern const struct field_type field_hook, field_tools;

@@ -127,11 +127,6 @@ int image_adopt(int state, const char *tenant, const struct image *image, struct
     return tenant ? 0 : image_mark_private(images, image->name, image->is_private, e);
 }
 
-static const char *top_layer(const struct image *image)
-{
-    return image->layers.items[image->layers.count - 1];
-}
-
 /* Those who have `layer` only because their own image was built on it. */
 static void add_indirect_users(const struct catalog *catalog, const char *layer,
                                struct strings *users)
@@ -144,15 +139,15 @@ static void add_indirect_users(const struct catalog *catalog, const char *layer,
 
         if (manifest_read(catalog->images, keys.items[i], &built, NULL, &(struct err){0}) < 0)
             continue;
-        if (strcmp(top_layer(&built), layer) != 0)
-            layer_users(catalog->layers, top_layer(&built), LAYER_USER_SANDBOX, users);
+        if (strcmp(image_top(&built), layer) != 0)
+            layer_users(catalog->layers, image_top(&built), LAYER_USER_SANDBOX, users);
         image_free(&built);
     }
 }
 
 static int lock_top_layer(int layers, const struct image *image, int how)
 {
-    auto_fd layer = openat(layers, top_layer(image), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_fd layer = openat(layers, image_top(image), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
     return layer < 0 || flock(layer, how | LOCK_NB) < 0 ? -1 : fd_take(&layer);
 }
@@ -182,12 +177,12 @@ static int check_unused(const struct catalog *catalog, const char *tenant,
     size_t sandboxes = unheld < 0 && errno == EWOULDBLOCK;
     bool has_snapshots = false;
 
-    layer_users(catalog->layers, top_layer(image), LAYER_USER_SANDBOX, &users);
-    add_indirect_users(catalog, top_layer(image), &indirect);
+    layer_users(catalog->layers, image_top(image), LAYER_USER_SANDBOX, &users);
+    add_indirect_users(catalog, image_top(image), &indirect);
     for (size_t i = 0; i < users.count; i++) {
         /* A pin on the image's own top layer is left from fetching it from the store. */
         if (strings_contain(&indirect, users.items[i]) ||
-            strcmp(users.items[i], top_layer(image)) == 0)
+            strcmp(users.items[i], image_top(image)) == 0)
             continue;
         /* A snapshot's layer pin has the id of its layer. */
         if (faccessat(catalog->layers, users.items[i], F_OK, 0) == 0)

@@ -43,7 +43,7 @@ static uint64_t size_of(const struct draft *draft)
 
     for (size_t i = 0; i < draft->image.layers.count; i++) {
         auto_free char *disk =
-            mem_printf(STATE_LAYERS "/%s/" LAYER_DISK, draft->image.layers.items[i]);
+            mem_printf(STATE_LAYERS "/%s/" DISK_FILE, draft->image.layers.items[i]);
 
         size += io_space_taken(draft->state, disk);
     }

@@ -48,6 +48,8 @@ bool image_from_json(const cJSON *manifest, struct image *image)
     image->size = json_get_count(manifest, "size", 0);
     image->created_ms = json_get_count(manifest, "created_ms", 0);
     image->snapshot_layers = json_get_count(manifest, "snapshot_layers", 0);
+    image->top_disk = json_get_count(manifest, "top_disk", 0);
+    image->top_is_seed = json_is_true(manifest, "top_is_seed");
     image->is_private = json_is_true(manifest, "private");
     image->digest = json_copy_text(manifest, "digest");
     image->directory = json_copy_text(manifest, "directory");
@@ -181,6 +183,10 @@ cJSON *image_to_json(const struct image *image)
     json_set_text(manifest, "id", image->id);
     cJSON_AddItemToObject(manifest, "layers", json_from_texts(&image->layers));
     cJSON_AddNumberToObject(manifest, "snapshot_layers", (double)image->snapshot_layers);
+    if (image->top_disk) {
+        json_set_count(manifest, "top_disk", image->top_disk);
+        cJSON_AddBoolToObject(manifest, "top_is_seed", image->top_is_seed);
+    }
     json_set_text(manifest, "digest", image->digest);
     json_set_text(manifest, "directory", image->directory);
     cJSON_AddItemToObject(manifest, "env", json_from_texts(&image->env));

@@ -55,13 +55,6 @@ uint64_t sandbox_pids_used(const struct sandbox *sandbox)
     return read_gauge(sandbox->handles[HANDLE_PIDS]);
 }
 
-uint64_t sandbox_disk_used(const struct sandbox *sandbox)
-{
-    int disk = sandbox->handles[HANDLE_DISK];
-
-    return disk < 0 ? sandbox->facts.disk_bytes : io_space_taken(disk, "");
-}
-
 static int spent(const char *key, uint64_t limit_ms, struct err *e)
 {
     return err_set(e, SANDBOX_BUDGET_SPENT,
@@ -85,20 +78,6 @@ int sandbox_check_budget(const struct sandbox *sandbox, struct err *e)
 static uint64_t left(uint64_t limit, uint64_t used)
 {
     return limit > used ? limit - used : 0;
-}
-
-uint64_t sandbox_disk_unwritten(const struct sandbox *sandbox)
-{
-    int cache = sandbox->handles[HANDLE_CACHE];
-    uint64_t dirty = 0, in_flight = 0;
-
-    if (cache < 0)
-        return 0;
-    io_read_counter(cache, sandbox->unified ? "file_dirty" : "dirty", &dirty);
-    io_read_counter(cache, sandbox->unified ? "file_writeback" : "writeback", &in_flight);
-
-    uint64_t room = left(sandbox->policy->resources.disk, sandbox_disk_used(sandbox));
-    return MIN(dirty + in_flight, room);
 }
 
 /* It cannot use CPU time faster than its limit allows, so there is no need to poll. */

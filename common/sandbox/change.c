@@ -37,6 +37,7 @@ static void adopt_the_rest(struct sandbox_change *change)
     ours->idle = other->idle;
     ours->stop_grace_ms = other->stop_grace_ms;
     ours->warm = other->warm;
+    ours->checkpoints = other->checkpoints;
     SWAP(ours->network, other->network);
     SWAP(ours->user, other->user);
     SWAP(ours->env, other->env);

@@ -44,8 +44,10 @@ static void on_reply(struct watch *watch, int events)
     struct io_fds handles;
     struct err e = {0};
 
-    finish(launch, launcher_receive(launch->socket, &reply, &handles, &e) < 0 ? &e : NULL, &reply,
-           &handles);
+    bool has_failed = launcher_receive(launch->socket, &reply, &handles, &e) < 0;
+    if (!has_failed)
+        launch->queue->copies_disks = reply.copies_disks;
+    finish(launch, has_failed ? &e : NULL, &reply, &handles);
 }
 
 static void send_requests(struct watch *watch, int events)

@@ -39,3 +39,6 @@ void run_continue_start(struct sandbox *sandbox);
  */
 void run_drop_handles(struct sandbox *sandbox);
 void run_drop_disk_handles(struct sandbox *sandbox);
+
+/* disk_use.c */
+void disk_use_begin(struct sandbox *sandbox, const struct launcher_reply *reply);

@@ -4,6 +4,7 @@
 #include "sandbox/sandbox.h"
 #include "state/programs.h"
 
+#define NO_VOLUME "00000000000000000000"
 #define COPY(field, text) snprintf(field, sizeof(field), "%s", text)
 
 static uint32_t copy_names(char (*names)[LAUNCHER_MAX_SYSCALL_NAME], const struct strings *list)
@@ -20,6 +21,7 @@ void launch_set_policy(struct launcher_request *request, const struct policy *po
     request->pids = policy->resources.pids;
     request->disk = policy->resources.disk;
     request->sudo = policy->sudo;
+    request->no_atime = policy_has_checkpoints(policy);
     request->needs_layer_tool = policy->network.mode != NETWORK_DENY;
     request->mount_count = (uint32_t)policy->mount_count;
     for (size_t i = 0; i < policy->mount_count && i < LAUNCHER_MAX_MOUNTS; i++) {
@@ -31,13 +33,39 @@ void launch_set_policy(struct launcher_request *request, const struct policy *po
     request->syscalls.deny_count = copy_names(request->syscalls.deny, &policy->syscalls.deny);
 }
 
+void launch_set_image(struct launcher_request *request, const struct image *image)
+{
+    launch_set_layers(request, image->layers.items, image->layers.count - image->top_is_seed);
+    if (image->top_is_seed)
+        COPY(request->seed, image_top(image));
+}
+
+/* Each comes before the first mount that lies within it. One that is unknown fails a start. */
+static void add_volume(struct launcher_request *request, const struct policy_mount *volume,
+                       const char *id)
+{
+    struct launcher_mount *mount = request->mounts, *end = mount + request->mount_count++;
+
+    while (mount < end && !path_below(volume->target, mount->target))
+        mount++;
+    memmove(mount + 1, mount, (size_t)(end - mount) * sizeof *mount);
+    *mount = (struct launcher_mount){.writable = volume->writable, .is_volume = true};
+    COPY(mount->source, id ?: NO_VOLUME);
+    COPY(mount->target, volume->target);
+}
+
 struct launcher_request *sandbox_request(const struct sandbox *sandbox, enum launcher_verb verb)
 {
     struct launcher_request *request = launch_request(verb, sandbox->disk_id);
     const struct strings *shares = &sandbox->shares;
 
     launch_set_policy(request, sandbox->policy);
-    launch_set_layers(request, sandbox->image.layers.items, sandbox->image.layers.count);
+    launch_set_image(request, &sandbox->image);
+    for (size_t i = 0; sandbox->host->find_volume && i < sandbox->policy->volume_count; i++) {
+        const struct policy_mount *volume = &sandbox->policy->volumes[i];
+
+        add_volume(request, volume, sandbox->host->find_volume(sandbox, volume->source));
+    }
     for (size_t i = 0; i < shares->count; i += 2, request->mount_count++) {
         if (request->mount_count < COUNT(request->mounts)) {
             COPY(request->mounts[request->mount_count].source, shares->items[i]);
@@ -57,7 +85,7 @@ int sandbox_try(int state, const struct policy *policy, struct err *e)
         return -1;
     id_generate(request.id);
     launch_set_policy(&request, policy);
-    launch_set_layers(&request, image.layers.items, image.layers.count);
+    launch_set_image(&request, &image);
     image_free(&image);
     if (private_launcher_start(state, &launcher, e) < 0)
         return -1;

@@ -35,6 +35,7 @@ void run_drop_handles(struct sandbox *sandbox)
 
 void run_drop_disk_handles(struct sandbox *sandbox)
 {
+    sandbox->device_count = 0;
     fd_drop(&sandbox->handles[HANDLE_CACHE]);
     fd_drop(&sandbox->handles[HANDLE_DISK]);
 }
@@ -147,6 +148,7 @@ static void on_started(struct sandbox *sandbox, enum launcher_verb verb,
 {
     memcpy(sandbox->handles, handles->items, sizeof sandbox->handles);
     sandbox->unified = reply->unified;
+    disk_use_begin(sandbox, reply);
     sandbox->may_lack_disk = false;
     watch_start(&sandbox->process, sandbox->handles[HANDLE_PROCESS], UV_READABLE, on_runner_gone);
     memory_kills_watch(sandbox);

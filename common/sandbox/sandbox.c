@@ -6,6 +6,7 @@
 #include "hook.h"
 #include "machine.h"
 #include "uplink.h"
+#include "users.h"
 
 struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, struct image *image)
 {
@@ -17,6 +18,8 @@ struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, st
     sandbox->policy = policy;
     sandbox->image = *image;
     *image = (struct image){0};
+    if (sandbox->image.top_is_seed)
+        sandbox_set_base(sandbox, image_top(&sandbox->image));
     sandbox->facts.idle_since_ms = clock_wall_ms();
     TAILQ_INIT(&sandbox->users);
     launch_queue_init(&sandbox->warm, -1);
@@ -75,8 +78,11 @@ void sandbox_free(struct sandbox *sandbox)
 
 void sandbox_stop(struct sandbox *sandbox, const char *why)
 {
+    const struct err *reason = err_new(SANDBOX_ASKED_TO_STOP, "the sandbox was stopped %s", why);
+
+    users_call_off_wakes(sandbox, reason);
     if (sandbox_is_live(sandbox))
-        machine_stop(sandbox, err_new(SANDBOX_ASKED_TO_STOP, "the sandbox was stopped %s", why));
+        machine_stop(sandbox, reason);
 }
 
 void sandbox_kill(struct sandbox *sandbox, const char *why)
@@ -121,6 +127,13 @@ void sandbox_replace_disk(struct sandbox *sandbox, const char *disk_id, struct i
     sandbox->image = *image;
     *image = (struct image){0};
     sandbox->facts.disk_bytes = 0;
+    machine_note_change(sandbox);
+}
+
+void sandbox_set_base(struct sandbox *sandbox, const char *layer)
+{
+    snprintf(sandbox->facts.base, sizeof sandbox->facts.base, "%s", layer);
+    sandbox->facts.has_shared |= *layer != '\0';
     machine_note_change(sandbox);
 }
 

@@ -34,6 +34,9 @@ bool sandbox_has_writable_mount(const struct sandbox *sandbox)
     for (size_t i = 0; i < sandbox->policy->mount_count; i++)
         if (sandbox->policy->mounts[i].writable)
             return true;
+    for (size_t i = 0; i < sandbox->policy->volume_count; i++)
+        if (sandbox->policy->volumes[i].writable)
+            return true;
     return false;
 }
 

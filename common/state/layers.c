@@ -33,14 +33,21 @@ int layer_found(int layers, const char *layer, const char *user)
     return -1;
 }
 
-int layer_publish(int layers, const char *layer, int disk_dir, struct err *e)
+int layer_open_disk(int layers, const char *layer)
 {
-    auto_fd disk = openat(disk_dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
-    auto_fd dir = disk < 0 || fsync(disk) < 0 ? -1 : layer_found(layers, layer, layer);
-    auto_fd users = dir < 0 ? -1 : io_ensure_dir(dir, USERS, 0700);
+    auto_fd dir = openat(layers, layer, O_PATH | O_DIRECTORY | O_CLOEXEC);
 
-    if (users < 0 || renameat(disk_dir, LAYER_DISK, dir, LAYER_DISK) < 0 || fsync(users) < 0 ||
-        fsync(dir) < 0 || fsync(layers) < 0) {
+    return dir < 0 ? -1 : disk_file_open(disk_file_at(dir, POOLED_LAYER, layer), O_RDONLY);
+}
+
+int layer_publish(int layers, const char *layer, struct disk_file disk, struct err *e)
+{
+    auto_fd dir = layer_found(layers, layer, layer);
+    auto_fd users = dir < 0 ? -1 : io_ensure_dir(dir, USERS, 0700);
+    const struct disk_file own = disk_file_at(dir, POOLED_LAYER, layer);
+
+    if (users < 0 || disk_file_rename(disk, own) < 0 || disk_file_sync(own) < 0 ||
+        fsync(users) < 0 || fsync(dir) < 0 || fsync(layers) < 0) {
         err_sys(e, "store layer %s", layer);
         layer_release(layers, layer, LAYER_USER_SANDBOX, layer);
         return -1;
@@ -76,7 +83,7 @@ void layer_release(int layers, const char *layer, enum layer_user kind, const ch
     unlinkat(layers, entry, 0);
     if (dir < 0 || (unlinkat(dir, USERS, AT_REMOVEDIR) < 0 && errno != ENOENT))
         return;
-    unlinkat(dir, LAYER_DISK, 0);
+    disk_file_remove(disk_file_at(dir, POOLED_LAYER, layer));
     unlinkat(dir, LAYER_LOOP, 0);
     unlinkat(layers, layer, AT_REMOVEDIR);
 }

@@ -23,10 +23,10 @@ void permits_add_needed(struct buf *list, const struct launcher_request *request
     for (size_t i = 0; i < request->mount_count; i++) {
         const struct launcher_mount *mount = &request->mounts[i];
 
-        /* The others are shares: the control plane's own files. */
+        /* The others are volumes, and shares: the control plane's own files. */
         if (*mount->source == '/')
             add(list, "read ", mount->source);
-        if (mount->writable)
+        if (*mount->source == '/' && mount->writable)
             add(list, "write ", mount->source);
     }
     for (size_t i = 0; i < request->syscalls.allow_count; i++)

@@ -5,7 +5,6 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "state/layers.h"
 #include "state/permits.h"
 
 int sandbox_dir_open(struct sandbox_dir *sandbox, int home, const char *id,
@@ -32,9 +31,14 @@ void sandbox_dir_close(struct sandbox_dir *sandbox)
     fd_drop(&sandbox->dir);
 }
 
+struct disk_file sandbox_dir_disk(const struct sandbox_dir *sandbox)
+{
+    return disk_file_at(sandbox->dir, POOLED_DISK, sandbox->id);
+}
+
 bool sandbox_dir_has_disk(const struct sandbox_dir *sandbox)
 {
-    return faccessat(sandbox->dir, LAYER_DISK, F_OK, 0) == 0;
+    return disk_file_exists(sandbox_dir_disk(sandbox));
 }
 
 int sandbox_dir_write(const struct sandbox_dir *sandbox, const char *name, int flags,
@@ -73,9 +77,9 @@ int sandbox_dir_get_layers(const struct sandbox_dir *sandbox, struct strings *id
     return 0;
 }
 
-int sandbox_dir_sync(const struct sandbox_dir *sandbox, struct err *e)
+int sandbox_dir_sync_notes(const struct sandbox_dir *sandbox, struct err *e)
 {
-    static const char *const names[] = {LAYER_DISK, SANDBOX_DIR_LAYERS, PERMITS_FILE, ".", ".."};
+    static const char *const names[] = {SANDBOX_DIR_LAYERS, PERMITS_FILE, ".", ".."};
 
     for (size_t i = 0; i < COUNT(names); i++) {
         auto_fd file = openat(sandbox->dir, names[i], O_RDONLY | O_CLOEXEC);
@@ -84,4 +88,11 @@ int sandbox_dir_sync(const struct sandbox_dir *sandbox, struct err *e)
             return err_sys(e, "save the sandbox's files");
     }
     return 0;
+}
+
+int sandbox_dir_sync(const struct sandbox_dir *sandbox, struct err *e)
+{
+    if (disk_file_sync(sandbox_dir_disk(sandbox)) < 0 && errno != ENOENT)
+        return err_sys(e, "save the sandbox's files");
+    return sandbox_dir_sync_notes(sandbox, e);
 }

@@ -9,7 +9,7 @@
 #include "base/io.h"
 
 #define FORMAT_FILE "format"
-#define FORMAT 1
+#define FORMAT 2 /* format 1 is the same, with no disk pool */
 
 const char *state_path(void)
 {
@@ -79,14 +79,22 @@ int state_open(bool create, struct err *e)
                        "%s holds files that are not sandboxd's; set SANDBOXD_STATE to a new "
                        "directory",
                        path);
-    if (format.size && strtol(format.data, NULL, 10) != FORMAT)
+    long found = format.size ? strtol(format.data, NULL, 10) : FORMAT;
+    if (found < 1 || found > FORMAT)
         return err_set(e, EPROTO,
                        "the state in %s has format %ld, and this sandboxd reads format %d; install "
                        "the release that wrote it",
-                       path, strtol(format.data, NULL, 10), FORMAT);
+                       path, found, FORMAT);
     if ((status.st_mode & 077 && fchmod(state, 0700) < 0) || lay_out(state) < 0)
         return err_sys(e, "cannot set up the state directory %s", path);
     return fd_take(&state);
+}
+
+int state_raise_format(int state)
+{
+    auto_fd file = openat(state, FORMAT_FILE, O_WRONLY | O_CLOEXEC);
+
+    return file < 0 || pwrite(file, &(char){'0' + FORMAT}, 1, 0) < 0 ? -1 : fsync(file);
 }
 
 struct sockaddr_un state_address(int state, const char *name)

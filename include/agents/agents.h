@@ -25,6 +25,8 @@ struct agents_hooks {
     struct claim *(*claim)(const char *session, const struct claim_hooks *hooks, void *owner);
     /* With `has_loose_ends`, the journal has a call whose result the API may lack. */
     void (*release)(struct claim *claim, bool has_loose_ends);
+    /* False if sandboxes with that policy belong on another host, which has their volumes. */
+    bool (*suits)(const char *tenant, const struct policy *policy);
 };
 
 /* Takes up the leases of the last daemon, and starts polling. The settings must outlive their use.
@@ -36,6 +38,8 @@ struct agents *agents_start(struct registry *registry, struct tenants *tenants,
 cJSON *agents_describe(const struct agents *agents);
 /* Replaces the settings. Sessions that are being served keep their policies. */
 void agents_reconfigure(struct agents *agents, const struct settings *settings);
+/* The sandbox's files are going back to a snapshot's. */
+void agents_note_restore(struct agents *agents, const struct entry *entry);
 /* A webhook says that the environment has work: poll until its queue is empty. */
 void agents_wake(struct agents *agents, const char *environment);
 

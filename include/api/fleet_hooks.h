@@ -32,6 +32,7 @@ struct fleet_hooks {
     void (*add_images)(const struct fleet *fleet, const char *tenant, cJSON *list);
     bool (*has_images_of)(const struct fleet *fleet, const char *tenant);
     void (*describe_layers)(const struct fleet *fleet, const struct image *image, cJSON *json);
+    void (*describe_volume)(const struct fleet *fleet, const struct volume *volume, cJSON *json);
     size_t (*count_unsaved)(const struct fleet *fleet);
     void (*note_secrets)(struct fleet *fleet);
     void (*remove_tenant)(struct fleet *fleet, const char *tenant, fleet_done *done, void *owner);

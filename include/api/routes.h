@@ -38,6 +38,12 @@ struct subject {
     bool may_repeat; /* for a new one: callers that race are to get the same sandbox */
 };
 
+/* What a new sandbox will need of its host. */
+struct sandbox_needs {
+    struct image image;     /* with no layers if it is unknown */
+    struct strings volumes; /* their names */
+};
+
 /* A table of these ends with one that has no `handle`. */
 struct route {
     const char *method; /* NULL for any */
@@ -54,14 +60,15 @@ struct route {
     int (*admit)(struct exchange *exchange);
     /* Fills in what the path does not say of the subject. It leaves errors for `handle`. */
     void (*identify)(const struct exchange *exchange, struct subject *subject);
-    /* Finds the new sandbox's image, to place it by. False if it has to be made on this host. */
-    bool (*find_image)(const struct exchange *exchange, struct image *image);
+    /* Finds what to place the new sandbox by. False if it has to be made on this host. */
+    bool (*find_needs)(const struct exchange *exchange, struct sandbox_needs *needs);
 };
 
 /* main.c lists those that are served. */
 extern const struct route sandbox_routes[], session_routes[], monitoring_routes[], webhook_routes[],
     event_routes[], command_routes[], file_routes[], port_routes[], snapshot_routes[],
-    image_routes[], tenant_routes[], secret_routes[], policy_routes[], single_host_routes[];
+    image_routes[], tenant_routes[], secret_routes[], policy_routes[], volume_routes[],
+    single_host_routes[];
 
 /* An id for the E2B SDK may end with "-" and a secret. Together they fill a DNS label. */
 #define ID_SECRET_LENGTH 36

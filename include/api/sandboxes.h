@@ -53,6 +53,9 @@ int choices_check_limits(const struct exchange *exchange, const cJSON *request,
 int choices_check_timeout(const struct exchange *exchange, const struct policy *policy,
                           uint64_t timeout_ms, struct err *e);
 
+/* Checks the size of a new volume, or chooses one in place of 0. */
+int choices_fit_volume(const struct exchange *exchange, uint64_t *size, struct err *e);
+
 /* choices_secrets.c. The rules that `current` has, which may be NULL, pass. */
 int choices_check_secrets(const struct settings *settings, const struct tenant_settings *tenant,
                           const struct network *chosen, const struct network *current,
@@ -87,14 +90,15 @@ void delete_sandbox(struct exchange *exchange);
 void reply_when_ready(struct exchange *exchange, struct entry *entry, bool is_new, bool waits);
 void reply_when_saved(struct exchange *exchange, struct entry *entry);
 
-/* subjects.c: the native routes' `identify` and `find_image`, and helpers for other front ends. */
+/* subjects.c: the native routes' `identify` and `find_needs`, and helpers for other front ends. */
 void identify_deleted(const struct exchange *exchange, struct subject *subject);
 void identify_started(const struct exchange *exchange, struct subject *subject);
 void identify_new(const struct exchange *exchange, struct subject *subject);
-bool find_new_image(const struct exchange *exchange, struct image *image);
+bool find_new_needs(const struct exchange *exchange, struct sandbox_needs *needs);
 /* `name` may be NULL. */
 void subject_set_name(struct subject *subject, const char *name);
 /* The body, or NULL. It never fails the exchange. */
 cJSON *subject_peek_body(const struct exchange *exchange);
-/* As find_new_image(), for a native request that is not the exchange's body. */
-bool subject_find_image(const struct exchange *exchange, const cJSON *request, struct image *image);
+/* As find_new_needs(), for a native request that is not the exchange's body. */
+bool subject_find_needs(const struct exchange *exchange, const cJSON *request,
+                        struct sandbox_needs *needs);

@@ -5,12 +5,14 @@
 #include "crypto/crypto.h"
 #include "pool/pool.h"
 #include "snapshot/only_stored.h"
+#include "volume/volume.h"
 
 /* The parts of the control plane, as main.c has built them. */
 struct services {
     struct registry *registry;
     struct tenants *tenants;
     struct snapshots *snapshots;
+    struct volumes *volumes;
     struct only_stored *only_stored;
     struct pool *pool;
     struct agents *agents;

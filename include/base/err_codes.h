@@ -19,6 +19,8 @@ enum err_code {
     SANDBOX_DIED,
     SANDBOX_NOT_RUNNING,
 
+    SNAPSHOT_NEEDLESS, /* it would be the same as the last */
+
     /* Inside a sandbox. */
     FILE_NOT_FOUND,
     FILE_WRONG_TYPE,

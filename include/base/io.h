@@ -9,7 +9,7 @@
 #include "base/buf.h"
 #include "base/mem.h"
 
-#define IO_MAX_FDS 32
+#define IO_MAX_FDS 40
 
 static inline void fd_drop(int *fd)
 {

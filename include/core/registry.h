@@ -65,6 +65,10 @@ struct registry_hooks {
     /* As image_load(). The first may also find an image whose layers have yet to be fetched. */
     int (*load_image)(const char *tenant, const char *name, struct image *image, struct err *e);
     int (*load_snapshot)(const char *tenant, const char *name, struct image *image, struct err *e);
+    /* Fails unless the tenant has the policy's volumes. The second is as in `struct sandbox_host`.
+     */
+    int (*check_volumes)(const char *tenant, const struct policy *policy, struct err *e);
+    const char *(*find_volume)(const struct sandbox *sandbox, const char *name);
 };
 
 TAILQ_HEAD(entry_list, entry);
@@ -118,7 +122,7 @@ struct entry_spec {
     const char *name; /* may be NULL */
     bool is_session, is_unbound;
     bool will_share;             /* see sandbox_set_shares(); no warm sandbox has any */
-    const char *caller, *parent; /* for the audit log: who asks, and a fork's source; or NULL */
+    const char *caller, *parent; /* who asks, for the audit log, and a fork's source; or NULL */
     const char *policy_name;
     const struct policy *policy;
     const cJSON *labels;           /* may be NULL */

@@ -24,6 +24,7 @@ void fleet_note_sandbox(struct fleet *fleet, struct entry *entry);
 
 /* Something that all hosts share has changed here. */
 void fleet_note_snapshot(struct fleet *fleet, const char *tenant, const char *id);
+void fleet_note_volume(struct fleet *fleet, const struct volume *volume);
 void fleet_note_keys(struct fleet *fleet);
 
 /* As image_load(), but a host with no image of that name takes the fleet's newest. */
@@ -38,6 +39,11 @@ bool fleet_need_disk(struct fleet *fleet, struct need *need, const struct entry 
 bool fleet_need_layers(struct fleet *fleet, struct need *need, const char *tenant,
                        const struct image *image);
 void fleet_need_end(struct need *need);
+
+bool fleet_wants_snapshot(struct fleet *fleet, const struct snapshot *snapshot);
+bool fleet_acquire_volume(struct fleet *fleet, struct volume *volume);
+const char *fleet_find_volume_user(const struct fleet *fleet, const struct volume *volume);
+bool fleet_suits(const struct fleet *fleet, const char *tenant, const struct policy *policy);
 
 struct claim *fleet_claim(struct fleet *fleet, const char *session, const struct claim_hooks *hooks,
                           void *owner);

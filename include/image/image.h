@@ -12,6 +12,8 @@ struct image {
     char id[ID_LENGTH + 1];
     struct strings layers;  /* the lowest first */
     size_t snapshot_layers; /* in a snapshot or its fork: how many at the top are not the image's */
+    uint64_t top_disk;      /* if the top one is a sandbox's disk, its size; so it can be cloned */
+    bool top_is_seed;   /* a new sandbox's disk is to be that clone, and not to lie on top of it */
     char *digest;       /* "sha256:...", the same wherever this content is imported; may be NULL */
     struct strings env; /* "NAME=value", beneath the policy's */
     char *directory;    /* where commands start; NULL for /workspace */
@@ -33,6 +35,12 @@ void image_hold(int state, const struct image *image);
 /* What image_load() says of a missing image, for callers that find no state directory at all. */
 int image_missing(const char *name, struct err *e);
 void image_free(struct image *image);
+void image_copy(const struct image *from, struct image *to);
+const char *image_top(const struct image *image);
+/* Sets `top_is_seed` for a disk of that size. A clone can grow, and cannot shrink. */
+void image_fit_disk(struct image *image, uint64_t size);
+/* Once the disk has been made. If there is a seed, its id goes to `seed`, unless that is NULL. */
+void image_drop_seed(struct image *image, char seed[ID_LENGTH + 1]);
 /* The manifest, which is also how a sandbox remembers the image that it began on. */
 cJSON *image_to_json(const struct image *image);
 bool image_from_json(const cJSON *manifest, struct image *image);

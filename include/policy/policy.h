@@ -8,7 +8,7 @@
 #include "policy/network.h"
 
 struct policy_mount {
-    char *source;
+    char *source; /* a path of the host's, or a volume's name */
     char *target;
     bool writable;
 };
@@ -53,6 +53,13 @@ struct policy {
     uint64_t stop_grace_ms;
     struct policy_mount *mounts;
     size_t mount_count;
+    struct policy_mount *volumes;
+    size_t volume_count;
+    struct {
+        bool follow_calls;
+        uint64_t every_ms; /* 0 unless they go by time */
+        uint32_t keep;
+    } checkpoints;
     struct {
         struct strings allow;
         struct strings deny;
@@ -70,6 +77,11 @@ struct policy {
     } requested;
 };
 
+static inline bool policy_has_checkpoints(const struct policy *policy)
+{
+    return policy->checkpoints.follow_calls || policy->checkpoints.every_ms;
+}
+
 /* `reference` is a file, or the name of a policy in `config_dir`/policies or of a built-in one. */
 struct policy *policy_load(const char *config_dir, const char *reference, struct err *e);
 /* Applies a command line flag: `flag` is "image", "cpu", "memory", "pids" or "disk". */
@@ -86,6 +98,7 @@ struct policy *policy_from_stored(const cJSON *stored, struct err *e);
 struct policy *policy_copy(const struct policy *policy);
 void policy_copy_requested(struct policy *to, const struct policy *from);
 void policy_free(struct policy *policy);
+bool policy_has_same_volumes(const struct policy *a, const struct policy *b);
 /* Adds the keys that differ and that take effect only at a start. */
 void policy_list_start_differences(const struct policy *a, const struct policy *b,
                                    struct strings *keys);

@@ -8,13 +8,14 @@
  * `area`, and neither is written with other content once it is in use. A key is given by its id.
  *
  * "A place" is texts area and keeper. A host with no fleet gives its id as the keeper, and is
- * refused once another has taken its store over. The others give "".
+ * refused once another has taken its store over. The others give "". "A base" is texts kind, id and
+ * object, of something that is stored; the last is "" for none.
  */
 #pragma once
 
 #include "protocol/courier.h"
 
-#define DEPOT_VERSION 2    /* the byte */
+#define DEPOT_VERSION 3    /* the byte */
 #define DEPOT_MAX_PACKS 16 /* that one manifest draws on */
 
 #define MANIFEST_SUFFIX ".manifest"
@@ -50,14 +51,15 @@ enum depot_verb {
     /* Gives a keyring that every host with the same keys gets, and from which none can be found. */
     DEPOT_SECRET = 1,
     /*
-     * A place, texts id, object, base and key, and bytes session rows. Uploads a disk that is at
-     * rest, but for the chunks that the object `base`, if any, has. Gives strings: the objects
-     * whose packs it draws on.
+     * A place, texts id and object, a base, text key, and bytes session rows. Uploads a disk that
+     * is at rest, but for the chunks that the base has. Gives strings: the objects whose packs it
+     * draws on.
      */
     DEPOT_SAVE_DISK,
     DEPOT_SAVE_LAYER, /* likewise */
     /*
-     * Texts area, id and object, u32 wants_rows, strings layers, and strings: their objects.
+     * Texts area, id and object, u32 wants_rows, strings layers, strings: their objects, and u32:
+     * how many of the top ones are no image's.
      * Makes the launcher's directory `id`, downloading what is missing. With no object, that is a
      * layer pin. Gives bytes: the session rows, if they are wanted.
      */
@@ -80,6 +82,8 @@ enum depot_verb {
      */
     DEPOT_REWRITE,
     DEPOT_FETCH_ROWS, /* texts area, id and object. Gives bytes: the session rows alone. */
+    /* A place, texts id and object, and a base, which becomes that disk's copy. Gives as a save. */
+    DEPOT_SAVE_CHECKPOINT,
 };
 
 enum depot_holding {

@@ -12,11 +12,12 @@
 #include "base/io.h"
 #include "base/text.h"
 
-#define LAUNCHER_VERSION 2
+#define LAUNCHER_VERSION 3
 
 #define LAUNCHER_MAX_LAYERS 128
 #define LAUNCHER_MAX_MOUNTS 16
 #define LAUNCHER_MAX_SHARES 8 /* further mounts, from the control plane's directory */
+#define LAUNCHER_MAX_VOLUMES 8
 #define LAUNCHER_MAX_PATH 512 /* with the NUL */
 #define LAUNCHER_MAX_SYSCALLS 64
 #define LAUNCHER_MAX_SYSCALL_NAME 32 /* with the NUL */
@@ -36,6 +37,7 @@
  */
 #define IDS_PER_SANDBOX 65536U
 #define IDS_OF_SERVICES 0x4ffe0000U
+#define ID_OF_DISK_TOOLS (IDS_OF_SHARED_FILES - 1)
 #define IDS_OF_SHARED_FILES 0x4fff0000U /* what sandboxes write to host mounts */
 #define IDS_OF_SANDBOXES 0x50000000U
 #define IDS_MAX_RANGES 12000U /* so that every id stays below 2^31 */
@@ -78,8 +80,12 @@ enum launcher_verb {
     /*
      * Makes a layer pin whose new layer is a copy of the disk of `source`, running or not. If the
      * launcher dies on the way, that disk stays frozen until the next request about its sandbox.
+     * If the disk is still the same as the layer `base`, nothing is made.
      */
     LAUNCHER_SNAPSHOT,
+    /* Makes a stopped sandbox, with the permits of any `source`. With no layers, that is a volume.
+     */
+    LAUNCHER_MAKE_DISK,
     /*
      * Builds a sandbox ahead of need. The reply brings one descriptor: a launcher for this sandbox
      * alone, which deletes it when that socket is closed. There, LAUNCHER_CREATE sets the limits
@@ -117,6 +123,7 @@ struct launcher_mount {
     char source[LAUNCHER_MAX_PATH]; /* if relative, a share: read-only, and under STATE_CONTROL */
     char target[LAUNCHER_MAX_PATH];
     uint32_t writable;
+    uint32_t is_volume; /* and `source` is its id */
 };
 
 struct launcher_request {
@@ -129,31 +136,41 @@ struct launcher_request {
     uint32_t pids;
     uint64_t memory;
     uint32_t sudo;
+    uint32_t no_atime;         /* so that reading a file changes nothing */
     uint32_t needs_layer_tool; /* a private launcher's sandboxes get it only on request */
     uint32_t mount_count;
-    struct launcher_mount mounts[LAUNCHER_MAX_MOUNTS + LAUNCHER_MAX_SHARES];
+    struct launcher_mount mounts[LAUNCHER_MAX_MOUNTS + LAUNCHER_MAX_VOLUMES + LAUNCHER_MAX_SHARES];
     struct launcher_syscalls syscalls;
 
     /* For the verbs that make a disk, which keeps these for life. The lowest layer comes first. */
     uint64_t disk;
     uint32_t layer_count;
     char layers[LAUNCHER_MAX_LAYERS][ID_LENGTH + 1];
+    char seed[ID_LENGTH + 1]; /* if any, a layer of at most that size: the disk is a clone of it */
 
     /* For LAUNCHER_MAKE_LAYER. */
     char tool[16]; /* the layer tool's one argument */
     /* For LAUNCHER_SNAPSHOT, the sandbox. For a layer, a layer pin to show at LAYER_SOURCE, if any.
      */
     char source[ID_LENGTH + 1];
-    uint32_t base_layers; /* how many of that layer pin's lowest layers to show at LAYER_BASE */
-    uint32_t stays_disk;  /* the result is no layer, but a stopped sandbox with that disk */
+    char base[ID_LENGTH + 1]; /* for a layer, a layer pin to show at LAYER_BASE, if any */
+    uint32_t base_layers;     /* how many of its lowest layers */
+    uint32_t stays_disk;      /* the result is no layer, but a stopped sandbox with that disk */
 };
 
 struct launcher_reply {
-    struct err error; /* code 0 on success */
-    uint32_t unified; /* whether the handles are of cgroup v2 */
+    struct err error;      /* code 0 on success */
+    uint32_t copies_disks; /* this host cannot clone them */
+    uint32_t unified;      /* whether the handles are of cgroup v2 */
     /* After LAUNCHER_STOP and LAUNCHER_DELETE: what the run that just ended used. */
     uint64_t cpu_ms;
-    uint64_t disk_bytes; /* after LAUNCHER_STOP, and of a new layer */
+    uint64_t disk_bytes; /* with the handles, after LAUNCHER_STOP, and of a new layer or disk */
+    /* After LAUNCHER_SNAPSHOT: the part of that which `base` lacks, or that nothing was made. */
+    uint64_t added_bytes;
+    uint32_t is_unchanged;
+    /* With the handles: the loop devices that it writes to, its own first. */
+    uint32_t device_count;
+    uint32_t devices[1 + LAUNCHER_MAX_VOLUMES];
 };
 
 /* An allocated request, for the caller to fill in further. */
@@ -164,8 +181,9 @@ void launch_set_layers(struct launcher_request *request, char *const *layers, si
 static inline bool launcher_builds_alike(const struct launcher_request *a,
                                          const struct launcher_request *b)
 {
-    return a->disk == b->disk && a->sudo == b->sudo && !a->mount_count && !b->mount_count &&
-           a->layer_count == b->layer_count &&
+    return a->disk == b->disk && a->sudo == b->sudo && a->no_atime == b->no_atime &&
+           !a->mount_count && !b->mount_count && a->layer_count == b->layer_count &&
+           memcmp(a->seed, b->seed, sizeof a->seed) == 0 &&
            memcmp(a->layers, b->layers, sizeof a->layers) == 0 &&
            memcmp(&a->syscalls, &b->syscalls, sizeof a->syscalls) == 0;
 }

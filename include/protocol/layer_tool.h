@@ -19,9 +19,11 @@
  *            DIR, wherever they come in the stream, and neither touches what the stream itself
  *            brings. An entry replaces whatever had its name, but a directory merges with one.
  *            It keeps ACLs, file capabilities and user.* attributes.
- *   merge    Makes the target, which is the snapshot's image, the same as the snapshot.
- *   export   Writes what `merge` would change to standard output, as `apply` reads it. If that
- *            cannot be done, it finds out before it writes anything.
+ *   export   Writes how the snapshot differs from the target, which is its image, to standard
+ *            output, as `apply` reads it. If that cannot be done, it finds out before it writes.
+ *   diff     Writes how the snapshot differs from LAYER_BASE: for each path, in order,
+ *            'A', 'C' or 'D', the path and a NUL. Standard input is as differences.h says.
+ *   diff-archive  The same, in the form of `export`.
  *   carry    Lays the snapshot's /workspace and /home over the target's. It does the same for the
  *            other homes and for the directory that standard input names, but where the target
  *            has those too, only with what differs from the snapshot's image, at LAYER_BASE.

@@ -9,7 +9,8 @@ struct launch_queue {
     int launcher;
     TAILQ_HEAD(, launch) unsent;
     struct watch writable;
-    size_t starts; /* of sandboxes, that are under way */
+    size_t starts;     /* of sandboxes, that are under way */
+    bool copies_disks; /* as the last reply said */
 };
 
 /* Embed it, and start it as {0} but for the callback. */

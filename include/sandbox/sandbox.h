@@ -51,6 +51,8 @@ struct sandbox_host {
     bool (*may_launch)(struct sandbox *sandbox);
     /* Likewise, before users are told that it is ready. */
     bool (*may_serve)(struct sandbox *sandbox);
+    /* The launcher's id for a volume of its policy, or NULL. Without this, none is mounted. */
+    const char *(*find_volume)(const struct sandbox *sandbox, const char *name);
     /* The state or `facts` changed. A deleted sandbox may be freed in here. */
     void (*changed)(struct sandbox *sandbox);
     void (*hook_ended)(struct sandbox *sandbox, const struct hook_report *report);
@@ -102,17 +104,20 @@ enum provisional {
 
 /* What has to outlast the daemon. Times are milliseconds since 1970. */
 struct sandbox_facts {
-    bool has_disk;            /* and it has been set up, `startup` included */
-    uint64_t disk_bytes;      /* when it last stopped */
-    uint64_t cpu_ms;          /* of the runs that have ended */
-    uint64_t running_ms;      /* likewise */
-    uint64_t egress_bytes;    /* of all runs, up to a second ago */
-    uint64_t run_started_ms;  /* 0 while it is not running; tells one run from another */
-    uint64_t idle_since_ms;   /* when its last user left, or it was last seen computing */
-    uint64_t paused_since_ms; /* 0 unless it is paused */
-    uint64_t paused_ms;       /* of this run, up to the last resumption */
-    uint64_t deadline_ms;     /* 0 if it has none */
-    uint64_t memory_kills;    /* of this run, as far as they have been reported */
+    bool has_disk;              /* and it has been set up, `startup` included */
+    uint64_t disk_bytes;        /* when it last stopped */
+    uint64_t cpu_ms;            /* of the runs that have ended */
+    uint64_t running_ms;        /* likewise */
+    uint64_t egress_bytes;      /* of all runs, up to a second ago */
+    uint64_t run_started_ms;    /* 0 while it is not running; tells one run from another */
+    uint64_t idle_since_ms;     /* when its last user left, or it was last seen computing */
+    uint64_t paused_since_ms;   /* 0 unless it is paused */
+    uint64_t paused_ms;         /* of this run, up to the last resumption */
+    uint64_t deadline_ms;       /* 0 if it has none */
+    uint64_t memory_kills;      /* of this run, as far as they have been reported */
+    char parent[ID_LENGTH + 1]; /* the sandbox that it is a fork of; or empty */
+    char base[ID_LENGTH + 1];   /* a layer with which its disk shares most blocks; or empty */
+    bool has_shared;            /* its disk has been cloned, so an overwrite may take space */
     enum deadline_action at_deadline;
     enum provisional provisional;
     bool is_kept;      /* it has a name or a timeout, so `delete_unnamed_after` spares it */
@@ -183,6 +188,8 @@ struct sandbox {
     struct launch_queue warm; /* its own launcher, or -1, until it has been kept */
     struct channel *preparing;
     int handles[HANDLE_COUNT];
+    uint32_t devices[1 + LAUNCHER_MAX_VOLUMES], device_count; /* as in the launcher's reply */
+    uint64_t disk_at_start, written_at_start;
     uint64_t last_cpu_ms; /* of a run that is ending, until the launcher has the final count */
     struct watch process;
     char *grant;
@@ -241,6 +248,7 @@ void sandbox_keep_stopped(struct sandbox *sandbox, bool kept);
  * Takes that over.
  */
 void sandbox_replace_disk(struct sandbox *sandbox, const char *disk_id, struct image *image);
+void sandbox_set_base(struct sandbox *sandbox, const char *layer);
 void sandbox_reconsider(struct sandbox *sandbox);
 
 /* As protocol/gateway.h describes it, or NULL. Users that come afterwards find it in force. */
@@ -262,9 +270,9 @@ struct sandbox_change {
 };
 
 /*
- * Gives a sandbox in any state all of `policy` but its image, its snapshot and its disk's size, and
- * does not wake it. A run keeps its `sudo`, mounts and system calls. While other limits are still
- * being set, it fails with EBUSY.
+ * Gives a sandbox in any state all of `policy` but its image, its snapshot, its volumes and its
+ * disk's size, and does not wake it. A run keeps its `sudo`, mounts and system calls. While other
+ * limits are still being set, it fails with EBUSY.
  */
 int sandbox_apply(struct sandbox *sandbox, const struct policy *policy,
                   struct sandbox_change *change, struct err *e);
@@ -300,11 +308,13 @@ uint64_t sandbox_memory_used(const struct sandbox *sandbox);
 uint64_t sandbox_disk_used(const struct sandbox *sandbox);
 /* What it has written that is still in memory, as far as its disk can grow by that. */
 uint64_t sandbox_disk_unwritten(const struct sandbox *sandbox);
+/* A count that rises with each write that may take space, where the last two would not show it. */
+uint64_t sandbox_shared_writes(const struct sandbox *sandbox);
 /* On cgroup v2, the memory that the kernel could free only by killing. Otherwise 0. */
 uint64_t sandbox_memory_pinned(const struct sandbox *sandbox);
 /* Its processes and threads, the runner's included. */
 uint64_t sandbox_pids_used(const struct sandbox *sandbox);
-/* Whether it can write any of the host's files. */
+/* Whether it can write any of the host's files, or a volume. */
 bool sandbox_has_writable_mount(const struct sandbox *sandbox);
 /* Fails with SANDBOX_BUDGET_SPENT. */
 int sandbox_check_budget(const struct sandbox *sandbox, struct err *e);
@@ -315,5 +325,6 @@ const char *sandbox_shown_state(const struct sandbox *sandbox);
 /* A request to the launcher about it, with its policy, its shares and its layers. */
 struct launcher_request *sandbox_request(const struct sandbox *sandbox, enum launcher_verb verb);
 void launch_set_policy(struct launcher_request *request, const struct policy *policy);
+void launch_set_image(struct launcher_request *request, const struct image *image);
 /* Starts a sandbox and throws it away, with no event loop: does this policy work on this host? */
 int sandbox_try(int state, const struct policy *policy, struct err *e);

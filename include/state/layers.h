@@ -1,14 +1,15 @@
 /*
- * Layers on disk: layers/ID/disk.ext4, and beside it users/, with an empty file for each sandbox
- * and image that is built on it. Removing users/ succeeds only while it is empty, and nothing can
- * be added to it afterwards, so the count needs no lock and survives any crash. Needs root.
+ * Layers on disk: layers/ID/ has the disk (see disk_file.h) and users/, with an empty file for each
+ * sandbox and image that is built on it. Removing users/ succeeds only while it is empty, and
+ * nothing can be added to it afterwards, so the count needs no lock and survives any crash. Needs
+ * root.
  */
 #pragma once
 
 #include "base/err.h"
 #include "base/mem.h"
+#include "state/disk_file.h"
 
-#define LAYER_DISK "disk.ext4"
 #define LAYER_LOOP "loop" /* the number of the loop device that last held the disk */
 
 enum layer_user {
@@ -20,8 +21,10 @@ enum layer_user {
 
 /* Opens or makes its directory, and adds a sandbox as a user. A failure is in errno. */
 int layer_found(int layers, const char *layer, const char *user);
-/* Durably moves `disk_dir`/LAYER_DISK in as a new layer, whose first user is its layer pin. */
-int layer_publish(int layers, const char *layer, int disk_dir, struct err *e);
+/* For reading. A failure is in errno. */
+int layer_open_disk(int layers, const char *layer);
+/* Durably moves the disk in as a new layer, whose first user is its layer pin. */
+int layer_publish(int layers, const char *layer, struct disk_file disk, struct err *e);
 /* Fails with ENOENT if the layer is gone. An image's claim is durable. */
 int layer_use(int layers, const char *layer, enum layer_user kind, const char *user, struct err *e);
 /* Deletes the layer if that was its last user. Safe to repeat. */

@@ -8,9 +8,6 @@
 #include "protocol/launcher.h"
 #include "protocol/program_names.h"
 
-/* The one program of the host's that the launcher runs. */
-#define MKFS "/sbin/mkfs.ext4"
-
 /* The directory of the programs. The caller frees its path. */
 char *programs_path(struct err *e);
 int programs_open(struct err *e);

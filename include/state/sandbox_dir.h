@@ -6,6 +6,7 @@
 #include "base/buf.h"
 #include "base/err.h"
 #include "base/mem.h"
+#include "state/disk_file.h"
 
 #define SANDBOX_DIR_LAYERS "layers"
 
@@ -28,6 +29,7 @@ int sandbox_dir_open(struct sandbox_dir *sandbox, int home, const char *id,
                      enum sandbox_dir_access access, struct err *e);
 void sandbox_dir_close(struct sandbox_dir *sandbox);
 
+struct disk_file sandbox_dir_disk(const struct sandbox_dir *sandbox);
 bool sandbox_dir_has_disk(const struct sandbox_dir *sandbox);
 /* `flags` are added to those of a write. The cause of a failure is in errno. */
 int sandbox_dir_write(const struct sandbox_dir *sandbox, const char *name, int flags,
@@ -36,5 +38,6 @@ int sandbox_dir_write(const struct sandbox_dir *sandbox, const char *name, int f
 int sandbox_dir_list_layers(const struct sandbox_dir *sandbox, const struct strings *ids,
                             struct err *e);
 int sandbox_dir_get_layers(const struct sandbox_dir *sandbox, struct strings *ids, struct err *e);
-/* Makes the disk and the list of layers safe against a power cut. */
+/* These make it safe against a power cut. The first leaves out the disk. */
+int sandbox_dir_sync_notes(const struct sandbox_dir *sandbox, struct err *e);
 int sandbox_dir_sync(const struct sandbox_dir *sandbox, struct err *e);

@@ -28,5 +28,7 @@ const char *config_path(void);
  * it is made when `create` is set; otherwise the failure has the code ENOENT.
  */
 int state_open(bool create, struct err *e);
+/* Has earlier releases refuse it from now on. The cause of a failure is in errno. */
+int state_raise_format(int state);
 /* Of a socket in that directory, whose own path may be too long for one. */
 struct sockaddr_un state_address(int state, const char *name);

@@ -31,6 +31,10 @@ struct tenant_hooks {
     /* Sandboxes that would give way to others count as live only `with_idle`. */
     struct remote_holdings (*held_elsewhere)(const char *tenant, bool with_idle);
     void (*keys_changed)(void);
+    uint64_t (*layer_bytes)(const char *layer);
+    /* The sum of its volumes' sizes, and their number. */
+    uint64_t (*volume_bytes)(const char *tenant);
+    size_t (*volume_count)(const char *tenant);
 };
 
 /* No hook is called before the first tenants_reconfigure(), whose settings must outlive their use.
@@ -42,7 +46,7 @@ void tenants_reconfigure(struct tenants *tenants, const struct settings *setting
 bool tenants_is_listed(const struct tenants *tenants, const char *tenant);
 /* For the registry, with every change to a sandbox or its use, before that is saved. */
 void tenants_note_sandbox(struct tenants *tenants, const struct entry *entry);
-/* When a layer of its snapshots is begun, finished or deleted. */
+/* When a layer of its snapshots is begun, finished or deleted, or a volume comes or goes. */
 void tenants_note_snapshots(struct tenants *tenants, const char *tenant);
 
 /* When what it holds on other hosts has changed. */
@@ -145,8 +149,8 @@ struct usage_query {
 /*
  * Brings the records up to date, and moves `until_ms` back to where they end. Each row has
  * {tenant, cpu_ms, running_ms, memory_mib_ms, disk_mib_ms, egress_bytes}. On the first page, those
- * of tenants come first, and add {snapshot_mib_ms}; those of sandboxes add {sandbox, name,
- * created_us}. Fails with TENANT_FULL if the tenant asks too often. The query and `wait` must
+ * of tenants come first, and add {snapshot_mib_ms, volume_mib_ms}; those of sandboxes add {sandbox,
+ * name, created_us}. Fails with TENANT_FULL if the tenant asks too often. The query and `wait` must
  * last until the answer.
  */
 int tenants_read_usage(struct tenants *tenants, struct usage_query *query, struct db_wait *wait,

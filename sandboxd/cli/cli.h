@@ -18,6 +18,7 @@ struct command {
 int command_attach(int argc, char **argv);
 int command_cp(int argc, char **argv);
 int command_create(int argc, char **argv);
+int command_diff(int argc, char **argv);
 int command_doctor(int argc, char **argv);
 int command_drain(int argc, char **argv);
 int command_events(int argc, char **argv);
@@ -37,6 +38,7 @@ int command_pause(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_preview(int argc, char **argv);
 int command_ps(int argc, char **argv);
+int command_restore(int argc, char **argv);
 int command_rm(int argc, char **argv);
 int command_run(int argc, char **argv);
 int command_secret(int argc, char **argv);
@@ -52,6 +54,7 @@ int command_store(int argc, char **argv);
 int command_tenant(int argc, char **argv);
 int command_update(int argc, char **argv);
 int command_usage(int argc, char **argv);
+int command_volume(int argc, char **argv);
 
 /* How a command is called. */
 struct usage {

@@ -53,7 +53,7 @@ static const struct usage create_usage = {
             "  sandboxd create --name dev --cpu 2 --memory 4GiB\n"
             "  sandboxd create --from prepared --timeout 1h --label run=42\n"
             "  sandboxd create --name web -- python3 -m http.server 8000\n",
-    .letters = "e:u:",
+    .letters = SANDBOX_LETTERS "e:u:",
     .options = (const struct option[]){{"name", required_argument, NULL, FLAG_NAME},
                                        {"reuse", no_argument, NULL, FLAG_REUSE},
                                        {"from", required_argument, NULL, FLAG_FROM},
@@ -119,21 +119,33 @@ int command_create(int argc, char **argv)
     return cli_show(sandbox, "id", &e);
 }
 
+static int grow_disk(const char *sandbox, const char *size, struct err *e)
+{
+    auto_json cJSON *request = json_wrap("resources", json_wrap("disk", cJSON_CreateString(size)));
+    auto_json cJSON *reply = client_ask(
+        &(struct client_request){"PATCH", "/v1/sandboxes/*/policy", sandbox, .body = request}, e);
+
+    return reply ? 0 : -1;
+}
+
 int command_update(int argc, char **argv)
 {
     const struct usage usage = {
         .command = "update",
         .help = "Usage: sandboxd update SANDBOX [FLAGS]\n"
                 "\n"
-                "Changes a sandbox's labels or its deadline, without waking it.\n"
+                "Changes a sandbox's labels, its deadline or its disk, without waking it.\n"
                 "\n"
                 "  --label KEY=VALUE        set a label; may be repeated\n"
-                "  --remove-label KEY       likewise\n" DEADLINE_HELP "\n"
+                "  --remove-label KEY       likewise\n" DEADLINE_HELP
+                "  --disk SIZE              grow its disk; one that is running is started again\n"
+                "\n"
                 "Example:\n"
                 "  sandboxd update dev --timeout 2h --on-timeout stop\n",
         .options =
             (const struct option[]){{"label", required_argument, NULL, FLAG_LABEL},
                                     {"remove-label", required_argument, NULL, FLAG_REMOVE_LABEL},
+                                    {"disk", required_argument, NULL, FLAG_DISK},
                                     DEADLINE_OPTIONS,
                                     {0}},
     };
@@ -158,6 +170,9 @@ int command_update(int argc, char **argv)
     for (size_t i = 0; i < removed.count; i++)
         replace_text(labels, removed.items[i], NULL);
     cJSON_AddItemToObject(request, "labels", labels);
+
+    if (cli_flag(FLAG_DISK) && grow_disk(argv[optind], cli_flag(FLAG_DISK), &e) < 0)
+        return cli_fail(&e);
 
     auto_json cJSON *reply = client_ask(
         &(struct client_request){"PATCH", "/v1/sandboxes/*", argv[optind], .body = request}, &e);

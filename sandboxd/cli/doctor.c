@@ -13,6 +13,8 @@
 #include "sandbox/sandbox.h"
 #include "settings/settings.h"
 #include "state/cgroup_home.h"
+#include "state/disk_pool.h"
+#include "state/disk_tools.h"
 #include "state/programs.h"
 #include "state/state.h"
 #include "verify.h"
@@ -123,11 +125,11 @@ static int check_loop_devices(struct buf *found, struct err *e)
 
 static int check_mkfs(struct buf *found, struct err *e)
 {
-    if (access(MKFS, X_OK) < 0) {
-        (void)err_sys(e, "cannot run " MKFS);
+    if (access(MKFS_EXT4, X_OK) < 0) {
+        (void)err_sys(e, "cannot run " MKFS_EXT4);
         return err_remedy(e, "install e2fsprogs");
     }
-    buf_add_text(found, MKFS);
+    buf_add_text(found, MKFS_EXT4);
     return 0;
 }
 
@@ -153,6 +155,22 @@ static int check_state(struct buf *found, struct err *e)
     return 0;
 }
 
+static int check_clones(struct buf *found, struct err *e)
+{
+    auto_free char *path = mem_strdup(state_path());
+    auto_fd dir = open(access(path, F_OK) == 0 ? path : dirname(path), O_RDONLY | O_CLOEXEC);
+
+    if (faccessat(dir, DISK_POOL_FILE, F_OK, 0) == 0)
+        buf_add_text(found, "reflinks in the disk pool");
+    else if (dir_has_reflinks(dir))
+        buf_add_text(found, "reflinks in the state directory");
+    else if (disk_pool_check_host(dir, e) == 0)
+        buf_add_text(found, "reflinks in a disk pool, which the daemon makes as it starts");
+    else
+        buf_printf(found, "whole copies, which are slow, for want of a disk pool: %s", e->text);
+    return 0;
+}
+
 static int check_settings(struct buf *found, struct err *e)
 {
     struct settings *settings = settings_load(config_path(), &(struct settings_flags){0}, e);
@@ -174,7 +192,7 @@ static const struct {
     {"cgroups", check_cgroups, true},     {"user namespaces", check_user_namespaces, true},
     {"overlayfs", check_overlayfs, true}, {"loop devices", check_loop_devices, true},
     {"mkfs.ext4", check_mkfs, false},     {"state directory", check_state, true},
-    {"settings", check_settings, true},
+    {"snapshots", check_clones, true},    {"settings", check_settings, true},
 };
 
 static void check_host(struct findings *findings)

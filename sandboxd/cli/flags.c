@@ -7,12 +7,50 @@
 
 static const char *const override_names[] = {"image", "cpu", "memory", "pids", "disk"};
 
+static void add_volume(struct sandbox_flags *flags, const struct usage *usage)
+{
+    const char *target = strchr(optarg, ':');
+
+    if (strchr("/.~", *optarg))
+        cli_misuse(usage,
+                   "-v takes a volume's name, and \"%s\" starts with none; a directory of the "
+                   "host goes in a policy's \"mounts\"",
+                   optarg);
+    if (!target || target[1] != '/')
+        cli_misuse(usage, "-v needs NAME:PATH, with an absolute path, not \"%s\"", optarg);
+
+    const char *mode = strchr(target + 1, ':');
+    if (mode && strcmp(mode, ":ro") != 0 && strcmp(mode, ":rw") != 0)
+        cli_misuse(usage, "-v: the path may be followed by :ro or :rw, not by \"%s\"", mode);
+    if (flags->volume_count == COUNT(flags->volumes))
+        cli_misuse(usage, "a sandbox may have %zu volumes at most", COUNT(flags->volumes));
+    flags->volumes[flags->volume_count++] = optarg;
+}
+
+static cJSON *describe_volumes(const struct sandbox_flags *flags)
+{
+    cJSON *list = cJSON_CreateArray();
+
+    for (size_t i = 0; i < flags->volume_count; i++) {
+        auto_free char *copy = mem_strdup(flags->volumes[i]);
+        cJSON *volume = json_add_object(list);
+        char *rest = copy;
+
+        json_set_text(volume, "name", strsep(&rest, ":"));
+        json_set_text(volume, "target", strsep(&rest, ":"));
+        cJSON_AddBoolToObject(volume, "writable", !rest || strcmp(rest, "rw") == 0);
+    }
+    return list;
+}
+
 bool sandbox_flags_read(struct sandbox_flags *flags, int flag, const struct usage *usage)
 {
     if (flag == FLAG_LABEL && (*optarg == '=' || !strchr(optarg, '=')))
         cli_misuse(usage, "--label needs KEY=VALUE, not \"%s\"", optarg);
     if (flag == FLAG_LABEL)
         strings_set_variable(&flags->labels, optarg);
+    else if (flag == 'v')
+        add_volume(flags, usage);
     else if (flag == FLAG_POLICY)
         flags->policy = optarg;
     else if (flag >= FLAG_IMAGE && flag < FLAG_FIRST_OWN)
@@ -101,6 +139,8 @@ cJSON *sandbox_flags_request(const struct sandbox_flags *flags, struct err *e)
         if (flags->overrides[i])
             json_set_text(i == 0 ? request : resources, override_names[i], flags->overrides[i]);
     cJSON_AddItemToObject(request, "labels", json_from_variables(&flags->labels));
+    if (flags->volume_count)
+        cJSON_AddItemToObject(request, "volumes", describe_volumes(flags));
     if (!flags->policy || policy_add_to_request(request, flags->policy, e) == 0)
         return request;
     cJSON_Delete(request);

@@ -19,23 +19,25 @@ enum {
     FLAG_FIRST_OWN, /* for a command's further flags */
 };
 
-#define SANDBOX_OPTIONS                                   \
-    {"policy", required_argument, NULL, FLAG_POLICY},     \
-        {"image", required_argument, NULL, FLAG_IMAGE},   \
-        {"cpu", required_argument, NULL, FLAG_CPU},       \
-        {"memory", required_argument, NULL, FLAG_MEMORY}, \
-        {"pids", required_argument, NULL, FLAG_PIDS},     \
-        {"disk", required_argument, NULL, FLAG_DISK},     \
-    {                                                     \
-        "label", required_argument, NULL, FLAG_LABEL      \
+#define SANDBOX_LETTERS "v:"
+#define SANDBOX_OPTIONS                                                                         \
+    {"policy", required_argument, NULL, FLAG_POLICY},                                           \
+        {"image", required_argument, NULL, FLAG_IMAGE},                                         \
+        {"cpu", required_argument, NULL, FLAG_CPU},                                             \
+        {"memory", required_argument, NULL, FLAG_MEMORY},                                       \
+        {"pids", required_argument, NULL, FLAG_PIDS},                                           \
+        {"disk", required_argument, NULL, FLAG_DISK}, {"volume", required_argument, NULL, 'v'}, \
+    {                                                                                           \
+        "label", required_argument, NULL, FLAG_LABEL                                            \
     }
+#define VOLUME_HELP "  -v, --volume NAME:PATH[:ro]  mount a volume there; may be repeated\n"
 #define SANDBOX_HELP                                              \
     "  --policy NAME|FILE       the policy (default: default)\n"  \
     "  --image NAME             these five override the policy\n" \
     "  --cpu N\n"                                                 \
     "  --memory SIZE\n"                                           \
     "  --pids N\n"                                                \
-    "  --disk SIZE\n"                                             \
+    "  --disk SIZE\n" VOLUME_HELP                                 \
     "  --label KEY=VALUE        a label to find it by; may be repeated\n"
 
 #define COMMAND_LETTERS "ite:u:w:"
@@ -61,6 +63,8 @@ struct sandbox_flags {
     const char *policy; /* NULL if it was not given */
     const char *overrides[FLAG_FIRST_OWN - FLAG_IMAGE];
     struct strings labels; /* "KEY=VALUE" */
+    const char *volumes[LAUNCHER_MAX_VOLUMES];
+    size_t volume_count;
 };
 
 /* These two take what cli_next_flag() gave, and say whether it was one of theirs. */

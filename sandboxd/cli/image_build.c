@@ -64,6 +64,8 @@ static void read_flags(int argc, char **argv, struct scripted_build *job)
             job->build.directory = optarg;
         else if (flag == FLAG_LABEL)
             cli_misuse(&usage, "an image has no labels");
+        else if (flag == 'v')
+            cli_misuse(&usage, "a build mounts no volume; use a policy with \"mounts\"");
         else if (!sandbox_flags_read(&job->flags, flag, &usage))
             command_flags_read(&job->command, flag, &usage);
     }

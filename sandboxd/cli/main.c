@@ -18,7 +18,7 @@ static const struct usage usage = {
         "  create     make a sandbox that stays\n"
         "  ls         list them\n"
         "  inspect    show all about one\n"
-        "  update     change its labels or its deadline\n"
+        "  update     change its labels or its deadline, or grow its disk\n"
         "  pause      freeze its processes\n"
         "  stop       end its processes, and keep its files\n"
         "  start      wake it; any other use does that too\n"
@@ -35,8 +35,11 @@ static const struct usage usage = {
         "  ssh-config have ssh, scp and rsync reach NAME.sandboxd\n"
         "  ssh-proxy  carry one such connection; ssh runs this itself\n"
         "\n"
-        "Files to start from:\n"
+        "Files:\n"
         "  snapshot   take, list, remove, export and import snapshots\n"
+        "  restore    put a snapshot's files back in a sandbox\n"
+        "  diff       list what has changed in one\n"
+        "  volume     make, list and remove disks that sandboxes share\n"
         "  fork       make copies of a sandbox\n"
         "  image      import, pull, build, share, list and remove images\n"
         "  migrate    move a sandbox's workspace to another image\n"
@@ -85,6 +88,7 @@ static const struct command commands[] = {
     {"attach", command_attach},
     {"cp", command_cp},
     {"create", command_create},
+    {"diff", command_diff},
     {"doctor", command_doctor},
     {"drain", command_drain},
     {"events", command_events},
@@ -104,6 +108,7 @@ static const struct command commands[] = {
     {"policy", command_policy},
     {"preview", command_preview},
     {"ps", command_ps},
+    {"restore", command_restore},
     {"rm", command_rm},
     {"run", command_run},
     {"secret", command_secret},
@@ -120,6 +125,7 @@ static const struct command commands[] = {
     {"update", command_update},
     {"usage", command_usage},
     {"version", command_version},
+    {"volume", command_volume},
     {"--version", command_version},
 };
 

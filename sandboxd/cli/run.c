@@ -18,12 +18,12 @@ static const struct usage usage = {
             "\n"
             "Runs one command in a new sandbox, and then throws the sandbox away. It needs root\n"
             "and no daemon, but starts sooner with one, whose warm sandboxes it takes. With\n"
-            "SANDBOXD_URL or SANDBOXD_KEY, that daemon runs it instead.\n"
+            "SANDBOXD_URL or SANDBOXD_KEY, or with a volume, the daemon runs it instead.\n"
             "\n" SANDBOX_HELP COMMAND_HELP "\n" STATUS_HELP "\n"
             "Examples:\n"
             "  sandboxd run -it -- bash\n"
             "  sandboxd run --memory 256M --timeout 30s -i -- python3 < script.py\n",
-    .letters = COMMAND_LETTERS,
+    .letters = SANDBOX_LETTERS COMMAND_LETTERS,
     .options = (const struct option[]){SANDBOX_OPTIONS, COMMAND_OPTIONS, {0}},
     .failure = EXIT_OWN_FAILURE,
     .stop_at_operand = true,
@@ -52,6 +52,8 @@ static struct policy *read_policy(const struct run *run, struct err *e)
         return NULL;
 
     struct policy *policy = sandbox_flags_policy(&run->sandbox, e);
+    if (policy && policy->volume_count)
+        run_remotely(&run->sandbox, &run->command, &usage);
     if (!policy || !policy->snapshot)
         return policy;
     err_set(e, EINVAL,
@@ -81,7 +83,7 @@ static struct sandbox *prepare(const struct run *run, struct sandbox_host *host,
         store_images_find(state, cli_tenant() ?: DEFAULT_TENANT, policy->image, &image, e) == 0) {
         image_hold(state, &image);
         launch_set_policy(&wanted, policy);
-        launch_set_layers(&wanted, image.layers.items, image.layers.count);
+        launch_set_image(&wanted, &image);
         if ((policy->warm && private_launcher_borrow(state, &wanted, launcher)) ||
             private_launcher_start(state, launcher, e) == 0)
             sandbox = foreground_sandbox(host, launcher->socket, policy, &image, e);
@@ -128,7 +130,7 @@ int command_run(int argc, char **argv)
     int status = EXIT_OWN_FAILURE;
 
     read_flags(argc, argv, &run);
-    if (client_is_guest())
+    if (client_is_guest() || run.sandbox.volume_count)
         run_remotely(&run.sandbox, &run.command, &usage);
 
     struct sandbox *sandbox = prepare(&run, &host, &launcher, &e);

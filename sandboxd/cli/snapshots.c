@@ -7,16 +7,17 @@
 
 const char snapshot_help[] =
     "Usage: sandboxd snapshot create SANDBOX [NAME] [--json]\n"
-    "       sandboxd snapshot ls [-q] [-A] [--json]\n"
+    "       sandboxd snapshot ls [SANDBOX] [--kind KIND] [-q] [-A] [--json]\n"
     "       sandboxd snapshot rm SNAPSHOT...\n"
     "       sandboxd snapshot export SNAPSHOT FILE|-\n"
     "       sandboxd snapshot import NAME FILE|- [--image NAME]\n"
     "\n"
-    "A snapshot is a sandbox's files at one moment, to make other sandboxes from. It never\n"
-    "changes, and it keeps its image. SNAPSHOT is an id or a name.\n"
+    "A snapshot is a sandbox's files at one moment, to restore or to make other sandboxes from.\n"
+    "It never changes, and it keeps its image. SNAPSHOT is an id or a name.\n"
     "\n"
     "  create   take one of a running, paused or stopped sandbox, and print its id\n"
-    "  ls       list them, the oldest first: -q for ids alone, -A for every tenant's\n"
+    "  ls       list them, or one sandbox's, the oldest first: -q for ids alone, -A for every\n"
+    "           tenant's. KIND is manual, checkpoint, backup or fork.\n"
     "  rm       delete them; sandboxes that were made from them keep their files\n"
     "  export   write its changes to its image as a tar archive\n"
     "  import   make one from such an archive, and print its id. The same image has to be\n"
@@ -49,7 +50,8 @@ static int list_snapshots(int argc, char **argv)
         {"TENANT", "tenant", CELL_TEXT},      {"ID", "id", CELL_TEXT},
         {"NAME", "name", CELL_TEXT},          {"IMAGE", "image", CELL_TEXT},
         {"LAYERS", "layers", CELL_COUNT},     {"DISK", "disk_bytes", CELL_SIZE},
-        {"CREATED", "created_at", CELL_TEXT},
+        {"CREATED", "created_at", CELL_TEXT}, {"ADDED", "added_bytes", CELL_SIZE},
+        {"KIND", "kind", CELL_TEXT},          {"CALL", "call", CELL_TEXT},
     };
     const struct usage usage = {
         .command = "snapshot ls",
@@ -57,13 +59,16 @@ static int list_snapshots(int argc, char **argv)
         .letters = "qA",
         .options = (const struct option[]){{"json", no_argument, NULL, 'j'},
                                            {"quiet", no_argument, NULL, 'q'},
+                                           {"kind", required_argument, NULL, 'k'},
                                            {"all-tenants", no_argument, NULL, 'A'},
                                            {0}},
     };
     auto_buf struct buf filter = {0};
     struct err e = {0};
 
-    cli_parse(argc, argv, 0, 0, &usage);
+    cli_parse(argc, argv, 0, 1, &usage);
+    client_add_query(&filter, "sandbox", argv[optind]);
+    client_add_query(&filter, "kind", cli_flag('k'));
     client_add_query(&filter, "all_tenants", cli_flag('A') ? "true" : NULL);
     client_add_query(&filter, "limit", PAGE_LIMIT);
 

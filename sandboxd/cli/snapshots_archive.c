@@ -46,25 +46,29 @@ static int receive_file(struct client *client, const char *file, struct err *e)
     return result;
 }
 
-int export_snapshot(int argc, char **argv)
+int download_archive(const struct client_request *request, const char *file,
+                     const struct usage *usage)
 {
-    const struct usage usage = {.command = "snapshot export", .help = snapshot_help};
     auto_client struct client client = CLIENT_CLOSED;
+    bool is_piped = strcmp(file, "-") == 0;
     struct err e = {0};
 
-    cli_parse(argc, argv, 2, 2, &usage);
-
-    const char *file = argv[optind + 1];
-    bool is_piped = strcmp(file, "-") == 0;
     if (is_piped && isatty(STDOUT_FILENO))
-        cli_misuse(&usage, "standard output is a terminal; name a file, or pipe it somewhere");
-    if (client_open(&client, &(struct client_request){"GET", ROUTE, .subject = argv[optind]}, &e) <
-            0 ||
-        client_await(&client, &e) < 0 ||
+        cli_misuse(usage, "standard output is a terminal; name a file, or pipe it somewhere");
+    if (client_open(&client, request, &e) < 0 || client_await(&client, &e) < 0 ||
         (is_piped ? receive(&client, STDOUT_FILENO, "to standard output", &e)
                   : receive_file(&client, file, &e)) < 0)
         return cli_fail(&e);
     return EXIT_SUCCESS;
+}
+
+int export_snapshot(int argc, char **argv)
+{
+    const struct usage usage = {.command = "snapshot export", .help = snapshot_help};
+
+    cli_parse(argc, argv, 2, 2, &usage);
+    return download_archive(&(struct client_request){"GET", ROUTE, .subject = argv[optind]},
+                            argv[optind + 1], &usage);
 }
 
 static int send_file(struct client *client, int input, const char *file, struct err *e)

@@ -4,26 +4,28 @@
 
 static const struct usage fork_usage = {
     .command = "fork",
-    .help = "Usage: sandboxd fork SANDBOX [FLAGS]\n"
-            "\n"
-            "Makes sandboxes with the files that this one has now, and with its policy and its\n"
-            "entry command, but not its processes. Prints their ids, one a line, once all are\n"
-            "ready. If one cannot start, none is kept.\n"
-            "\n"
-            "  -n, --count N            how many (default: 1)\n"
-            "  --label KEY=VALUE        a label to find them by; may be repeated\n"
-            "  --timeout DURATION       delete them after that long\n"
-            "  --policy NAME|FILE       another policy\n"
-            "  --cpu N                  these four override the policy\n"
-            "  --memory SIZE\n"
-            "  --pids N\n"
-            "  --disk SIZE\n"
-            "  --json                   print the whole sandboxes\n"
-            "\n"
-            "Example:\n"
-            "  sandboxd fork dev --count 20 --label run=42 --timeout 1h\n",
-    .letters = "n:",
+    .help =
+        "Usage: sandboxd fork SANDBOX [FLAGS]\n"
+        "\n"
+        "Makes sandboxes with the files that this one has now, and with its policy, its labels,\n"
+        "its deadline and its entry command, but not its processes. Prints their ids, one a\n"
+        "line, once all are ready. If one cannot start, none is kept.\n"
+        "\n"
+        "  -n, --count N            how many (default: 1)\n"
+        "  --name NAME              a name to call it by; several get NAME-1, NAME-2 and so on\n"
+        "  --label KEY=VALUE        a label to find them by; may be repeated\n"
+        "  --timeout DURATION       delete them after that long; none for never\n"
+        "  --policy NAME|FILE       another policy\n"
+        "  --cpu N                  these four override the policy\n"
+        "  --memory SIZE\n"
+        "  --pids N\n"
+        "  --disk SIZE\n" VOLUME_HELP "  --json                   print the whole sandboxes\n"
+        "\n"
+        "Example:\n"
+        "  sandboxd fork dev --count 20 --label run=42 --timeout 1h\n",
+    .letters = SANDBOX_LETTERS "n:",
     .options = (const struct option[]){{"count", required_argument, NULL, 'n'},
+                                       {"name", required_argument, NULL, FLAG_FIRST_OWN},
                                        {"timeout", required_argument, NULL, FLAG_TIMEOUT},
                                        {"json", no_argument, NULL, 'j'},
                                        SANDBOX_OPTIONS,
@@ -43,10 +45,15 @@ static cJSON *read_forking(int argc, char **argv, struct err *e)
 
     cJSON *request = sandbox_flags_request(&flags, e);
     strings_free(&flags.labels);
-    if (request) {
-        json_set_text(request, "count", cli_flag('n') ?: "1");
-        json_set_text(request, "timeout", cli_flag(FLAG_TIMEOUT));
-    }
+    if (!request)
+        return NULL;
+
+    const char *timeout = cli_flag(FLAG_TIMEOUT);
+    json_set_text(request, "count", cli_flag('n') ?: "1");
+    if (cli_flag(FLAG_FIRST_OWN))
+        json_set_text(request, "name", cli_flag(FLAG_FIRST_OWN));
+    if (timeout)
+        json_set_text(request, "timeout", strcmp(timeout, "none") == 0 ? NULL : timeout);
     return request;
 }
 

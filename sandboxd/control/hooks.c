@@ -14,12 +14,14 @@ static int admit(const struct entry *entry, struct err *e)
 
 static bool may_launch(struct entry *entry)
 {
-    return !parts.fleet || fleet_may_launch(parts.fleet, entry);
+    return volumes_may_launch(parts.volumes, entry) &&
+           (!parts.fleet || fleet_may_launch(parts.fleet, entry));
 }
 
 static bool may_serve(const struct entry *entry)
 {
-    return !parts.fleet || fleet_may_serve(parts.fleet, entry);
+    return !checkpoints_hold_back(parts.snapshots, entry->sandbox) &&
+           (!parts.fleet || fleet_may_serve(parts.fleet, entry));
 }
 
 static int check_room(const struct entry_spec *spec, uint32_t count, struct err *e)
@@ -65,9 +67,22 @@ static int load_snapshot(const char *tenant, const char *name, struct image *ima
     return snapshots_image(parts.snapshots, tenant, name, image, e);
 }
 
-const struct registry_hooks registry_hooks = {admit,      may_launch,   may_serve, check_room,
-                                              offer,      changed,      edited,    describe,
-                                              load_image, load_snapshot};
+static int check_volumes(const char *tenant, const struct policy *policy, struct err *e)
+{
+    return volumes_check(parts.volumes, tenant, policy, e);
+}
+
+static const char *find_volume(const struct sandbox *sandbox, const char *name)
+{
+    const struct volume *volume =
+        volumes_find(parts.volumes, sandbox->tenant, name, &(struct err){0});
+
+    return volume && *volume->disk ? volume->disk : NULL;
+}
+
+const struct registry_hooks registry_hooks = {
+    admit,  may_launch, may_serve,  check_room,    offer,         changed,
+    edited, describe,   load_image, load_snapshot, check_volumes, find_volume};
 
 static uint64_t bytes_of_snapshots(const char *tenant)
 {
@@ -101,8 +116,24 @@ static void keys_changed(void)
         fleet_note_keys(parts.fleet);
 }
 
+static uint64_t bytes_of_layer(const char *layer)
+{
+    return layer_pin_bytes(snapshots_pins(parts.snapshots), layer);
+}
+
+static uint64_t bytes_of_volumes(const char *tenant)
+{
+    return volumes_bytes(parts.volumes, tenant);
+}
+
+static size_t count_of_volumes(const char *tenant)
+{
+    return volumes_count(parts.volumes, tenant);
+}
+
 const struct tenant_hooks tenant_hooks = {bytes_of_snapshots, count_of_snapshots, unfinished,
-                                          cancel_unfinished,  held_elsewhere,     keys_changed};
+                                          cancel_unfinished,  held_elsewhere,     keys_changed,
+                                          bytes_of_layer,     bytes_of_volumes,   count_of_volumes};
 
 static void snapshot_changed(const char *tenant, const char *id)
 {
@@ -124,7 +155,38 @@ static void need_end(struct need *files)
         fleet_need_end(files);
 }
 
-const struct snapshot_hooks snapshot_hooks = {snapshot_changed, need, need_end};
+static bool is_wanted_elsewhere(const struct snapshot *snapshot)
+{
+    return parts.fleet && fleet_wants_snapshot(parts.fleet, snapshot);
+}
+
+static void restored(const struct entry *entry)
+{
+    agents_note_restore(parts.agents, entry);
+}
+
+const struct snapshot_hooks snapshot_hooks = {snapshot_changed, need, need_end, is_wanted_elsewhere,
+                                              restored};
+
+static void volume_changed(const struct volume *volume)
+{
+    if (parts.fleet)
+        fleet_note_volume(parts.fleet, volume);
+}
+
+static enum volume_access acquire(struct volume *volume)
+{
+    if (!parts.fleet)
+        return VOLUME_IS_LOCAL;
+    return fleet_acquire_volume(parts.fleet, volume) ? VOLUME_IS_HERE : VOLUME_IS_AWAITED;
+}
+
+static const char *user_elsewhere(const struct volume *volume)
+{
+    return parts.fleet ? fleet_find_volume_user(parts.fleet, volume) : NULL;
+}
+
+const struct volume_hooks volume_hooks = {volume_changed, acquire, user_elsewhere};
 
 bool has_layers(const char *tenant, const struct image *image)
 {
@@ -141,4 +203,9 @@ static struct claim *claim(const char *session, const struct claim_hooks *hooks,
     return parts.fleet ? fleet_claim(parts.fleet, session, hooks, owner) : NULL;
 }
 
-const struct agents_hooks agents_hooks = {give_up, check, claim, fleet_release};
+static bool suits(const char *tenant, const struct policy *policy)
+{
+    return !parts.fleet || fleet_suits(parts.fleet, tenant, policy);
+}
+
+const struct agents_hooks agents_hooks = {give_up, check, claim, fleet_release, suits};

@@ -6,6 +6,7 @@
 extern const struct registry_hooks registry_hooks;
 extern const struct tenant_hooks tenant_hooks;
 extern const struct snapshot_hooks snapshot_hooks;
+extern const struct volume_hooks volume_hooks;
 extern const struct agents_hooks agents_hooks;
 pool_has_layers has_layers;
 

@@ -17,7 +17,7 @@
 #define COMMON_ROUTES                                                                        \
     sandbox_routes, command_routes, file_routes, port_routes, snapshot_routes, image_routes, \
         tenant_routes, event_routes, session_routes, monitoring_routes, webhook_routes,      \
-        secret_routes, policy_routes, e2b_routes
+        secret_routes, policy_routes, volume_routes, e2b_routes
 
 static const struct route *const routes_without_store[] = {COMMON_ROUTES, single_host_routes, NULL};
 static const struct route *const routes_with_store[] = {COMMON_ROUTES, fleet_routes, NULL};
@@ -162,6 +162,7 @@ static int build_parts(struct db *db, struct err *e)
             0 ||
         !(parts.tenants = tenants_open(registry, &tenant_hooks, e)) ||
         !(parts.snapshots = snapshots_open(registry, parts.tenants, &snapshot_hooks, e)) ||
+        !(parts.volumes = volumes_open(snapshots_pins(parts.snapshots), &volume_hooks, e)) ||
         !(parts.pool = pool_open(registry, parts.tenants, has_store ? has_layers : NULL,
                                  CONTROL_FD_POOL, e)))
         return -1;

@@ -37,9 +37,8 @@ int check(struct worker *worker, struct wire_frame *request, struct buf *reply, 
     if (!is_whole && !object_is_damaged(e) && e->code != STORE_WRONG_KEY)
         return -1;
 
-    auto_free char *disk = mem_printf("%s/" LAYER_DISK, id);
-    int folder = strcmp(kind, STORED_LAYER) == 0 ? worker->layers : worker->sandboxes;
+    auto_fd disk = open_local(worker, kind, id);
     wire_put_text(reply, is_whole ? "" : e->text);
-    wire_put_u32(reply, faccessat(folder, disk, F_OK, 0) == 0);
+    wire_put_u32(reply, disk >= 0);
     return 0;
 }

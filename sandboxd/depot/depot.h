@@ -24,10 +24,13 @@ struct worker {
 typedef int depot_verb(struct worker *worker, struct wire_frame *request, struct buf *reply,
                        struct err *e);
 
-depot_verb save_disk, save_layer, rewrite, fetch, fetch_rows, check, survey;
+depot_verb save_disk, save_layer, save_checkpoint, rewrite, fetch, fetch_rows, check, survey;
 
 /* main.c */
 int refuse_request(const char *part, struct err *e);
+
+/* survey.c. This host's copy, for reading. A failure is in errno. */
+int open_local(const struct worker *worker, const char *kind, const char *id);
 
 /* courier.c */
 /* As courier_send(). It starts a packer and a courier, unless the link has them. */

@@ -40,34 +40,33 @@ static int take_chunk(void *context, const struct chunk *chunk, struct span byte
     return 0;
 }
 
-static int fetch_disk(struct worker *worker, struct manifest *manifest, int dir, struct err *e)
+static int fetch_disk(struct worker *worker, struct manifest *manifest, struct disk_file place,
+                      bool may_pool, struct err *e)
 {
-    auto_fd disk = openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
+    auto_fd disk = disk_file_draft(place, may_pool);
 
     if (disk < 0 || ftruncate(disk, (off_t)manifest->size) < 0)
         return err_sys(e, "make the disk");
     manifest_sort_by_place(manifest);
     if (packs_read(worker, manifest, take_chunk, &(struct download){.disk = disk}, e) < 0)
         return -1;
-    if (fsync(disk) < 0 || linkat(disk, "", dir, LAYER_DISK, AT_EMPTY_PATH) < 0 || fsync(dir) < 0)
+    if (fsync(disk) < 0 || disk_file_link(disk, place) < 0 || fsync(disk) < 0 ||
+        fsync(place.dir) < 0)
         return err_sys(e, "save the disk");
     return 0;
 }
 
-static bool has_disk(int dir)
-{
-    return faccessat(dir, LAYER_DISK, F_OK, 0) == 0;
-}
-
+/* An image's layers stay out of the pool, which `sandboxd run` does not open. */
 static int fetch_layer(struct worker *worker, const char *user, const char *layer,
-                       const char *object, struct err *e)
+                       const char *object, bool is_of_image, struct err *e)
 {
     auto_manifest struct manifest manifest = {0};
     auto_fd dir = layer_found(worker->layers, layer, user);
+    const struct disk_file disk = disk_file_at(dir, POOLED_LAYER, layer);
 
-    if (dir < 0 || (!has_disk(dir) && flock(dir, LOCK_EX) < 0))
+    if (dir < 0 || (!disk_file_exists(disk) && flock(dir, LOCK_EX) < 0))
         return err_sys(e, "make room for layer %s", layer);
-    if (has_disk(dir))
+    if (disk_file_exists(disk))
         return 0;
     if (!*object)
         return err_set(e, LAYER_NOT_STORED,
@@ -76,7 +75,7 @@ static int fetch_layer(struct worker *worker, const char *user, const char *laye
                        layer);
     if (manifest_fetch(worker, object, STORED_LAYER, layer, &manifest, e) < 0)
         return -1;
-    return fetch_disk(worker, &manifest, dir, e);
+    return fetch_disk(worker, &manifest, disk, !is_of_image, e);
 }
 
 static int fetch_own(struct worker *worker, const struct sandbox_dir *sandbox, const char *object,
@@ -92,7 +91,8 @@ static int fetch_own(struct worker *worker, const struct sandbox_dir *sandbox, c
     if (manifest.permits.size &&
         sandbox_dir_write(sandbox, PERMITS_FILE, O_TRUNC, buf_span(&manifest.permits)) < 0)
         return err_sys(e, "note the sandbox's permits");
-    return sandbox_dir_sync(sandbox, e) ?: fetch_disk(worker, &manifest, sandbox->dir, e);
+    return sandbox_dir_sync(sandbox, e)
+               ?: fetch_disk(worker, &manifest, sandbox_dir_disk(sandbox), true, e);
 }
 
 static bool are_ids(const struct strings *list, bool may_be_empty)
@@ -123,6 +123,8 @@ int fetch(struct worker *worker, struct wire_frame *request, struct buf *reply, 
     bool wants_rows = wire_get_u32(request);
     wire_get_strings(request, &layers);
     wire_get_strings(request, &objects);
+
+    uint32_t snapshot_layers = wire_get_u32(request);
     if (request->bad || !are_ids(&layers, false) || !are_ids(&objects, true) ||
         objects.count != layers.count || !id_valid(id) ||
         (*object ? !id_valid(object) : strcmp(id, layers.items[layers.count - 1]) != 0))
@@ -136,7 +138,8 @@ int fetch(struct worker *worker, struct wire_frame *request, struct buf *reply, 
     if (!lists_all(&sandbox, &layers) && sandbox_dir_list_layers(&sandbox, &layers, e) < 0)
         return -1;
     for (size_t i = 0; i < layers.count; i++)
-        if (fetch_layer(worker, id, layers.items[i], objects.items[i], e) < 0)
+        if (fetch_layer(worker, id, layers.items[i], objects.items[i],
+                        i + snapshot_layers < layers.count, e) < 0)
             return -1;
     return *object ? fetch_own(worker, &sandbox, object, reply, e) : sandbox_dir_sync(&sandbox, e);
 }

@@ -7,6 +7,7 @@
 
 #include "depot.h"
 #include "image/image.h"
+#include "state/disk_pool.h"
 #include "state/programs.h"
 #include "state/state.h"
 
@@ -57,11 +58,17 @@ static int ask_store(struct worker *worker, struct wire_frame *request, struct b
 }
 
 static depot_verb *const verbs[] = {
-    [DEPOT_SECRET] = give_secrets,   [DEPOT_SAVE_DISK] = save_disk,
-    [DEPOT_SAVE_LAYER] = save_layer, [DEPOT_FETCH] = fetch,
-    [DEPOT_SURVEY] = survey,         [DEPOT_REMOVE_IMAGES] = remove_images,
-    [DEPOT_ASK_STORE] = ask_store,   [DEPOT_CHECK] = check,
-    [DEPOT_REWRITE] = rewrite,       [DEPOT_FETCH_ROWS] = fetch_rows,
+    [DEPOT_SECRET] = give_secrets,
+    [DEPOT_SAVE_DISK] = save_disk,
+    [DEPOT_SAVE_LAYER] = save_layer,
+    [DEPOT_FETCH] = fetch,
+    [DEPOT_SURVEY] = survey,
+    [DEPOT_REMOVE_IMAGES] = remove_images,
+    [DEPOT_ASK_STORE] = ask_store,
+    [DEPOT_CHECK] = check,
+    [DEPOT_REWRITE] = rewrite,
+    [DEPOT_FETCH_ROWS] = fetch_rows,
+    [DEPOT_SAVE_CHECKPOINT] = save_checkpoint,
 };
 
 /* All workers share the file's offset, so this leaves that alone. */
@@ -110,6 +117,9 @@ static int perform(struct worker *worker, char version, int file, struct err *e)
     worker->layers = io_ensure_dir(DEPOT_FD_STATE, STATE_LAYERS, 0700);
     if (worker->sandboxes < 0 || worker->layers < 0)
         return err_sys(e, "open the state directory");
+    if (request.type != DEPOT_SECRET && request.type != DEPOT_ASK_STORE &&
+        disk_pool_open(DEPOT_FD_STATE, e) < 0)
+        return -1;
     wire_begin(&reply, request.type);
     if (verbs[request.type](worker, &request, &reply, e) < 0)
         return e->code == ENOSPC ? err_remedy(e, "free some space in the state directory") : -1;

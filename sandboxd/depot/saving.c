@@ -6,6 +6,7 @@
 
 #include "base/units.h"
 #include "depot.h"
+#include "state/extents.h"
 #include "state/layers.h"
 #include "state/permits.h"
 #include "state/sandbox_dir.h"
@@ -17,7 +18,8 @@
 #define MAX_CHUNKS (COURIER_MAX_FRAME / 128)
 
 struct order {
-    const char *kind, *id, *object, *base, *key;
+    const char *kind, *id, *object, *key;
+    const char *base_kind, *base_id, *base;
     struct span session_rows;
 };
 
@@ -31,7 +33,61 @@ static int read_chunk(int disk, uint64_t offset, char *bytes, struct err *e)
     return 0;
 }
 
-static int list_chunks(int disk, struct manifest *manifest, struct err *e)
+/* What need not be read: a base's chunks by offset, and where the disk differs from that base. */
+struct shortcut {
+    struct buf chunks, changes;
+    const struct extent *change;
+};
+
+static int chunks_by_offset(const void *a, const void *b)
+{
+    const struct chunk *first = a, *second = b;
+
+    return (first->offset > second->offset) - (first->offset < second->offset);
+}
+
+static void shortcut_free(struct shortcut *shortcut)
+{
+    buf_free(&shortcut->chunks);
+    buf_free(&shortcut->changes);
+}
+
+/* A layer never changes, so its file here is just what its manifest lists. */
+static void find_shortcut(const struct worker *worker, const struct order *order, int disk,
+                          const struct manifest *base, struct shortcut *shortcut)
+{
+    bool is_layer = base->count && strcmp(order->base_kind, STORED_LAYER) == 0;
+    auto_fd file = is_layer ? layer_open_disk(worker->layers, order->base_id) : -1;
+
+    if (file < 0 || extents_changed(disk, file, &shortcut->changes) < 0)
+        return;
+    buf_add(&shortcut->chunks, base->chunks, base->count * sizeof *base->chunks);
+    qsort(shortcut->chunks.data, base->count, sizeof *base->chunks, chunks_by_offset);
+    shortcut->change = extents_begin(&shortcut->changes);
+}
+
+/* Chunks have to come in the order of their offsets. */
+static bool take_shortcut(struct shortcut *shortcut, struct chunk *chunk)
+{
+    const struct extent *end = extents_end(&shortcut->changes);
+
+    if (!shortcut->chunks.size)
+        return false;
+    while (shortcut->change < end && shortcut->change->end <= chunk->offset)
+        shortcut->change++;
+    if (shortcut->change < end && shortcut->change->start < chunk->offset + CHUNK_SIZE)
+        return false;
+
+    const struct chunk *old =
+        bsearch(chunk, shortcut->chunks.data, shortcut->chunks.size / sizeof *old, sizeof *old,
+                chunks_by_offset);
+    if (old)
+        memcpy(chunk->digest, old->digest, sizeof chunk->digest);
+    return old != NULL;
+}
+
+static int list_chunks(int disk, struct shortcut *shortcut, struct manifest *manifest,
+                       struct err *e)
 {
     auto_free char *bytes = mem_zeroed(CHUNK_SIZE);
     const struct span whole = {bytes, CHUNK_SIZE};
@@ -41,14 +97,16 @@ static int list_chunks(int disk, struct manifest *manifest, struct err *e)
         at -= at % (off_t)CHUNK_SIZE;
 
         struct chunk chunk = {.offset = (uint64_t)at, .pack = NO_PACK};
-        if (read_chunk(disk, chunk.offset, bytes, e) < 0)
-            return -1;
-        if (is_zeroes(whole))
-            continue;
+        if (!take_shortcut(shortcut, &chunk)) {
+            if (read_chunk(disk, chunk.offset, bytes, e) < 0)
+                return -1;
+            if (is_zeroes(whole))
+                continue;
+            crypto_sha256(whole, chunk.digest);
+        }
         if (chunks.size == MAX_CHUNKS * sizeof chunk)
             return err_set(e, EFBIG, "the disk holds more than the %s that can be stored",
                            size_format(MAX_CHUNKS * CHUNK_SIZE).text);
-        crypto_sha256(whole, chunk.digest);
         buf_add(&chunks, &chunk, sizeof chunk);
     }
     if (errno != ENXIO)
@@ -77,6 +135,27 @@ static const struct chunk *find(const struct manifest *base, const struct chunk 
                        : NULL;
 }
 
+/*
+ * Makes room for one more pack by giving up the least useful. The next goes too while it is no
+ * larger than those before it together, so that no chunk is sent again often.
+ */
+static void merge_small_packs(uint32_t useful[DEPOT_MAX_PACKS])
+{
+    for (uint64_t merged = 0;;) {
+        uint32_t *least = NULL;
+        size_t count = 0;
+
+        for (uint32_t *it = useful; it < useful + DEPOT_MAX_PACKS; it++) {
+            count += *it != 0;
+            least = *it && (!least || *it < *least) ? it : least;
+        }
+        if (!least || (count<DEPOT_MAX_PACKS && * least> merged))
+            return;
+        merged += *least;
+        *least = 0;
+    }
+}
+
 /* A pack that is mostly of no use is left behind, so the store holds at most twice the disk. */
 static void reuse(struct manifest *manifest, const struct manifest *base)
 {
@@ -89,8 +168,11 @@ static void reuse(struct manifest *manifest, const struct manifest *base)
             useful[old->pack]++;
     }
     memset(renumbered, 0xff, sizeof renumbered);
-    for (size_t i = 0; i < base->packs.count && manifest->packs.count < DEPOT_MAX_PACKS - 1; i++) {
-        if (2ULL * useful[i] < base->pack_sizes[i])
+    for (size_t i = 0; i < base->packs.count; i++)
+        useful[i] = 2ULL * useful[i] < base->pack_sizes[i] ? 0 : useful[i];
+    merge_small_packs(useful);
+    for (size_t i = 0; i < base->packs.count; i++) {
+        if (!useful[i])
             continue;
         renumbered[i] = (uint32_t)manifest->packs.count;
         manifest->pack_sizes[renumbered[i]] = base->pack_sizes[i];
@@ -148,7 +230,7 @@ static bool is_unchanged(int disk, const struct stat *before)
 {
     struct stat now;
 
-    return fstat(disk, &now) == 0 && now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
+    return fstat(disk, &now) == 0 && now.st_size && now.st_mtim.tv_sec == before->st_mtim.tv_sec &&
            now.st_mtim.tv_nsec == before->st_mtim.tv_nsec;
 }
 
@@ -158,7 +240,8 @@ static int save(struct worker *worker, const struct order *order, int dir, struc
     auto_manifest struct manifest manifest = {
         .title = manifest_title(order->object, order->kind, order->id)};
     auto_manifest struct manifest base = {0};
-    auto_fd disk = openat(dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
+    __attribute__((cleanup(shortcut_free))) struct shortcut shortcut = {0};
+    auto_fd disk = open_local(worker, order->kind, order->id);
     struct stat before;
 
     if (disk < 0 || fstat(disk, &before) < 0)
@@ -167,7 +250,8 @@ static int save(struct worker *worker, const struct order *order, int dir, struc
      */
     if (flock(disk, LOCK_SH | LOCK_NB) < 0 || flock(disk, LOCK_UN) < 0)
         usleep(TICK_US);
-    if (*order->base && manifest_fetch(worker, order->base, order->kind, order->id, &base, e) < 0) {
+    if (*order->base &&
+        manifest_fetch(worker, order->base, order->base_kind, order->base_id, &base, e) < 0) {
         if (!object_is_damaged(e))
             return -1;
         manifest_free(&base);
@@ -177,13 +261,17 @@ static int save(struct worker *worker, const struct order *order, int dir, struc
         manifest_free(&base);
     snprintf(manifest.key, sizeof manifest.key, "%s", order->key);
     buf_add(&manifest.session_rows, order->session_rows.data, order->session_rows.size);
+    find_shortcut(worker, order, disk, &base, &shortcut);
     if (permits_add_stored(&manifest.permits, dir, ".", e) < 0 ||
-        list_chunks(disk, &manifest, e) < 0)
+        list_chunks(disk, &shortcut, &manifest, e) < 0)
         return -1;
     manifest_sort_by_digest(&manifest);
     reuse(&manifest, &base);
     if (send_pack(worker, disk, order->object, &manifest, e) < 0)
         return -1;
+    /* A pooled file is emptied as it is deleted. */
+    if (lseek(disk, 0, SEEK_END) == 0 && strcmp(order->kind, STORED_LAYER) == 0)
+        return err_set(e, LAYER_GONE, "layer %s is gone", order->id);
     if (!is_unchanged(disk, &before))
         return err_set(e, EBUSY, "the disk was written to during its upload");
     if (manifest_send(worker, order->object, &manifest, e) < 0)
@@ -199,11 +287,15 @@ static int read_order(struct worker *worker, struct wire_frame *request, struct 
         return -1;
     order->id = wire_get_text(request);
     order->object = wire_get_text(request);
+    order->base_kind = wire_get_text(request);
+    order->base_id = wire_get_text(request);
     order->base = wire_get_text(request);
-    order->key = wire_get_text(request);
-    order->session_rows = wire_get_bytes(request);
+    if (request->type != DEPOT_SAVE_CHECKPOINT) {
+        order->key = wire_get_text(request);
+        order->session_rows = wire_get_bytes(request);
+    }
     if (request->bad || !id_valid(order->id) || !id_valid(order->object) ||
-        (*order->base && !id_valid(order->base)))
+        (*order->base && (!id_valid(order->base) || !id_valid(order->base_id))))
         return refuse_request("id", e);
     return 0;
 }
@@ -227,8 +319,28 @@ int save_layer(struct worker *worker, struct wire_frame *request, struct buf *re
         return -1;
 
     auto_fd dir = openat(worker->layers, order.id, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (dir < 0 || faccessat(dir, LAYER_DISK, F_OK, 0) < 0)
+    if (dir < 0 || !disk_file_exists(disk_file_at(dir, POOLED_LAYER, order.id)))
         return errno == ENOENT ? err_set(e, LAYER_GONE, "layer %s is gone", order.id)
                                : err_sys(e, "open layer %s", order.id);
     return save(worker, &order, dir, reply, e);
+}
+
+/* A session's rows would be newer than its files, so it gets none. */
+int save_checkpoint(struct worker *worker, struct wire_frame *request, struct buf *reply,
+                    struct err *e)
+{
+    auto_manifest struct manifest manifest = {0};
+    struct order order = {0};
+
+    if (read_order(worker, request, &order, e) < 0 ||
+        manifest_fetch(worker, order.base, order.base_kind, order.base_id, &manifest, e) < 0)
+        return -1;
+    free(manifest.title);
+    manifest.title = manifest_title(order.object, STORED_DISK, order.id);
+    buf_add_text(&manifest.session_rows, "{}");
+    if (permits_add_stored(&manifest.permits, worker->sandboxes, order.id, e) < 0 ||
+        manifest_send(worker, order.object, &manifest, e) < 0)
+        return -1;
+    wire_put_strings(reply, &manifest.packs);
+    return 0;
 }

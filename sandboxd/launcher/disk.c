@@ -1,23 +1,27 @@
-/* Making disks: each is a sparse copy of a template of its size. */
+/* Making disks: each is a clone of a template of its size, or of another disk. */
 #include "disk.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
-#include <spawn.h>
+#include <linux/fs.h>
 #include <stdio.h>
 #include <sys/file.h>
-#include <sys/mman.h>
+#include <sys/ioctl.h>
 #include <sys/param.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
+#include <sys/statvfs.h>
 
 #include "base/io.h"
-#include "state/layers.h"
-#include "state/programs.h"
+#include "protocol/launcher.h"
+#include "state/disk_pool.h"
+#include "state/disk_tools.h"
+#include "state/extents.h"
 
 #define SKELETON "skeleton"
 #define MAX_TEMPLATES 32
 #define COPY_STEP (4 * MiB)
+#define SLACK (64 * MiB)
 
 static const char *const spares[] = {"spare0", "spare1", "spare2", "spare3", "spare4", "spare5"};
 
@@ -53,28 +57,10 @@ static int run_mkfs(int templates, int file, bool journal, struct err *e)
         journal ? "sparse_super2,^resize_inode" : "sparse_super2,^resize_inode,^has_journal";
     char *label = DISK_LABEL DISK_FORMAT;
     char *extended = "num_backup_sb=0,lazy_itable_init=1,lazy_journal_init=1,nodiscard";
-    char *argv[] = {MKFS,     "-qF", "-b4096", "-I256",           "-m0",
-                    "-L",     label, "-O",     features,          "-E",
-                    extended, "-d",  SKELETON, "/proc/self/fd/0", NULL};
-    auto_fd log = memfd_create("mkfs", MFD_CLOEXEC);
-    auto_buf struct buf said = {0};
-    posix_spawn_file_actions_t actions;
-    int status;
-    pid_t pid;
+    char *argv[] = {MKFS_EXT4, "-qF", "-b4096", "-I256", "-m0",    "-L",           label, "-O",
+                    features,  "-E",  extended, "-d",    SKELETON, DISK_TOOL_FILE, NULL};
 
-    posix_spawn_file_actions_init(&actions);
-    posix_spawn_file_actions_addfchdir_np(&actions, templates);
-    posix_spawn_file_actions_adddup2(&actions, file, STDIN_FILENO);
-    posix_spawn_file_actions_adddup2(&actions, log, STDERR_FILENO);
-    int failure = posix_spawn(&pid, MKFS, &actions, NULL, argv, environ);
-    posix_spawn_file_actions_destroy(&actions);
-    if (failure)
-        return err_set(e, EIO, "run " MKFS ": %s; install e2fsprogs", strerror(failure));
-    if (waitpid(pid, &status, 0) == pid && status == 0)
-        return 0;
-    lseek(log, 0, SEEK_SET);
-    io_read_all(log, 4 * KiB, &said);
-    return err_set(e, EIO, MKFS " failed: %s", buf_text(&said));
+    return disk_tool_run(argv, templates, file, 0, e);
 }
 
 /* Callers choose the sizes, so there is no end to them. Those in use are soon made again. */
@@ -119,11 +105,11 @@ static int copy_sparse(int from, int to)
 {
     posix_fadvise(from, 0, 0, POSIX_FADV_SEQUENTIAL);
     for (off_t at = 0; (at = lseek(from, at, SEEK_DATA)) >= 0;) {
-        off_t end = lseek(from, at, SEEK_HOLE), out = at;
+        off_t end = lseek(from, at, SEEK_HOLE);
         size_t size = MIN((size_t)(end - at), COPY_STEP);
 
         /* Even a frozen disk may still be giving deleted blocks back, so `size` can be 0. */
-        if (end < 0 || (size && copy_file_range(from, &at, to, &out, size, 0) <= 0))
+        if (end < 0 || lseek(to, at, SEEK_SET) < 0 || (size && sendfile(to, from, &at, size) <= 0))
             return -1;
         if (size == COPY_STEP)
             sync_file_range(to, 0, at, SYNC_FILE_RANGE_WRITE);
@@ -138,23 +124,98 @@ static int advise(struct err *e)
     return e->code == ENOSPC ? err_remedy(e, "free some space in the state directory") : -1;
 }
 
-int disk_copy(int original, int dir, struct err *e)
+static bool host_has_room(int file, uint64_t copies)
+{
+    struct statvfs host;
+
+    return fstatvfs(file, &host) == 0 &&
+           host.f_bavail * host.f_frsize >= copies * io_space_taken(file, "") + SLACK;
+}
+
+/* A reflink where the two lie on one filesystem that has those. */
+static int fill(int draft, int original)
 {
     off_t size = lseek(original, 0, SEEK_END);
-    auto_fd disk = size < 0 ? -1 : openat(dir, ".", O_TMPFILE | O_WRONLY | O_CLOEXEC, 0600);
 
-    /* Where the host has reflinks, copy_file_range() makes them. */
-    if (disk < 0 || ftruncate(disk, size) < 0 || copy_sparse(original, disk) < 0 ||
-        linkat(disk, "", dir, LAYER_DISK, AT_EMPTY_PATH) < 0) {
+    if (ioctl(draft, FICLONE, original) == 0)
+        return 0;
+    /* The pool would learn too late that the host has no room. */
+    if (disk_file_is_pooled(draft) && !disk_file_is_pooled(original) &&
+        !host_has_room(original, 1)) {
+        errno = ENOSPC;
+        return -1;
+    }
+    return size < 0 || ftruncate(draft, size) < 0 ? -1 : copy_sparse(original, draft);
+}
+
+/* It reads a tenant's filesystem, so it gets no privilege, and no file but the draft. */
+static int grow(int draft, uint64_t size, struct err *e)
+{
+    auto_fd root = open("/", O_PATH | O_CLOEXEC);
+    off_t old_size = lseek(draft, 0, SEEK_END);
+
+    if (old_size <= 0 || (uint64_t)old_size > size)
+        return err_set(e, EINVAL, "the disk to start from is gone, or larger than the new one");
+    if ((uint64_t)old_size == size)
+        return 0;
+    if (ftruncate(draft, (off_t)size) < 0)
+        return err_sys(e, "grow the disk");
+    return disk_tool_run((char *[]){RESIZE2FS, "-f", DISK_TOOL_FILE, NULL}, root, draft,
+                         ID_OF_DISK_TOOLS, e);
+}
+
+int disk_copy(int original, uint64_t size, struct disk_file disk, struct err *e)
+{
+    auto_fd draft = disk_file_draft(disk, true);
+
+    if (draft < 0 || fill(draft, original) < 0) {
+        err_sys(e, "make the sandbox's disk");
+        return advise(e);
+    }
+    if (size && grow(draft, size, e) < 0)
+        return advise(e);
+    if (disk_file_link(draft, disk) < 0) {
         err_sys(e, "make the sandbox's disk");
         return advise(e);
     }
     return 0;
 }
 
-int disk_create(int templates, uint64_t size, bool journal, int dir, struct err *e)
+int disk_create(int templates, uint64_t size, bool journal, struct disk_file disk, struct err *e)
 {
-    auto_fd empty = open_template(templates, size, journal, e);
+    auto_fd pooled = disk_pool_root() < 0 ? -1 : io_ensure_dir(disk_pool_root(), "templates", 0700);
+    auto_fd empty = open_template(pooled < 0 ? templates : pooled, size, journal, e);
 
-    return empty < 0 ? advise(e) : disk_copy(empty, dir, e);
+    return empty < 0 ? advise(e) : disk_copy(empty, 0, disk, e);
+}
+
+void disk_move_to_pool(struct disk_file disk)
+{
+    auto_fd file = disk_pool_root() < 0 ? -1 : openat(disk.dir, DISK_FILE, O_RDONLY | O_CLOEXEC);
+
+    if (file < 0 || !host_has_room(file, 2))
+        return;
+
+    auto_fd draft = disk_file_draft(disk, true);
+    if (draft >= 0 && fill(draft, file) == 0 && fsync(draft) == 0 &&
+        disk_file_link(draft, disk) == 0 && fsync(draft) == 0 &&
+        unlinkat(disk.dir, DISK_FILE, 0) == 0)
+        fsync(disk.dir);
+}
+
+/* Scattered writes would otherwise hold the pool's room at no cost to their tenant. */
+void disk_compact(struct disk_file disk)
+{
+    auto_fd file = disk_file_open(disk, O_RDWR);
+    auto_buf struct buf written = {0};
+    uint64_t at = 0;
+
+    if (!disk_file_is_pooled(file) || extents_read(file, &written) < 0 ||
+        io_space_taken(file, "") < 2 * extents_bytes(&written) + SLACK)
+        return;
+    for (const struct extent *it = extents_begin(&written); it < extents_end(&written); it++) {
+        fallocate(file, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)at,
+                  (off_t)(it->start - at));
+        at = it->end;
+    }
 }

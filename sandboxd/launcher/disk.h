@@ -4,7 +4,8 @@
 #include <stdbool.h>
 #include <stdint.h>
 
-#include "base/err.h"
+#include "state/disk_file.h"
+#include "state/loop_device.h"
 
 /* The filesystem's label, which ends with the version of what is in it. */
 #define DISK_LABEL "sandboxd-"
@@ -13,19 +14,18 @@
 #define DISK_UPPER "upper"
 #define DISK_WORK "work"
 
-struct loop {
-    int device; /* the file stays attached while this is open or the device is mounted */
-    unsigned number;
-};
-
-/* Puts an empty disk in `dir`, whole or not at all. */
-int disk_create(int templates, uint64_t size, bool journal, int dir, struct err *e);
-/* Likewise, with a copy of the disk file `original`. */
-int disk_copy(int original, int dir, struct err *e);
-/* Attaches the disk in `dir`, for one writer. */
-int disk_attach(int dir, struct loop *loop, struct err *e);
-/* Opens device `number` if it still carries the disk in `dir`. */
-bool disk_find(int dir, unsigned number, struct loop *loop);
+/* Makes an empty disk, whole or not at all. */
+int disk_create(int templates, uint64_t size, bool journal, struct disk_file disk, struct err *e);
+/* Likewise, as a copy of the file `original` that is grown to `size`, unless that is 0. */
+int disk_copy(int original, uint64_t size, struct disk_file disk, struct err *e);
+/* For one that is not attached, and was made while there was no pool. It may stay where it is. */
+void disk_move_to_pool(struct disk_file disk);
+/* Gives up what the pool has set aside for it, if that is much. */
+void disk_compact(struct disk_file disk);
+/* Attaches it, for one writer. */
+int disk_attach(struct disk_file disk, struct loop *loop, struct err *e);
+/* Opens device `number` if it still carries the disk. */
+bool disk_find(struct disk_file disk, unsigned number, struct loop *loop);
 /* Finds or attaches the one read-only device that all of a layer's users share. */
 int disk_attach_layer(int layers, const char *layer, struct loop *loop, struct err *e);
 /* A detached mount. A device that is mounted already gives the same filesystem again. */

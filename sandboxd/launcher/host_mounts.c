@@ -4,8 +4,8 @@
 #include <sys/stat.h>
 #include <sys/sysmacros.h>
 
-#include "mounting.h"
 #include "spawn.h"
+#include "state/mounting.h"
 
 #define MAX_LINKS 16
 

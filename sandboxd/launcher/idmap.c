@@ -9,8 +9,6 @@
 
 #include "spawn.h"
 
-#define USER_ID 1000U
-
 int act_as(uid_t id)
 {
     cap_t held = cap_get_proc();

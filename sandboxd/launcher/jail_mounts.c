@@ -4,9 +4,9 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
-#include "mounting.h"
 #include "protocol/layer_tool.h"
 #include "spawn.h"
+#include "state/mounting.h"
 
 #define MAX_FIRST_PID 1000000 /* six digits fit any program's columns */
 

@@ -11,9 +11,10 @@
 #include "protocol/launcher.h"
 
 struct launcher {
-    bool private; /* its sandboxes are throwaway ones, and die with it */
-    int home;     /* holds a directory for each sandbox */
-    int warm;     /* the same for warm ones */
+    bool private;      /* its sandboxes are throwaway ones, and die with it */
+    bool has_reflinks; /* without a pool */
+    int home;          /* holds a directory for each sandbox */
+    int warm;          /* the same for warm ones */
     int layers;
     int templates;
     int programs;
@@ -64,3 +65,5 @@ int scratch_claim(int scratch, struct err *e);
 void scratch_clear(int home, bool waits, int layers);
 /* Deletes what belongs to private launchers and warm workers that have let go of their lock. */
 void scratch_sweep(int scratch, const struct launcher *launcher);
+/* Deletes the disks in the pool that have lost their directories, and returns its free space. */
+void pool_sweep(const struct launcher *launcher);

@@ -8,6 +8,7 @@
 #include <sys/stat.h>
 
 #include "launcher.h"
+#include "state/disk_pool.h"
 #include "state/permits.h"
 #include "state/programs.h"
 #include "state/state.h"
@@ -25,6 +26,12 @@ static int start_worker(struct task *task, struct err *e)
     _exit(EXIT_SUCCESS);
 }
 
+/* It is tried again at each request, since a full disk may be all that keeps it shut. */
+static int open_pool(const struct launcher *launcher, struct err *e)
+{
+    return launcher->private ? 0 : disk_pool_open(LAUNCHER_FD_STATE, e);
+}
+
 /* If setting up failed, `broken` says why, and is the answer to every request. */
 static void serve(struct launcher *launcher, const struct err *broken)
 {
@@ -38,7 +45,7 @@ static void serve(struct launcher *launcher, const struct err *broken)
 
         if (first && launcher->private && request.verb == LAUNCHER_CREATE)
             permits_add_needed(&launcher->permits, &request);
-        if (e.code || start_worker(&task, &e) < 0)
+        if (e.code || open_pool(launcher, &e) < 0 || start_worker(&task, &e) < 0)
             task_reply(task.fds.items[0], &e);
         else if (launcher->private && request.verb == LAUNCHER_CREATE && !premounted.count)
             rootfs_premount(launcher->layers, &request, &premounted);
@@ -90,8 +97,15 @@ int main(int argc, char **argv)
     signal(SIGXFSZ, SIG_IGN);
 
     set_up(&launcher, &scratch, &broken);
-    if (!launcher.private)
+    if (!launcher.private) {
+        launcher.has_reflinks = dir_has_reflinks(LAUNCHER_FD_STATE);
+        /* Without a pool, snapshots are only slower. `sandboxd doctor` says why there is none. */
+        disk_pool_make(LAUNCHER_FD_STATE, &(struct err){0});
+        open_pool(&launcher, &(struct err){0});
         scratch_sweep(scratch, &launcher);
+        if (!broken.code && disk_pool_root() >= 0)
+            pool_sweep(&launcher);
+    }
     serve(&launcher, &broken);
 
     if (launcher.private && !broken.code) {

@@ -6,8 +6,8 @@
 #include <inttypes.h>
 #include <sys/param.h>
 
-#include "mounting.h"
 #include "spawn.h"
+#include "state/mounting.h"
 
 int memory_views_make(const struct identity *identity, bool with_run, struct memory_views *views,
                       struct err *e)

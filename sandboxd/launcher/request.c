@@ -26,8 +26,9 @@ static bool mounts_valid(const struct launcher_request *request)
         const struct launcher_mount *mount = &request->mounts[i];
 
         if (!TERMINATED(mount->source) || !TERMINATED(mount->target) ||
-            (mount->source[0] != '/' && mount->writable) || mount->target[0] != '/' ||
-            !mount->target[1])
+            (mount->is_volume ? !id_valid(mount->source) || !strcmp(mount->source, request->id)
+                              : mount->source[0] != '/' && mount->writable) ||
+            mount->target[0] != '/' || !mount->target[1])
             return false;
     }
     return true;
@@ -44,8 +45,10 @@ static bool syscalls_valid(const struct launcher_syscalls *syscalls)
 
 static bool disk_valid(const struct launcher_request *request)
 {
+    bool needs_layer = request->verb != LAUNCHER_MAKE_LAYER && request->verb != LAUNCHER_MAKE_DISK;
+
     if (!within(request->disk, LIMIT_MIN_DISK, LIMIT_MAX_DISK) ||
-        !within(request->layer_count, request->verb != LAUNCHER_MAKE_LAYER, LAUNCHER_MAX_LAYERS))
+        !within(request->layer_count, needs_layer, LAUNCHER_MAX_LAYERS))
         return false;
     for (size_t i = 0; i < request->layer_count; i++)
         if (!id_valid(request->layers[i]))
@@ -65,10 +68,18 @@ static const char *first_fault(const struct launcher_request *request, size_t si
         return "number of descriptors";
     if (!id_valid(request->id))
         return "id";
-    if (request->verb == LAUNCHER_SNAPSHOT || (makes_layer && *request->source)
+    bool makes_disk = request->verb == LAUNCHER_MAKE_DISK;
+    if (request->verb == LAUNCHER_SNAPSHOT || ((makes_layer || makes_disk) && *request->source)
             ? !id_valid(request->source) || strcmp(request->source, request->id) == 0
             : *request->source != '\0')
         return "source";
+    if ((*request->seed && !id_valid(request->seed)) ||
+        (*request->base && (!id_valid(request->base) || !strcmp(request->base, request->id))))
+        return "seed or base";
+    if (!mounts_valid(request))
+        return "mount";
+    if (makes_disk && !disk_valid(request))
+        return "disk size or layer";
 
     bool starts = request->verb == LAUNCHER_CREATE || request->verb == LAUNCHER_WAKE ||
                   makes_layer || request->verb == LAUNCHER_WARM || request->verb == LAUNCHER_KEEP;
@@ -76,8 +87,6 @@ static const char *first_fault(const struct launcher_request *request, size_t si
         return "limit";
     if (!starts)
         return NULL;
-    if (!mounts_valid(request))
-        return "mount";
     if (!syscalls_valid(&request->syscalls))
         return "system call list";
     if (request->verb != LAUNCHER_WAKE && !disk_valid(request))

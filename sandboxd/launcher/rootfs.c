@@ -7,8 +7,8 @@
 #include <sys/param.h>
 #include <sys/stat.h>
 
-#include "mounting.h"
 #include "spawn.h"
+#include "state/mounting.h"
 
 /*
  * An overlay takes its layers by path, from the mounter's own namespace. They are staged on a
@@ -37,7 +37,8 @@ static int mount_layer(int layers, const char *layer, struct err *e)
     if (disk_attach_layer(layers, layer, &loop, e) < 0)
         return -1;
     auto_fd device = loop.device;
-    return disk_mount(&loop, "ro", e);
+    /* A clone of a mounted disk says that its journal is in use, though that is empty. */
+    return disk_mount(&loop, "ro,noload", e);
 }
 
 void rootfs_premount(int layers, const struct launcher_request *request, struct io_fds *mounts)
@@ -67,7 +68,7 @@ static int stage(int mount, const char *name, const struct identity *identity, s
 }
 
 /* Fills in the overlay's lowerdir, which lists the top layer first. */
-static int stage_layers(const struct task *task, const struct sandbox_dir *sandbox,
+static int stage_layers(const struct task *task, const struct sandbox_dir *sandbox, size_t most,
                         const char *prefix, const struct identity *identity, struct buf *lower,
                         struct err *e)
 {
@@ -78,7 +79,7 @@ static int stage_layers(const struct task *task, const struct sandbox_dir *sandb
     /* An image's first layer still needs something beneath it. */
     if (layers.count == 0)
         buf_add_text(lower, EMPTY);
-    for (size_t i = layers.count; i-- > 0;) {
+    for (size_t i = MIN(layers.count, most); i-- > 0;) {
         char name[24];
 
         snprintf(name, sizeof name, "%s%zu", prefix, i);
@@ -90,22 +91,23 @@ static int stage_layers(const struct task *task, const struct sandbox_dir *sandb
 }
 
 /* mount(2), because fsconfig() takes no more than 256 bytes of layers. */
-static int mount_overlay(const struct task *task, const char *lower, bool new_disk, struct err *e)
+static int mount_overlay(const struct task *task, const char *lower, bool is_empty, struct err *e)
 {
     auto_fd disk = open(DISK, O_PATH | O_DIRECTORY | O_CLOEXEC);
     /* `volatile` ignores sync calls, which is right where the disk is thrown away. */
     auto_free char *options = mem_printf("lowerdir=%s,upperdir=" DISK "/" DISK_UPPER
                                          ",workdir=" DISK "/" DISK_WORK FEATURES "%s",
                                          lower, task->launcher->private ? ",volatile" : "");
+    unsigned long flags = MS_NODEV | (task->request->sudo ? 0 : MS_NOSUID) |
+                          (task->request->no_atime ? MS_NOATIME : 0);
 
-    if (!new_disk)
+    if (!is_empty)
         disk_release_spares(disk);
-    if (mount("sandboxd", "root", "overlay", MS_NODEV | (task->request->sudo ? 0 : MS_NOSUID),
-              options) < 0) {
+    if (mount("sandboxd", "root", "overlay", flags, options) < 0) {
         err_sys(e, "mount the overlay");
         return err_remedy(e, "it needs Linux 5.19 or newer, with overlayfs (`modprobe overlay`)");
     }
-    if (!new_disk)
+    if (!is_empty)
         disk_reserve_spares(disk);
     return 0;
 }
@@ -148,75 +150,81 @@ static int add_run(int tmpfs, const struct identity *identity, struct io_fds *mo
     return mounted < 0 ? -1 : detach("run", mounts, e);
 }
 
-static int add_view(const char *name, const char *lower, struct io_fds *mounts, struct err *e)
+/* Shows a layer pin's lowest layers, read-only. */
+static int add_view(const struct task *task, const char *id, size_t most, const char *name,
+                    const struct identity *identity, struct io_fds *mounts, struct err *e)
 {
-    auto_free char *options = mem_printf("lowerdir=%s" FEATURES, lower);
+    auto_sandbox_dir struct sandbox_dir pin = SANDBOX_DIR_CLOSED;
+    auto_buf struct buf lower = {0};
 
+    if (sandbox_dir_open(&pin, task->launcher->home, id, SANDBOX_DIR_EXISTING, e) < 0 ||
+        stage_layers(task, &pin, most, name, identity, &lower, e) < 0)
+        return -1;
+
+    /* An overlay with no upper layer needs two beneath. */
+    auto_free char *options = mem_printf("lowerdir=%s:" EMPTY FEATURES, lower.data);
     if (mkdir(name, 0755) < 0 ||
         mount("sandboxd", name, "overlay", MS_RDONLY | MS_NODEV | MS_NOSUID, options) < 0)
         return err_sys(e, "mount the snapshot");
     return detach(name, mounts, e);
 }
 
-static int add_source(const struct task *task, const struct identity *identity,
-                      struct io_fds *mounts, struct err *e)
+static int add_views(const struct task *task, const struct identity *identity,
+                     struct io_fds *mounts, struct err *e)
 {
-    auto_sandbox_dir struct sandbox_dir pin = SANDBOX_DIR_CLOSED;
-    auto_buf struct buf lower = {0};
+    const struct launcher_request *request = task->request;
 
-    if (sandbox_dir_open(&pin, task->launcher->home, task->request->source, SANDBOX_DIR_EXISTING,
-                         e) < 0 ||
-        stage_layers(task, &pin, "s", identity, &lower, e) < 0 ||
-        add_view("source", lower.data, mounts, e) < 0)
+    if (add_view(task, request->source, SIZE_MAX, "s", identity, mounts, e) < 0)
         return -1;
-    if (!task->request->base_layers)
-        return 0;
-
-    /* An overlay with no upper layer needs two beneath. */
-    buf_resize(&lower, 0);
-    for (uint32_t i = MIN(task->request->base_layers, LAUNCHER_MAX_LAYERS); i-- > 0;)
-        buf_printf(&lower, "s%u/" DISK_UPPER ":", i);
-    buf_add_text(&lower, EMPTY);
-    return add_view("base", lower.data, mounts, e);
+    return *request->base
+               ? add_view(task, request->base, request->base_layers, "b", identity, mounts, e)
+               : 0;
 }
 
 static int assemble(const struct task *task, const struct sandbox_dir *sandbox,
-                    const struct loop *disk, bool new_disk, const struct identity *identity,
+                    const struct loop *disk, bool is_empty, const struct identity *identity,
                     struct err *e)
 {
     auto_buf struct buf lower = {0};
 
     /* `discard` gives the space of deleted files back to the host. */
     if (stage(disk_mount(disk, "discard", e), DISK, identity, e) < 0 ||
-        stage_layers(task, sandbox, "", identity, &lower, e) < 0)
+        stage_layers(task, sandbox, SIZE_MAX, "", identity, &lower, e) < 0)
         return -1;
     /* An overlay acts as its mounter, and only the sandbox's ids can write an id-mapped layer. */
     if (mkdir("root", 0755) < 0 || act_as(identity->root) < 0)
         return err_sys(e, "act as the sandbox's root");
 
-    int mounted = mount_overlay(task, lower.data, new_disk, e);
+    int mounted = mount_overlay(task, lower.data, is_empty, e);
     return act_as(0) < 0 ? err_sys(e, "act as root again") : mounted;
 }
 
+/*
+ * The staged mounts pin the loop devices, and whoever cleans up will wait for those. Only the
+ * worker's end can release them otherwise, and the next request for this sandbox cleans up.
+ */
+void stage_detach(const struct task *task)
+{
+    struct err e = {0};
+
+    if (umount2(".", MNT_DETACH) < 0) {
+        (void)err_sys(&e, "detach the staged disks");
+        task_reply(task->fds.items[0], &e);
+        _exit(EXIT_FAILURE);
+    }
+}
+
 int rootfs_make(const struct task *task, const struct sandbox_dir *sandbox, const struct loop *disk,
-                bool new_disk, const struct identity *identity, int run, struct io_fds *mounts,
+                bool is_empty, const struct identity *identity, int run, struct io_fds *mounts,
                 struct err *e)
 {
     if (make_stage(e) < 0)
         return -1;
 
-    bool made = assemble(task, sandbox, disk, new_disk, identity, e) == 0 &&
+    bool made = assemble(task, sandbox, disk, is_empty, identity, e) == 0 &&
                 detach("root", mounts, e) == 0 &&
                 (run < 0 || add_run(run, identity, mounts, e) == 0) &&
-                (!*task->request->source || add_source(task, identity, mounts, e) == 0);
-    /*
-     * The staged mounts pin the loop devices, and whoever cleans up will wait for those. Only the
-     * worker's end can release them otherwise, and the next request for this sandbox cleans up.
-     */
-    if (umount2(".", MNT_DETACH) < 0) {
-        (void)err_sys(e, "detach the staged disks");
-        task_reply(task->fds.items[0], e);
-        _exit(EXIT_FAILURE);
-    }
+                (!*task->request->source || add_views(task, identity, mounts, e) == 0);
+    stage_detach(task);
     return made ? 0 : -1;
 }

@@ -28,8 +28,8 @@ int sandbox_dir_delete(const struct sandbox_dir *sandbox, int layers, struct err
 {
     auto_strings struct strings ids = {0};
 
-    if (remove_file(sandbox, LAYER_DISK, e) < 0)
-        return -1;
+    if (disk_file_remove(sandbox_dir_disk(sandbox)) < 0)
+        return err_sys(e, "remove the sandbox's disk");
     if (sandbox_dir_get_layers(sandbox, &ids, e) < 0 && e->code != ENOENT && e->code != EUCLEAN)
         return -1;
     for (size_t i = 0; i < ids.count; i++)
@@ -70,9 +70,9 @@ int sandbox_dir_publish(const struct sandbox_dir *sandbox, int layers, struct er
 
     if (sandbox_dir_write(sandbox, SANDBOX_DIR_LAYERS, O_APPEND, span_of(line)) < 0)
         return err_sys(e, "note the new layer");
-    if (sandbox_dir_sync(sandbox, e) < 0)
+    if (sandbox_dir_sync_notes(sandbox, e) < 0)
         return -1;
-    return layer_publish(layers, sandbox->id, sandbox->dir, e);
+    return layer_publish(layers, sandbox->id, sandbox_dir_disk(sandbox), e);
 }
 
 int sandbox_dir_note_run(const struct sandbox_dir *sandbox, struct run_note *note, struct err *e)
@@ -137,9 +137,10 @@ int sandbox_dir_open_runner(const struct sandbox_dir *sandbox, struct run_note *
 static int open_handle(const struct sandbox_dir *sandbox, const struct cgroup *cgroup,
                        enum launcher_handle handle, const struct io_fds *earlier)
 {
-    if (handle == HANDLE_SOCKET || handle == HANDLE_DISK)
-        return openat(sandbox->dir, handle == HANDLE_DISK ? LAYER_DISK : SOCKET,
-                      O_PATH | O_CLOEXEC);
+    if (handle == HANDLE_SOCKET)
+        return openat(sandbox->dir, SOCKET, O_PATH | O_CLOEXEC);
+    if (handle == HANDLE_DISK)
+        return disk_file_open(sandbox_dir_disk(sandbox), O_PATH);
     if (handle == HANDLE_ALARM)
         return cgroup_open_alarm(cgroup, earlier->items[HANDLE_KILLS]);
     return cgroup_open_handle(cgroup, handle);
@@ -164,6 +165,9 @@ int sandbox_dir_attach(const struct sandbox_dir *sandbox, struct launcher_reply 
         }
     }
     reply->unified = note.cgroup.unified;
+    reply->disk_bytes = disk_file_bytes(sandbox_dir_disk(sandbox));
+    reply->devices[0] = note.loop;
+    reply->device_count = 1;
     return 0;
 }
 
@@ -183,7 +187,7 @@ static int kill_runner(const struct sandbox_dir *sandbox, struct run_note *note,
 
 int sandbox_dir_await_disk(const struct sandbox_dir *sandbox, struct err *e)
 {
-    auto_fd disk = openat(sandbox->dir, LAYER_DISK, O_RDONLY | O_CLOEXEC);
+    auto_fd disk = disk_file_open(sandbox_dir_disk(sandbox), O_RDONLY);
 
     if (disk < 0 ? errno != ENOENT : flock(disk, LOCK_EX) < 0)
         return err_sys(e, "wait for the disk's release");
@@ -197,7 +201,7 @@ int sandbox_dir_end_run(const struct sandbox_dir *sandbox, uint64_t *cpu_ms, str
 
     if (found < 0 || (found && kill_runner(sandbox, &note, e) < 0))
         return -1;
-    if (found && cpu_ms)
+    if (found && note.pid && cpu_ms)
         *cpu_ms = cgroup_cpu_ms(&note.cgroup);
     if ((found && cgroup_remove(&note.cgroup, e) < 0) || sandbox_dir_await_disk(sandbox, e) < 0 ||
         remove_file(sandbox, SOCKET, e) < 0)

@@ -6,6 +6,7 @@
 #pragma once
 
 #include "cgroup.h"
+#include "disk.h"
 #include "launcher.h"
 #include "state/sandbox_dir.h"
 
@@ -48,12 +49,17 @@ int sandbox_dir_end_run(const struct sandbox_dir *sandbox, uint64_t *cpu_ms, str
 
 /* verbs.c. The first carries a request out, and replies. */
 void task_answer(const struct task *task, const struct sandbox_dir *sandbox);
+bool task_copies_disks(const struct task *task);
 int task_make_disk(const struct task *task, const struct sandbox_dir *sandbox, struct err *e);
 
-/* snapshot.c. Puts a copy of the source's disk in the directory, and binds it to the same layers.
- */
-int sandbox_dir_copy(const struct sandbox_dir *sandbox, const char *source, int layers,
-                     struct err *e);
+/* snapshot.c. Gives the directory a copy of the source's disk, and the same layers. */
+int sandbox_dir_copy(const struct task *task, const struct sandbox_dir *sandbox,
+                     struct launcher_reply *reply, struct err *e);
+/* Opens the device of a disk that is in use, and reads its note. */
+bool sandbox_dir_find_device(const struct sandbox_dir *sandbox, struct run_note *note,
+                             struct loop *loop);
+/* As sandbox_dir_sync(), for a disk that may be in use. */
+int sandbox_dir_flush(const struct sandbox_dir *sandbox, struct err *e);
 int sandbox_dir_trim(const struct sandbox_dir *sandbox, struct err *e);
 /* Thaws a disk that a killed worker left frozen, whose processes could otherwise not be killed. */
 int sandbox_dir_thaw(const struct sandbox_dir *sandbox, struct err *e);

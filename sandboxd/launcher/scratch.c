@@ -1,11 +1,14 @@
-/* The homes of private launchers. Whoever finds one unlocked clears it away. */
+/* Clearing away what crashes leave, such as the unlocked homes of private launchers. */
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
 #include "launcher.h"
 #include "sandbox_dir.h"
+#include "state/disk_pool.h"
 
 int scratch_claim(int scratch, struct err *e)
 {
@@ -56,4 +59,33 @@ void scratch_sweep(int scratch, const struct launcher *launcher)
         scratch_clear(home, true, launcher->layers);
         unlinkat(scratch, names.items[i], AT_REMOVEDIR);
     }
+}
+
+static bool lacks(int folder, const char *id)
+{
+    return faccessat(folder, id, F_OK, 0) < 0 && errno == ENOENT;
+}
+
+/* A directory comes before its disk. One that is being kept moves from `warm` to `home`. */
+static bool is_orphan(const struct launcher *launcher, const char *name)
+{
+    const char *id = strchrnul(name, '.') + 1;
+
+    if (text_starts_with(name, POOLED_LAYER))
+        return lacks(launcher->layers, id);
+    return text_starts_with(name, POOLED_DISK) && lacks(launcher->warm, id) &&
+           lacks(launcher->home, id);
+}
+
+void pool_sweep(const struct launcher *launcher)
+{
+    auto_strings struct strings names = {0};
+    const int pool = disk_pool_root();
+
+    io_list_dir(pool, ".", &names);
+    for (size_t i = 0; i < names.count; i++)
+        if (is_orphan(launcher, names.items[i]))
+            unlinkat(pool, names.items[i], 0);
+    /* A power cut loses the discards that were under way. */
+    ioctl(pool, FITRIM, &(struct fstrim_range){.len = UINT64_MAX});
 }

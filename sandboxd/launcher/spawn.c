@@ -13,7 +13,7 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#include "mounting.h"
+#include "state/mounting.h"
 #include "state/programs.h"
 #include "state/state.h"
 
@@ -57,7 +57,7 @@ static int get_filter(struct launch *launch, struct err *e)
 
 static int attach_disk(struct launch *launch, struct err *e)
 {
-    if (disk_attach(launch->sandbox->dir, &launch->disk, e) < 0)
+    if (disk_attach(sandbox_dir_disk(launch->sandbox), &launch->disk, e) < 0)
         return -1;
     if (launch->disk.number >= IDS_MAX_RANGES)
         return err_set(e, ERANGE, "all %u id ranges are taken; stop some sandboxes",
@@ -203,13 +203,23 @@ static int hand_over_mounts(struct launch *launch, struct err *e)
     const struct launcher_request *request = launch->task->request;
     /* By path, as a mount can be copied only from the caller's own namespace. */
     auto_fd shares = open("../../" STATE_CONTROL, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    auto_fd folder = open(".", O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder < 0)
+        return err_sys(e, "open its directory");
+
     struct io_fds mounts = {0};
-    int result = rootfs_make(launch->task, launch->sandbox, &launch->disk, launch->new_disk,
+    bool is_empty = launch->new_disk && !*request->seed;
+    int result = rootfs_make(launch->task, launch->sandbox, &launch->disk, is_empty,
                              &launch->identity, launch->views.run, &mounts, e);
 
+    if (result == 0 && request->mount_count && fchdir(folder) < 0)
+        result = err_sys(e, "leave the stage");
     for (size_t i = 0; result == 0 && i < request->mount_count; i++) {
+        const struct launcher_mount *mount = &request->mounts[i];
+
         mounts.items[mounts.count] =
-            host_mount_make(&request->mounts[i], shares, &launch->identity, e);
+            mount->is_volume ? volume_mount_make(launch->task, mount, &launch->identity, e)
+                             : host_mount_make(mount, shares, &launch->identity, e);
         result = mounts.items[mounts.count++] < 0 ? -1 : 0;
     }
     if (result == 0)

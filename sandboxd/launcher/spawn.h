@@ -9,6 +9,8 @@
 #include "policy/filter.h"
 #include "sandbox_dir.h"
 
+#define USER_ID 1000U
+
 /* The mounts that the worker hands over after /dev. The policy's come last. */
 enum {
     MOUNT_ROOT,
@@ -58,8 +60,20 @@ int idmap_for_host_files(const struct identity *identity, uid_t owner, gid_t gro
  * mount of memory_views, or -1 to leave /run on the disk.
  */
 int rootfs_make(const struct task *task, const struct sandbox_dir *sandbox, const struct loop *disk,
-                bool new_disk, const struct identity *identity, int run, struct io_fds *mounts,
+                bool is_empty, const struct identity *identity, int run, struct io_fds *mounts,
                 struct err *e);
+
+/* Unmounts what the worker has staged over its working directory, or ends the worker. */
+void stage_detach(const struct task *task);
+
+/* volume.c. The first needs a working directory as rootfs_make() does. */
+int volume_mount_make(const struct task *task, const struct launcher_mount *wanted,
+                      const struct identity *identity, struct err *e);
+/* For a new, empty one. */
+int volume_furnish(const struct sandbox_dir *volume, struct err *e);
+/* Thaws the request's volumes, and may write them out. Adds their devices to any `reply`. */
+int volumes_visit(const struct task *task, bool flushes, struct launcher_reply *reply,
+                  struct err *e);
 
 /* host_mounts.c */
 int host_dev_make(const struct identity *identity, struct err *e);

@@ -1,4 +1,5 @@
 /* What a worker does for each verb of protocol/launcher.h. */
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/wait.h>
 
@@ -6,6 +7,7 @@
 #include "protocol/layer_tool.h"
 #include "sandbox_dir.h"
 #include "spawn.h"
+#include "state/disk_pool.h"
 #include "state/layers.h"
 #include "state/permits.h"
 
@@ -26,15 +28,46 @@ static void undo(const struct task *task, const struct sandbox_dir *sandbox, boo
 int task_make_disk(const struct task *task, const struct sandbox_dir *sandbox, struct err *e)
 {
     const struct launcher *launcher = task->launcher;
+    const struct launcher_request *request = task->request;
     auto_strings struct strings layers = {0};
 
-    for (size_t i = 0; i < task->request->layer_count; i++)
-        strings_add(&layers, task->request->layers[i]);
+    for (size_t i = 0; i < request->layer_count; i++)
+        strings_add(&layers, request->layers[i]);
     if (sandbox_dir_set_layers(sandbox, launcher->layers, &layers, e) < 0)
         return -1;
+    if (*request->seed) {
+        auto_fd seed = layer_open_disk(launcher->layers, request->seed);
+
+        return seed < 0 ? err_sys(e, "open layer %s", request->seed)
+                        : disk_copy(seed, request->disk, sandbox_dir_disk(sandbox), e);
+    }
     /* A disk that never outlives a crash has no use for a journal. */
-    bool journal = !launcher->private && (!makes_layer(task) || task->request->stays_disk);
-    return disk_create(launcher->templates, task->request->disk, journal, sandbox->dir, e);
+    bool journal = !launcher->private && (!makes_layer(task) || request->stays_disk);
+    return disk_create(launcher->templates, request->disk, journal, sandbox_dir_disk(sandbox), e);
+}
+
+static int attach(const struct task *task, const struct sandbox_dir *sandbox,
+                  struct outcome *outcome, struct err *e)
+{
+    if (sandbox_dir_attach(sandbox, &outcome->reply, &outcome->handles, e) < 0)
+        return -1;
+    if (volumes_visit(task, false, &outcome->reply, e) == 0)
+        return 0;
+    io_fds_close(&outcome->handles);
+    return -1;
+}
+
+/* Its processes could not die on a volume that is frozen. */
+static int end_run(const struct task *task, const struct sandbox_dir *sandbox,
+                   struct launcher_reply *reply, struct err *e)
+{
+    disk_pool_tend_headroom(LAUNCHER_FD_STATE);
+    if (volumes_visit(task, false, NULL, e) < 0 ||
+        sandbox_dir_end_run(sandbox, &reply->cpu_ms, e) < 0)
+        return -1;
+    /* As for its own disk, an error in writing out is no reason to keep the sandbox from ending. */
+    volumes_visit(task, true, NULL, &(struct err){0});
+    return 0;
 }
 
 static int start(const struct task *task, const struct sandbox_dir *sandbox,
@@ -43,17 +76,18 @@ static int start(const struct task *task, const struct sandbox_dir *sandbox,
     bool new_disk = !sandbox_dir_has_disk(sandbox);
 
     if (!new_disk) {
-        if (sandbox_dir_attach(sandbox, &outcome->reply, &outcome->handles, e) == 0)
+        if (attach(task, sandbox, outcome, e) == 0)
             return 0;
         if (e->code != SANDBOX_NOT_RUNNING || sandbox_dir_end_run(sandbox, NULL, e) < 0)
             return -1;
+        disk_move_to_pool(sandbox_dir_disk(sandbox));
     } else if (task->request->verb == LAUNCHER_WAKE) {
         return err_set(e, ENOENT, DISK_MISSING);
     }
 
     if ((new_disk && task_make_disk(task, sandbox, e) < 0) ||
         spawn_sandbox(task, sandbox, new_disk, NULL, NULL, e) < 0 ||
-        sandbox_dir_attach(sandbox, &outcome->reply, &outcome->handles, e) < 0) {
+        attach(task, sandbox, outcome, e) < 0) {
         undo(task, sandbox, new_disk);
         return -1;
     }
@@ -87,6 +121,22 @@ static int run_layer_tool(const struct task *task, const struct sandbox_dir *san
     return sandbox_dir_end_run(sandbox, NULL, e);
 }
 
+static int fill(const struct task *task, const struct sandbox_dir *sandbox,
+                struct launcher_reply *reply, struct err *e)
+{
+    const struct launcher_request *request = task->request;
+
+    if (makes_layer(task))
+        return run_layer_tool(task, sandbox, e);
+    if (request->verb == LAUNCHER_SNAPSHOT)
+        return sandbox_dir_copy(task, sandbox, reply, e);
+    if (task_make_disk(task, sandbox, e) < 0)
+        return -1;
+    if (request->layer_count || *request->seed)
+        return 0;
+    return volume_furnish(sandbox, e) ?: sandbox_dir_await_disk(sandbox, e);
+}
+
 static int make_layer(const struct task *task, const struct sandbox_dir *sandbox,
                       struct launcher_reply *reply, struct err *e)
 {
@@ -102,15 +152,17 @@ static int make_layer(const struct task *task, const struct sandbox_dir *sandbox
         errno != ENOENT && errno != EEXIST)
         return err_sys(e, "pass the permits on");
 
-    int result = makes_layer(task) ? run_layer_tool(task, sandbox, e)
-                                   : sandbox_dir_copy(sandbox, request->source, layers, e);
-    reply->disk_bytes = io_space_taken(sandbox->dir, LAYER_DISK);
+    int result = fill(task, sandbox, reply, e);
+    if (result == 0 && reply->is_unchanged)
+        return sandbox_dir_delete(sandbox, layers, e);
+    reply->disk_bytes = disk_file_bytes(sandbox_dir_disk(sandbox));
     /* A caller that has gone may have asked for the deletion before the layer existed. */
     if (result == 0 && io_peer_is_gone(task->fds.items[0]))
         result = err_set(e, ECANCELED, "the layer is no longer wanted");
     if (result == 0)
-        result = request->stays_disk ? sandbox_dir_sync(sandbox, e)
-                                     : sandbox_dir_publish(sandbox, layers, e);
+        result = request->stays_disk || request->verb == LAUNCHER_MAKE_DISK
+                     ? sandbox_dir_sync(sandbox, e)
+                     : sandbox_dir_publish(sandbox, layers, e);
     if (result < 0)
         undo(task, sandbox, true);
     return result;
@@ -140,14 +192,15 @@ static int perform(const struct task *task, const struct sandbox_dir *sandbox,
     case LAUNCHER_KEEP:
         return start(task, sandbox, outcome, e);
     case LAUNCHER_ATTACH:
-        return sandbox_dir_attach(sandbox, &outcome->reply, &outcome->handles, e);
+        return attach(task, sandbox, outcome, e);
     case LAUNCHER_STOP:
-        if (sandbox_dir_end_run(sandbox, &outcome->reply.cpu_ms, e) < 0)
+        if (end_run(task, sandbox, &outcome->reply, e) < 0)
             return -1;
-        outcome->reply.disk_bytes = io_space_taken(sandbox->dir, LAYER_DISK);
+        disk_compact(sandbox_dir_disk(sandbox));
+        outcome->reply.disk_bytes = disk_file_bytes(sandbox_dir_disk(sandbox));
         return sandbox_dir_sync(sandbox, e);
     case LAUNCHER_DELETE:
-        if (sandbox_dir_end_run(sandbox, &outcome->reply.cpu_ms, e) < 0)
+        if (end_run(task, sandbox, &outcome->reply, e) < 0)
             return -1;
         return sandbox_dir_delete(sandbox, task->launcher->layers, e);
     case LAUNCHER_LIMIT:
@@ -160,6 +213,7 @@ static int perform(const struct task *task, const struct sandbox_dir *sandbox,
         return sandbox_dir_trim(sandbox, e);
     case LAUNCHER_MAKE_LAYER:
     case LAUNCHER_SNAPSHOT:
+    case LAUNCHER_MAKE_DISK:
         return make_layer(task, sandbox, &outcome->reply, e);
     default:
         return err_set(e, EBADMSG, "unknown verb");
@@ -175,9 +229,14 @@ void task_reply(int socket, const struct err *e)
         io_send(socket, &reply, sizeof reply, NULL);
 }
 
+bool task_copies_disks(const struct task *task)
+{
+    return !task->launcher->has_reflinks && disk_pool_root() < 0;
+}
+
 void task_answer(const struct task *task, const struct sandbox_dir *sandbox)
 {
-    struct outcome outcome = {0};
+    struct outcome outcome = {.reply.copies_disks = task_copies_disks(task)};
     struct err e = {0};
 
     if (perform(task, sandbox, &outcome, &e) < 0) {
@@ -210,7 +269,9 @@ static int open_and_answer(const struct task *task, struct err *e)
     else if (e->code != ENOENT || creates)
         return -1;
     else if (verb == LAUNCHER_STOP || verb == LAUNCHER_DELETE)
-        task_reply(task->fds.items[0], &(struct err){0});
+        io_send(task->fds.items[0],
+                &(struct launcher_reply){.copies_disks = task_copies_disks(task)},
+                sizeof(struct launcher_reply), NULL);
     else
         return err_set(e, verb == LAUNCHER_ATTACH ? SANDBOX_NOT_RUNNING : ENOENT, DISK_MISSING);
     return 0;

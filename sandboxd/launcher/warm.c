@@ -99,7 +99,7 @@ int warm_serve(const struct task *task, struct err *e)
 {
     const struct launcher *launcher = task->launcher;
     const char *id = task->request->id;
-    struct warm warm = {.built = task->request};
+    struct warm warm = {.built = task->request, .reply.copies_disks = task_copies_disks(task)};
     int pair[2];
 
     if (faccessat(launcher->home, id, F_OK, 0) == 0)
@@ -116,8 +116,7 @@ int warm_serve(const struct task *task, struct err *e)
         /* A borrowed one outlasts the daemon, and must not hold its log open. */
         signal(SIGTERM, SIG_IGN);
         dup2(STDIN_FILENO, STDERR_FILENO);
-        io_send(task->fds.items[0], &(struct launcher_reply){0}, sizeof(struct launcher_reply),
-                &(struct io_fds){{pair[1]}, 1});
+        io_send(task->fds.items[0], &warm.reply, sizeof warm.reply, &(struct io_fds){{pair[1]}, 1});
         close(pair[1]);
         if (serve(launcher, &warm, pair[0])) {
             sandbox_dir_close(&warm.sandbox);

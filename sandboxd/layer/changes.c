@@ -1,7 +1,6 @@
 #include "changes.h"
 
 #include <fcntl.h>
-#include <stdbool.h>
 
 #include "base/io.h"
 #include "layer.h"
@@ -18,7 +17,7 @@ static int walk_children(struct walk *walk, int from, int onto, unsigned depth, 
  * above it, and a copy has a later change time, which nobody can set. So this holds for all beneath
  * a directory too. The high bits of an inode's number count the overlay's layers, and may differ.
  */
-static bool is_shared(const struct stat *a, const struct stat *b)
+bool changes_is_shared(const struct stat *a, const struct stat *b)
 {
     return (uint32_t)a->st_ino == (uint32_t)b->st_ino && a->st_ctim.tv_sec == b->st_ctim.tv_sec &&
            a->st_ctim.tv_nsec == b->st_ctim.tv_nsec && a->st_mode == b->st_mode &&
@@ -68,7 +67,8 @@ static int walk_present(struct walk *walk, struct change *change, unsigned depth
     if (fstatat(change->from, change->name, &change->status, AT_SYMLINK_NOFOLLOW) < 0)
         return fail(walk, "inspect it", e);
     if (change->onto >= 0 && fstatat(change->onto, change->name, &old, AT_SYMLINK_NOFOLLOW) == 0) {
-        if (is_shared(&change->status, &old))
+        if (visitor->is_same ? visitor->is_same(visitor->context, change, &old)
+                             : changes_is_shared(&change->status, &old))
             return 0;
         change->old_type = old.st_mode & S_IFMT;
     }
@@ -102,6 +102,7 @@ static int each_name(struct walk *walk, int listed, const struct change *place, 
 
     if (io_list_dir(listed, ".", &names) < 0)
         return fail(walk, "list it", e);
+    strings_sort(&names);
     for (size_t i = 0; i < names.count; i++) {
         struct change change = *place;
 

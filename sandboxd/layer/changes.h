@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/stat.h>
 
 #include "base/err.h"
@@ -25,7 +26,11 @@ struct change_visitor {
     /* Only the old tree has it. May be NULL. */
     int (*removed)(void *context, const struct change *change, struct err *e);
     void *context;
+    /* Whether it, and all beneath it, can be passed over. If NULL, changes_is_shared() decides. */
+    bool (*is_same)(void *context, const struct change *change, const struct stat *old);
 };
+
+bool changes_is_shared(const struct stat *a, const struct stat *b);
 
 /* A visitor may make the old tree like the new one as it goes. */
 int changes_walk(int from, int onto, const struct change_visitor *visitor, struct err *e);

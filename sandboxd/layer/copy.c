@@ -122,22 +122,10 @@ static int copy_entry(void *context, const struct change *change, struct err *e)
     return is_dir ? 0 : finish(context, change, e);
 }
 
-int word_merge(int root, struct err *e)
-{
-    auto_fd source = open(LAYER_SOURCE, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    struct copying job = {.root = root, .top = ""};
-    const struct change_visitor visitor = {copy_entry, finish, remove_old, &job};
-    int result =
-        source < 0 ? err_sys(e, "open " LAYER_SOURCE) : changes_walk(source, root, &visitor, e);
-
-    map_clear(&job.links, free);
-    return result;
-}
-
 /* On either side, the directory may be a link to somewhere else in its own tree. */
 static int carry_directory(struct copying *job, int source, struct err *e)
 {
-    const struct change_visitor visitor = {copy_entry, finish, NULL, job};
+    const struct change_visitor visitor = {copy_entry, finish, .context = job};
     auto_fd from = tree_open(source, job->top, O_RDONLY | O_DIRECTORY, 0);
     struct change top = {.name = ".", .file = from};
 
@@ -198,7 +186,7 @@ static int finish_in_target(void *job, const struct change *change, struct err *
 /* Where the new image has its own version of the directory, the old image's must not hide it. */
 static int carry_changes(struct copying *job, int source, int base, struct err *e)
 {
-    const struct change_visitor visitor = {copy_in_target, finish_in_target, NULL, job};
+    const struct change_visitor visitor = {copy_in_target, finish_in_target, .context = job};
     auto_fd from = tree_open(source, job->top, O_RDONLY | O_DIRECTORY, 0);
     auto_fd old = tree_open(base, job->top, O_RDONLY | O_DIRECTORY, 0);
     auto_fd new = tree_open(job->root, job->top, O_PATH | O_DIRECTORY, 0);

@@ -1,8 +1,8 @@
-/* `export`: a snapshot's changes to its image, as a tar stream that `apply` can read. */
+/* `export` and `diff-archive`: changes as a tar stream that `apply` can read. */
 #include <fcntl.h>
 
 #include "base/io.h"
-#include "changes.h"
+#include "differences.h"
 #include "layer.h"
 #include "protocol/layer_tool.h"
 #include "snapshot_words.h"
@@ -101,33 +101,32 @@ static int write_changed(void *context, const struct change *change, struct err 
     return write_header(job, e) < 0 ? -1 : pack_contents(job->archive, entry, change->file, e);
 }
 
-static int write_archive(struct exporting *job, int source, int root, struct err *e)
+typedef int walker(int root, const struct change_visitor *visitor, struct err *e);
+
+static int write_archive(struct exporting *job, walker *walk, int root, struct err *e)
 {
-    const struct change_visitor visitor = {write_changed, NULL, write_removed, job};
+    const struct change_visitor visitor = {write_changed, NULL, write_removed, .context = job};
 
     if (archive_write_set_format_pax(job->archive) != ARCHIVE_OK ||
         archive_write_set_options(job->archive, "xattrheader=SCHILY") != ARCHIVE_OK ||
         archive_write_open_fd(job->archive, STDOUT_FILENO) != ARCHIVE_OK)
         return pack_failed(job->archive, e);
     archive_entry_linkresolver_set_strategy(job->links, archive_format(job->archive));
-    if (changes_walk(source, root, &visitor, e) < 0)
+    if (walk(root, &visitor, e) < 0)
         return -1;
     return archive_write_close(job->archive) == ARCHIVE_OK ? 0 : pack_failed(job->archive, e);
 }
 
-int word_export(int root, struct err *e)
+static int check_and_write(walker *walk, int root, struct err *e)
 {
-    static const struct change_visitor checks = {check_changed, NULL, check_removed, NULL};
-    auto_fd source = open(LAYER_SOURCE, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    static const struct change_visitor checks = {check_changed, .removed = check_removed};
 
-    if (source < 0)
-        return err_sys(e, "open " LAYER_SOURCE);
-    if (changes_walk(source, root, &checks, e) < 0)
+    if (walk(root, &checks, e) < 0)
         return -1;
 
     struct exporting job = {archive_write_new(), archive_entry_linkresolver_new(),
                             archive_entry_new()};
-    int result = write_archive(&job, source, root, e);
+    int result = write_archive(&job, walk, root, e);
     /* Left without its end marker, half an archive cannot pass for a whole one. */
     if (result < 0)
         archive_write_fail(job.archive);
@@ -135,4 +134,21 @@ int word_export(int root, struct err *e)
     archive_entry_linkresolver_free(job.links);
     archive_entry_free(job.entry);
     return result;
+}
+
+static int walk_snapshot(int root, const struct change_visitor *visitor, struct err *e)
+{
+    auto_fd source = open(LAYER_SOURCE, O_PATH | O_DIRECTORY | O_CLOEXEC);
+
+    return source < 0 ? err_sys(e, "open " LAYER_SOURCE) : changes_walk(source, root, visitor, e);
+}
+
+int word_export(int root, struct err *e)
+{
+    return check_and_write(walk_snapshot, root, e);
+}
+
+int word_diff_archive(int root, struct err *e)
+{
+    return check_and_write(differences_walk, root, e);
 }

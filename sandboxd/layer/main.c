@@ -26,8 +26,10 @@ static const struct layer_word {
     const char *name;
     int (*run)(int root, struct err *e);
 } layer_words[] = {
-    {"unpack", word_unpack}, {"stack", word_stack}, {"furnish", word_furnish}, {"apply", apply},
-    {"merge", word_merge},   {"carry", word_carry}, {"export", word_export},
+    {"unpack", word_unpack},   {"stack", word_stack},
+    {"furnish", word_furnish}, {"apply", apply},
+    {"carry", word_carry},     {"export", word_export},
+    {"diff", word_diff},       {"diff-archive", word_diff_archive},
 };
 
 static int make_layer(const struct layer_word *word, struct err *e)

@@ -3,6 +3,7 @@
 
 #include "base/err.h"
 
-int word_merge(int root, struct err *e);
 int word_carry(int root, struct err *e);
 int word_export(int root, struct err *e);
+int word_diff(int root, struct err *e);
+int word_diff_archive(int root, struct err *e);

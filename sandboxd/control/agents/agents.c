@@ -52,7 +52,7 @@ int64_t agents_free_slots(const struct queue *queue)
     int64_t in_ceilings = tenants_session_room(agents->tenants, queue->tenant, queue->policy) -
                           slots_taken(agents, queue->tenant);
 
-    return MIN(on_host, in_ceilings);
+    return agents->hooks->suits(queue->tenant, queue->policy) ? MIN(on_host, in_ceilings) : 0;
 }
 
 static void on_recuperated(struct timer *timer)
@@ -149,6 +149,18 @@ static char *news_of(const struct entry *entry)
             "[The sandbox ended unexpectedly, as when its host restarts. Its "
             "processes are gone, and files written just before that may be missing.]");
     return NULL;
+}
+
+void agents_note_restore(struct agents *agents, const struct entry *entry)
+{
+    if (!entry->sandbox->session)
+        return;
+
+    struct session *session = map_get(&agents->sessions_by_id, entry->name);
+    memory_note_restore(agents->db, entry->sandbox->id);
+    journal_leave_notice(agents->db, session ? &session->journal : NULL, entry->name,
+                         "[This workspace was restored from a snapshot. Later changes to its files "
+                         "are undone, and its processes are gone.]");
 }
 
 static void on_room_changed(struct registry_watch *watch)

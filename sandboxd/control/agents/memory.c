@@ -173,8 +173,9 @@ static void on_synced(struct store_context *context)
 /* False if nothing can be synced there. */
 static bool bind_sandbox(struct memory *memory, const struct sandbox *sandbox)
 {
-    if (strcmp(memory->context.sandbox, sandbox->id) != 0) {
+    if (strcmp(memory->context.disk, sandbox->disk_id) != 0) {
         give_up(memory);
+        memcpy(memory->context.disk, sandbox->disk_id, sizeof sandbox->disk_id);
         memcpy(memory->context.sandbox, sandbox->id, sizeof sandbox->id);
         for (size_t i = 0; i < memory->count; i++) {
             memory_store_reset(&memory->stores[i]);
@@ -384,6 +385,13 @@ void memory_close(struct memory *memory)
         free(memory->stores[i].path);
     }
     free(memory);
+}
+
+/* A row with no path stands for all of its folder's. */
+void memory_note_restore(struct db *db, const char *sandbox)
+{
+    db_run(db, NULL, DB_PROCESS_SAFE,
+           "UPDATE OR REPLACE memory_baselines SET path = '' WHERE sandbox = ?", "t", sandbox);
 }
 
 void memory_forget_sandbox(struct db *db, const char *sandbox)

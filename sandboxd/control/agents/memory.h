@@ -68,6 +68,8 @@ bool memory_flush(struct memory *memory, struct sandbox *sandbox, bool clean);
 /* At any moment, and on NULL. */
 void memory_close(struct memory *memory);
 
+/* Its files are going back to older ones, which must not pass for the agent's edits. */
+void memory_note_restore(struct db *db, const char *sandbox);
 /* A sandbox is being deleted: removes whatever is kept for it on the host. */
 void memory_forget_sandbox(struct db *db, const char *sandbox);
 /* At start: finishes what the last daemon was killed in the middle of. */

@@ -127,6 +127,8 @@ static void on_polled(struct api_call *call, const struct api_reply *reply)
             timer_start(&queue->resting, interval_ms, on_rested);
         else if (took_ms < LEAST_EMPTY_POLL_MS)
             timer_start(&queue->resting, LEAST_EMPTY_POLL_MS - took_ms, on_rested);
+    } else if (!queue->agents->hooks->suits(queue->tenant, queue->policy)) {
+        /* A volume has moved during the poll. With no ack, the item is handed out again. */
     } else if (!lease_claim(queue, reply->json, reply->request_id)) {
         api_scope_fail(&queue->scope, "a work item is malformed", "it has no usable id");
         queue_note_failed_claim(queue, "it is malformed");

@@ -35,6 +35,26 @@ static int amend(struct policy *policy, const cJSON *request, const cJSON *amend
     return by_client ? network_change_as_client(&policy->network, by_client, e) : 0;
 }
 
+/* A request's are added to the policy's, in place of any with the same target. [] is for none. */
+static void add_earlier_volumes(const struct policy *policy, cJSON *amendment)
+{
+    const cJSON *asked = json_get(amendment, "volumes"), *earlier, *other;
+
+    if (!policy->volume_count || !cJSON_IsArray(asked) || !asked->child)
+        return;
+
+    auto_json cJSON *resolved = policy_to_json(policy);
+    cJSON *all = cJSON_Duplicate(asked, true);
+    cJSON_ArrayForEach (earlier, json_get(resolved, "volumes")) {
+        cJSON_ArrayForEach (other, asked)
+            if (json_text_is(other, "target", json_get_text(earlier, "target")))
+                break;
+        if (!other)
+            cJSON_AddItemToArray(all, cJSON_Duplicate(earlier, true));
+    }
+    json_replace(amendment, "volumes", all);
+}
+
 int choices_amend(struct policy *policy, const cJSON *request, const char *const *keys,
                   size_t count, struct err *e)
 {
@@ -43,6 +63,7 @@ int choices_amend(struct policy *policy, const cJSON *request, const char *const
     for (size_t i = 0; i < count; i++)
         if (json_get(request, keys[i]))
             cJSON_AddItemReferenceToObject(amendment, keys[i], json_get(request, keys[i]));
+    add_earlier_volumes(policy, amendment);
     if (amend(policy, request, amendment, e) == 0)
         return 0;
     err_recode(e, EINVAL);

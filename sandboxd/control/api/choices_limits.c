@@ -139,3 +139,17 @@ int choices_check_timeout(const struct exchange *exchange, const struct policy *
                    "be %s at most; set it again before it ends",
                    exchange->tenant, duration_format(MAX_TIMEOUT_MS).text);
 }
+
+int choices_fit_volume(const struct exchange *exchange, uint64_t *size, struct err *e)
+{
+    struct limits most;
+    bool is_bound = find_most(exchange, &most);
+
+    *size = *size ?: MIN(VOLUME_DEFAULT_SIZE, is_bound ? most.of[DISK] : NEVER);
+    if (!is_bound || *size <= most.of[DISK])
+        return 0;
+    return err_set(e, EPERM,
+                   "a volume may have %s at most, as a disk in the policies of tenant \"%s\"; ask "
+                   "for no more, or have the operator give the tenant a larger policy or a ceiling",
+                   size_format(most.of[DISK]).text, exchange->tenant);
+}

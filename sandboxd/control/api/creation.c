@@ -20,8 +20,8 @@ struct creation {
 };
 
 /* These keys mean what they do in a policy file. The others of a policy are root's to set. */
-static const char *const choices[] = {"image", "resources", "budget",  "idle",
-                                      "env",   "user",      "startup", "network"};
+static const char *const choices[] = {"image", "resources", "budget",  "idle",        "env",
+                                      "user",  "startup",   "network", "checkpoints", "volumes"};
 
 #define AT(member) .offset = offsetof(struct creation, member)
 
@@ -39,6 +39,8 @@ static const struct field fields[] = {
     {"user", &field_any, AT(choice)},
     {"startup", &field_any, AT(choice)},
     {"network", &field_any, AT(choice)},
+    {"checkpoints", &field_any, AT(choice)},
+    {"volumes", &field_any, AT(choice)},
     {"network_add", &field_any, AT(choice)},
     {"network_client", &field_any, AT(choice)},
     {"labels", &field_labels, AT(labels)},

@@ -3,7 +3,7 @@
 
 #include "api/sandboxes.h"
 
-static const char *const changeable[] = {"resources", "budget", "idle", "network"};
+static const char *const changeable[] = {"resources", "budget", "idle", "network", "checkpoints"};
 
 struct asked {
     const cJSON *policy, *amendment;
@@ -18,6 +18,7 @@ static const struct field fields[] = {
     {"resources", &field_any, .offset = offsetof(struct asked, amendment)},
     {"budget", &field_any, .offset = offsetof(struct asked, amendment)},
     {"idle", &field_any, .offset = offsetof(struct asked, amendment)},
+    {"checkpoints", &field_any, .offset = offsetof(struct asked, amendment)},
     {"network", &field_any, .offset = offsetof(struct asked, amendment)},
     {"network_add", &field_any, .offset = offsetof(struct asked, amendment)},
     {"network_reset", &field_any, .offset = offsetof(struct asked, amendment)},
@@ -30,6 +31,7 @@ struct application {
     struct sandbox_change change;
     char *policy_name;
     cJSON *answer;
+    uint64_t disk; /* the size to grow it to afterwards, or 0 */
     struct err failure;
     struct db_wait saving;
 };
@@ -41,11 +43,32 @@ static void conclude(struct application *application, const struct err *failure)
     free(application);
 }
 
+static void on_grown(void *owner, struct entry *entry, const struct snapshot *backup,
+                     const struct err *failure)
+{
+    struct application *application = owner;
+
+    if (!failure)
+        json_replace(application->answer, "sandbox", describe_sandbox(entry));
+    conclude(application, failure);
+}
+
 static void on_saved(struct db_wait *wait, const cJSON *rows, const struct err *failure)
 {
     struct application *application = CONTAINER_OF(wait, struct application, saving);
+    const struct exchange *exchange = application->exchange;
+    const char *id = json_get_text(json_get(application->answer, "sandbox"), "id");
+    struct entry *entry = registry_find(exchange->services->registry, NULL, id);
+    struct err e = {0};
 
-    conclude(application, application->failure.code ? &application->failure : failure);
+    failure = application->failure.code ? &application->failure : failure;
+    if (failure || !application->disk)
+        conclude(application, failure);
+    else if (!entry)
+        conclude(application, err_new(SANDBOX_ASKED_TO_STOP, "the sandbox has been deleted"));
+    else if (growth_begin(exchange->services->snapshots, entry, application->disk,
+                          exchange->is_root, on_grown, application, &e) < 0)
+        conclude(application, &e);
 }
 
 /* Even one that failed is saved: its limits were the sandbox's for a moment. */
@@ -77,6 +100,8 @@ static void list_file_differences(const struct policy *a, const struct policy *b
         strings_add(keys, "snapshot");
     if (a->resources.disk != b->resources.disk)
         strings_add(keys, "resources.disk");
+    if (!policy_has_same_volumes(a, b))
+        strings_add(keys, "volumes");
 }
 
 /* Where the new policy says what the old did, the sandbox's own choice stands, as at its creation.
@@ -179,9 +204,6 @@ static int amend(const struct exchange *exchange, const struct entry *entry, con
 {
     const cJSON *reset = json_get(request, "network_reset");
 
-    if (json_get(json_get(request, "resources"), "disk"))
-        return err_set(e, EINVAL,
-                       "resources.disk: a disk keeps its size; fork the sandbox onto a larger one");
     if ((reset && reset_network(policy, bound, reset, e) < 0) ||
         choices_amend(policy, request, changeable, COUNT(changeable), e) < 0)
         return -1;
@@ -191,6 +213,22 @@ static int amend(const struct exchange *exchange, const struct entry *entry, con
                       entry->sandbox->policy, e) < 0)
         return -1;
     return tenants_admit_change(exchange->services->tenants, entry, policy, e);
+}
+
+/* A size that the request itself gives is a step of its own, after the rest. */
+static int plan_growth(struct application *application, const struct entry *entry,
+                       struct policy *wanted, struct err *e)
+{
+    struct exchange *exchange = application->exchange;
+    uint64_t size = entry->sandbox->policy->resources.disk;
+
+    if (!json_get(json_get(exchange_parse_body(exchange), "resources"), "disk") ||
+        wanted->resources.disk == size)
+        return 0;
+    application->disk = wanted->resources.disk;
+    wanted->resources.disk = size;
+    return growth_check(exchange->services->snapshots, entry, application->disk, exchange->is_root,
+                        e);
 }
 
 void change_policy(struct exchange *exchange)
@@ -213,6 +251,7 @@ void change_policy(struct exchange *exchange)
                                         .policy_name = mem_strdup(name ?: ""),
                                         .answer = cJSON_CreateObject()};
     if (!policy || amend(exchange, entry, exchange_parse_body(exchange), policy, bound, &e) < 0 ||
+        plan_growth(application, entry, policy, &e) < 0 ||
         plan(application, entry, &asked, policy, &e) < 0 ||
         sandbox_apply(entry->sandbox, policy, &application->change, &e) < 0)
         conclude(application, &e);

@@ -29,7 +29,8 @@ static bool asks_for_network(const cJSON *request)
 bool reuse_asks_for_any(const cJSON *request)
 {
     return json_get(request, "policy") || json_get(request, "image") ||
-           json_get(request, "snapshot") || json_get(request, "user") || asks_for_network(request);
+           json_get(request, "snapshot") || json_get(request, "user") ||
+           json_get(request, "volumes") || asks_for_network(request);
 }
 
 const char *reuse_first_difference(const cJSON *request, const struct entry *known,
@@ -48,5 +49,7 @@ const char *reuse_first_difference(const cJSON *request, const struct entry *kno
         return "snapshot";
     if (json_get(request, "user") && strcmp(wanted->user, has->user) != 0)
         return "user";
+    if (json_get(request, "volumes") && !policy_has_same_volumes(has, wanted))
+        return "list of volumes";
     return asks_network && !same_network(has, wanted) ? "network" : NULL;
 }

@@ -59,6 +59,7 @@ cJSON *describe_sandbox(const struct entry *entry)
     json_set_text(json, "reason", sandbox->reason ? sandbox->reason->text : NULL);
     json_set_text(json, "image", sandbox->image.name);
     json_set_text(json, "snapshot", sandbox->policy->snapshot);
+    json_set_text(json, "parent", *facts->parent ? facts->parent : NULL);
     json_set_text(json, "policy", entry->policy_name);
     cJSON_AddItemToObject(json, "labels", cJSON_Duplicate(entry->labels, true));
     set_time(json, "created_at", entry->created_us / 1000);
@@ -243,7 +244,7 @@ void change_sandbox(struct exchange *exchange)
 
 const struct route sandbox_routes[] = {
     {"POST", "/v1/sandboxes", create_sandbox, FOR_TENANTS, ABOUT_NEW_SANDBOX,
-     .identify = identify_new, .find_image = find_new_image},
+     .identify = identify_new, .find_needs = find_new_needs},
     {"GET", "/v1/sandboxes", list_sandboxes, FOR_TENANTS, .about = ABOUT_SHARED},
     {"GET", "/v1/sandboxes/*", show_sandbox, FOR_TENANTS, ABOUT_SANDBOX, .when_cut_off = true},
     {"PATCH", "/v1/sandboxes/*", change_sandbox, FOR_TENANTS, ABOUT_SANDBOX, .when_cut_off = true},

@@ -48,24 +48,31 @@ static void on_reader_gone(void *owner)
     export_abandon(download->export);
 }
 
-void export_snapshot(struct exchange *exchange)
+void download_archive(struct exchange *exchange, const struct snapshot *snapshot,
+                      const struct diff_order *diff)
 {
     static const struct export_hooks export_hooks = {on_export_data, on_export_ended};
     static const struct exchange_hooks hooks = {.gone = on_reader_gone,
                                                 .writable = on_reader_ready};
-    const struct snapshot *snapshot = find_snapshot(exchange);
+    struct download *download = mem_new(struct download);
     struct err e = {0};
 
-    if (!snapshot)
-        return;
-
-    struct download *download = mem_new(struct download);
     download->exchange = exchange;
-    download->export = export_begin(snapshot, &export_hooks, download, &e);
+    download->export =
+        snapshot ? export_begin(snapshot, &export_hooks, download, &e)
+                 : diff_begin(exchange->services->snapshots, diff, &export_hooks, download, &e);
     if (download->export)
         exchange_bind(exchange, &hooks, download);
     else
         on_export_ended(download, &e);
+}
+
+void export_snapshot(struct exchange *exchange)
+{
+    const struct snapshot *snapshot = find_snapshot(exchange);
+
+    if (snapshot)
+        download_archive(exchange, snapshot, NULL);
 }
 
 static void on_imported(void *owner, const struct snapshot *snapshot, const struct err *failure)

@@ -1,4 +1,4 @@
-/* Forking: a snapshot that is not kept, and a number of sandboxes from it, all or none. */
+/* Forking: a snapshot, and a number of sandboxes from it, all or none. */
 #include <microhttpd.h>
 #include <stdio.h>
 
@@ -19,12 +19,15 @@ struct forking {
     bool awaits_snapshot;
     struct db_wait saving;
     cJSON *request; /* for each of them, as for POST /v1/sandboxes */
+    char *name;
+    uint64_t deadline_ms; /* the source's, if the forks get that */
     uint32_t count, ready;
     struct fork forks[];
 };
 
 struct fork_fields {
     uint32_t count;
+    char *name;
     const cJSON *passed_on;
 };
 
@@ -32,6 +35,9 @@ struct fork_fields {
 
 static const struct field fields[] = {
     {"count", &field_count, .offset = offsetof(struct fork_fields, count), 1, MAX_FORKS},
+    {"name", &field_name, .offset = offsetof(struct fork_fields, name)},
+    {"volumes", PASSED_ON},
+    {"checkpoints", PASSED_ON},
     {"policy", PASSED_ON},
     {"policy_name", PASSED_ON},
     {"resources", PASSED_ON},
@@ -74,6 +80,7 @@ static void conclude(struct forking *forking, const struct err *failure)
         exchange_fail_with(exchange, failure);
     db_abandon(&forking->saving);
     cJSON_Delete(forking->request);
+    free(forking->name);
     free(forking);
 }
 
@@ -116,17 +123,30 @@ static void on_lost(struct sandbox_user *user, const struct err *why)
     conclude(CONTAINER_OF(user, struct fork, user)->forking, why);
 }
 
+/* Several are numbered from 1. The caller frees it. */
+static char *name_of(const struct forking *forking, uint32_t index)
+{
+    if (!forking->name)
+        return NULL;
+    return forking->count == 1 ? mem_strdup(forking->name)
+                               : mem_printf("%s-%u", forking->name, index + 1);
+}
+
 static int start_forks(struct forking *forking, const struct snapshot *snapshot, struct err *e)
 {
     json_set_text(forking->request, "snapshot", snapshot->id);
     for (struct fork *fork = forking->forks; fork < forking->forks + forking->count; fork++) {
+        auto_free char *name = name_of(forking, (uint32_t)(fork - forking->forks));
+
+        json_replace(forking->request, "name", name ? cJSON_CreateString(name) : NULL);
+
         struct entry *entry =
             creation_make_fork(forking->exchange, forking->request, forking->source, e);
-
         if (!entry)
             return -1;
-        /* The snapshot with that id is about to be deleted. */
-        mem_replace(&entry->sandbox->policy->snapshot, NULL);
+        if (forking->deadline_ms)
+            sandbox_set_deadline(entry->sandbox, forking->deadline_ms,
+                                 entry->sandbox->facts.at_deadline);
         entry->sandbox->facts.provisional =
             forking->count == 1 ? PROVISIONAL_UNTIL_SET_UP : PROVISIONAL_UNTIL_ANSWERED;
         *fork = (struct fork){.forking = forking, .user = {.ready = on_ready, .lost = on_lost}};
@@ -146,13 +166,50 @@ static void on_taken(void *owner, const struct snapshot *snapshot, const struct 
         conclude(forking, failure ?: &e);
 }
 
+static int check_names(const struct forking *forking, const struct entry *source, struct err *e)
+{
+    for (uint32_t i = 0; forking->name && i < forking->count; i++) {
+        auto_free char *name = name_of(forking, i);
+
+        if (!name_valid(name))
+            return err_set(e, EINVAL, "the name \"%s\" would be too long; choose a shorter one",
+                           name);
+        if (registry_find(forking->registry, source->tenant, name))
+            return err_set(e, EEXIST, "a sandbox is already named \"%s\"; choose another name",
+                           name);
+    }
+    return 0;
+}
+
+/* What the request does not say is as the source has it. */
+static void inherit(struct forking *forking, const struct entry *source)
+{
+    const struct sandbox_facts *facts = &source->sandbox->facts;
+    cJSON *request = forking->request, *labels = json_get(request, "labels");
+    const cJSON *label;
+
+    if (source->command.count && !json_get(request, "entry"))
+        cJSON_AddItemToObject(request, "entry", json_from_texts(&source->command));
+    labels = labels ?: cJSON_AddObjectToObject(request, "labels");
+    cJSON_ArrayForEach (label, source->labels)
+        if (cJSON_IsObject(labels) && !json_get(labels, label->string))
+            json_set_text(labels, label->string, label->valuestring);
+    if (json_get(request, "timeout") || !facts->deadline_ms)
+        return;
+    forking->deadline_ms = facts->deadline_ms;
+    if (!json_get(request, "on_timeout"))
+        json_set_text(request, "on_timeout", deadline_action_name(facts->at_deadline));
+}
+
 /* Before any work, so that a request that cannot succeed costs nothing and says why. */
 static int check_forks(const struct forking *forking, const struct entry *source, struct err *e)
 {
     struct policy *policy = creation_plan_fork(forking->exchange, forking->request, source, e);
     const struct entry_spec spec = {
         .tenant = source->tenant, .policy = policy, .is_unbound = forking->exchange->is_root};
-    int result = policy ? registry_check_room(forking->registry, &spec, forking->count, e) : -1;
+    int result = policy ? check_names(forking, source, e)
+                              ?: registry_check_room(forking->registry, &spec, forking->count, e)
+                        : -1;
 
     policy_free(policy);
     return result;
@@ -170,6 +227,7 @@ void fork_sandbox(struct exchange *exchange)
         return;
     if (fields_read(&r, fields, request, &given) < 0) {
         reader_blame(&r);
+        free(given.name);
         exchange_fail(exchange, MHD_HTTP_BAD_REQUEST, "bad_request", "%s", e.text);
         return;
     }
@@ -182,14 +240,14 @@ void fork_sandbox(struct exchange *exchange)
     forking->count = given.count;
     forking->request = cJSON_Duplicate(request, true);
     cJSON_DeleteItemFromObjectCaseSensitive(forking->request, "count");
-    if (source->command.count && !json_get(forking->request, "entry"))
-        cJSON_AddItemToObject(forking->request, "entry", json_from_texts(&source->command));
+    forking->name = given.name;
+    inherit(forking, source);
     /* Root may have found it by its id alone, and its forks stay with its tenant. */
     snprintf(exchange->tenant, sizeof exchange->tenant, "%s", source->tenant);
 
     const struct snapshot_order order = {.tenant = source->tenant,
                                          .is_unbound = exchange->is_root,
-                                         .is_temporary = true,
+                                         .kind = SNAPSHOT_FORK,
                                          .done = on_taken,
                                          .owner = forking};
     static const struct exchange_hooks hooks = {.gone = on_caller_gone};

@@ -33,7 +33,17 @@ void identify_new(const struct exchange *exchange, struct subject *subject)
     subject->may_repeat = json_is_true(request, "reuse");
 }
 
-bool subject_find_image(const struct exchange *exchange, const cJSON *request, struct image *image)
+static void add_names(struct strings *names, const cJSON *volumes)
+{
+    const cJSON *volume;
+
+    cJSON_ArrayForEach (volume, volumes)
+        if (json_get_text(volume, "name") && names->count < LAUNCHER_MAX_VOLUMES)
+            strings_add(names, json_get_text(volume, "name"));
+}
+
+bool subject_find_needs(const struct exchange *exchange, const cJSON *request,
+                        struct sandbox_needs *needs)
 {
     const struct services *services = exchange->services;
     const struct registry_hooks *hooks = services->registry->hooks;
@@ -49,20 +59,26 @@ bool subject_find_image(const struct exchange *exchange, const cJSON *request, s
     if (cJSON_GetArraySize(json_get(own, "mounts")) ||
         cJSON_GetArraySize(json_get(json_get(own, "syscalls"), "allow")))
         return false;
-    if ((snapshot && hooks->load_snapshot(tenant, snapshot, image, &e) == 0) ||
-        (name && hooks->load_image(tenant, name, image, &e) == 0))
-        return true;
 
     const struct policy *policy =
-        settings_choose_policy(services->settings, tenant, exchange->is_root, &policy_name, &e);
-    if (policy)
-        registry_find_image(services->registry, tenant, policy, image, &e);
+        snapshot && !own ? snapshots_policy(services->snapshots, tenant, snapshot, &policy_name)
+                         : NULL;
+    policy = policy
+                 ?: settings_choose_policy(services->settings, tenant, exchange->is_root,
+                                           &policy_name, &e);
+    add_names(&needs->volumes, json_get(request, "volumes"));
+    add_names(&needs->volumes, json_get(own, "volumes"));
+    for (size_t i = 0; policy && !cJSON_IsObject(own) && i < policy->volume_count; i++)
+        strings_add(&needs->volumes, policy->volumes[i].source);
+    if ((!snapshot || hooks->load_snapshot(tenant, snapshot, &needs->image, &e) < 0) &&
+        (!name || hooks->load_image(tenant, name, &needs->image, &e) < 0) && policy)
+        registry_find_image(services->registry, tenant, policy, &needs->image, &e);
     return true;
 }
 
-bool find_new_image(const struct exchange *exchange, struct image *image)
+bool find_new_needs(const struct exchange *exchange, struct sandbox_needs *needs)
 {
     auto_json cJSON *request = subject_peek_body(exchange);
 
-    return subject_find_image(exchange, request, image);
+    return subject_find_needs(exchange, request, needs);
 }

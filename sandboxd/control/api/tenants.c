@@ -166,15 +166,17 @@ static void continue_removal(struct timer *timer)
     size_t left = tenants_delete_sandboxes(services->tenants, exchange->subject);
 
     snapshots_delete_all(services->snapshots, exchange->subject);
-    left += snapshots_count(services->snapshots, exchange->subject);
+    volumes_delete_all(services->volumes, exchange->subject);
+    left += snapshots_count(services->snapshots, exchange->subject) +
+            volumes_count(services->volumes, exchange->subject);
     if (left && loop_now() < removal->deadline) {
         timer_start(timer, REMOVAL_POLL_MS, continue_removal);
         return;
     }
     if (left)
-        exchange_fail(exchange, MHD_HTTP_GATEWAY_TIMEOUT, "timeout",
-                      "%zu sandboxes and snapshots have yet to go; the daemon's log says why",
-                      left);
+        exchange_fail(
+            exchange, MHD_HTTP_GATEWAY_TIMEOUT, "timeout",
+            "%zu sandboxes, snapshots and volumes have yet to go; the daemon's log says why", left);
     else
         remove_all_secrets(exchange, exchange->subject, remove_elsewhere);
     timer_stop(timer);

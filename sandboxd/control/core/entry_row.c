@@ -1,5 +1,7 @@
 #include "core/entry_row.h"
 
+#include <stdio.h>
+
 /* A command may have outlived the last daemon; its caller needs time to come back for it. */
 #define RECOVERY_GRACE_MS 30000
 
@@ -41,10 +43,14 @@ static cJSON *write_facts(const struct sandbox *sandbox)
     json_set_count(json, "was_stopping",
                    sandbox->retirement >= RETIRE_STOP && !sandbox->retires_for_deadline);
     json_set_count(json, "has_finished", facts->has_finished);
+    json_set_count(json, "has_shared", facts->has_shared);
+    json_set_text(json, "base", facts->base);
+    json_set_text(json, "parent", facts->parent);
     return json;
 }
 
-/* Database format 2 had none of the last five, so their defaults follow from the rest. */
+/* Database format 2 had none of those from `provisional` on, so their defaults follow from the
+ * rest. */
 static struct sandbox_facts read_facts(const cJSON *json, bool is_named)
 {
     struct sandbox_facts facts = {0};
@@ -58,6 +64,9 @@ static struct sandbox_facts read_facts(const cJSON *json, bool is_named)
     facts.was_stopping = json_get_count(json, "was_stopping", 0);
     facts.is_kept = json_get_count(json, "is_kept", is_named || facts.deadline_ms);
     facts.has_finished = json_get_count(json, "has_finished", !facts.run_started_ms);
+    facts.has_shared = json_get_count(json, "has_shared", 0);
+    snprintf(facts.base, sizeof facts.base, "%s", json_text_or(json, "base", ""));
+    snprintf(facts.parent, sizeof facts.parent, "%s", json_text_or(json, "parent", ""));
     return facts;
 }
 

@@ -5,12 +5,26 @@
 #include "core/registry.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 #include <sys/param.h>
 
 #include "base/log.h"
 #include "base/units.h"
 #include "core/entry_row.h"
 #include "slots.h"
+
+/* The layer that its disk was cloned from may go once no daemon would make that disk again. */
+static void drop_seed(struct entry *entry)
+{
+    struct sandbox *sandbox = entry->sandbox;
+
+    if (!sandbox->image.top_is_seed || !sandbox->facts.has_disk || sandbox->may_lack_disk ||
+        entry->saving.pending)
+        return;
+    image_drop_seed(&sandbox->image, NULL);
+    entry_row_write_lasting(entry);
+    entry->registry->hooks->edited(entry);
+}
 
 static void on_saved(struct db_wait *wait, const cJSON *rows, const struct err *failure)
 {
@@ -22,6 +36,8 @@ static void on_saved(struct db_wait *wait, const cJSON *rows, const struct err *
 
         sandbox_kill(entry->sandbox, why);
     }
+    if (!failure)
+        drop_seed(entry);
     sandbox_reconsider(entry->sandbox);
 }
 
@@ -41,6 +57,7 @@ static void save(struct entry *entry)
     entry->saved_disk = has_disk;
     entry_row_write_changing(entry, matters ? &entry->saving : NULL,
                              matters ? DB_POWER_SAFE : DB_PROCESS_SAFE);
+    drop_seed(entry);
 }
 
 void registry_save(struct entry *entry, struct db_wait *wait)
@@ -277,9 +294,12 @@ static void add(struct registry *registry, struct entry *entry)
 int registry_find_image(const struct registry *registry, const char *tenant,
                         const struct policy *policy, struct image *image, struct err *e)
 {
-    if (policy->snapshot)
-        return registry->hooks->load_snapshot(tenant, policy->snapshot, image, e);
-    return registry->hooks->load_image(tenant, policy->image, image, e);
+    if (!policy->snapshot)
+        return registry->hooks->load_image(tenant, policy->image, image, e);
+    if (registry->hooks->load_snapshot(tenant, policy->snapshot, image, e) < 0)
+        return -1;
+    image_fit_disk(image, policy->resources.disk);
+    return 0;
 }
 
 int registry_check_room(const struct registry *registry, const struct entry_spec *spec,
@@ -302,7 +322,8 @@ struct entry *registry_create(struct registry *registry, const struct entry_spec
                 spec->name);
         return NULL;
     }
-    if (registry_find_image(registry, spec->tenant, spec->policy, &image, e) < 0)
+    if (registry->hooks->check_volumes(spec->tenant, spec->policy, e) < 0 ||
+        registry_find_image(registry, spec->tenant, spec->policy, &image, e) < 0)
         return NULL;
 
     struct entry *entry = mem_new(struct entry);
@@ -319,6 +340,7 @@ struct entry *registry_create(struct registry *registry, const struct entry_spec
         strings_add(&entry->command, spec->command->items[i]);
     entry->sandbox->session = spec->is_session ? mem_strdup(spec->name) : NULL;
     entry->sandbox->facts.is_kept = spec->name != NULL;
+    snprintf(entry->sandbox->facts.parent, ID_LENGTH + 1, "%s", spec->parent ?: "");
     add(registry, entry);
     /* A warm sandbox would be wasted on one that is refused. */
     if (!spec->will_share && admit(entry->sandbox, &(struct err){0}) == 0) {
@@ -326,14 +348,13 @@ struct entry *registry_create(struct registry *registry, const struct entry_spec
         registry->hooks->offer(entry->sandbox);
         map_put(&registry->by_id, entry->sandbox->id, entry);
     }
-    registry_record(
-        entry, (struct activity_event){.kind = "sandbox.created",
-                                       .caller = spec->caller,
-                                       .image = entry->sandbox->image.name,
-                                       .snapshot = spec->parent ? NULL : spec->policy->snapshot,
-                                       .parent = spec->parent,
-                                       .policy = entry->policy_name,
-                                       .detail = spec->is_session ? NULL : spec->name});
+    registry_record(entry, (struct activity_event){.kind = "sandbox.created",
+                                                   .caller = spec->caller,
+                                                   .image = entry->sandbox->image.name,
+                                                   .snapshot = spec->policy->snapshot,
+                                                   .parent = spec->parent,
+                                                   .policy = entry->policy_name,
+                                                   .detail = spec->is_session ? NULL : spec->name});
     return entry;
 }
 
@@ -376,6 +397,7 @@ int registry_open(struct registry *registry, const struct registry_hooks *hooks,
     registry->host.admit = admit;
     registry->host.may_launch = may_launch;
     registry->host.may_serve = may_serve;
+    registry->host.find_volume = hooks->find_volume;
     registry->host.changed = on_changed;
     registry->host.hook_ended = on_hook_ended;
     registry->host.spared = on_spared;

@@ -46,7 +46,8 @@ static const char tables[] =
     "CREATE TABLE keys (id TEXT PRIMARY KEY, digest TEXT NOT NULL, tenant TEXT NOT NULL,"
     " signing_secret TEXT NOT NULL, created_ms INTEGER NOT NULL);"
     /* tenant/ledger.c explains the rest.
-     * The last reading of each sandbox; with a `created_us` of 0, of a tenant's snapshots. */
+     * The last reading of each sandbox; with a `created_us` of 0, of a tenant's snapshots,
+     * and with 1, of its volumes. */
     "CREATE TABLE meters (tenant TEXT NOT NULL, created_us INTEGER NOT NULL, sandbox TEXT,"
     " name TEXT, read_ms INTEGER NOT NULL, state TEXT NOT NULL, cpu_ms INTEGER NOT NULL,"
     " running_ms INTEGER NOT NULL, memory_mib INTEGER NOT NULL, disk_mib INTEGER NOT NULL,"
@@ -75,6 +76,15 @@ const char *const schema_migrations[] = {
     " output TEXT NOT NULL, PRIMARY KEY (sandbox, id));"
     "CREATE TABLE only_stored (id TEXT PRIMARY KEY, place TEXT NOT NULL);"
     "ALTER TABLE previews ADD COLUMN creator TEXT NOT NULL DEFAULT '';",
+    /* Format 4. See snapshot/lineage.c and volume/volume.h. */
+    "ALTER TABLE holders ADD COLUMN base TEXT;"
+    "ALTER TABLE holders ADD COLUMN added INTEGER NOT NULL DEFAULT 0;"
+    "ALTER TABLE snapshots ADD COLUMN kind TEXT;"
+    "ALTER TABLE snapshots ADD COLUMN call TEXT;"
+    "ALTER TABLE snapshots ADD COLUMN previous TEXT;"
+    "CREATE TABLE volumes (id TEXT PRIMARY KEY, tenant TEXT NOT NULL, name TEXT NOT NULL,"
+    " size INTEGER NOT NULL, created_us INTEGER NOT NULL, disk TEXT NOT NULL, copy TEXT NOT NULL,"
+    " has_files INTEGER NOT NULL);",
     NULL,
 };
 

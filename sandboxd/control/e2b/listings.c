@@ -260,7 +260,8 @@ void e2b_list_snapshots(struct exchange *exchange)
     if (query.sandbox)
         route_drop_secret(query.sandbox);
     while ((snapshot = snapshots_next(exchange->services->snapshots, snapshot))) {
-        if (snapshot->created_us < query.cursor || !is_visible(exchange, snapshot->tenant, false) ||
+        if (snapshot->created_us < query.cursor || snapshot->kind != SNAPSHOT_MANUAL ||
+            !is_visible(exchange, snapshot->tenant, false) ||
             !is_same(query.sandbox, snapshot->sandbox) || !is_same(query.name, snapshot->name))
             continue;
         if (query.limit-- == 0)

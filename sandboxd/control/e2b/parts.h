@@ -42,7 +42,7 @@ void e2b_reach_port(struct exchange *exchange);
 /* sandboxes.c */
 exchange_translator e2b_confirm; /* answers 204 */
 void e2b_identify_new(const struct exchange *exchange, struct subject *subject);
-bool e2b_find_image(const struct exchange *exchange, struct image *image);
+bool e2b_find_needs(const struct exchange *exchange, struct sandbox_needs *needs);
 void e2b_create(struct exchange *exchange);
 void e2b_fork(struct exchange *exchange);
 void e2b_connect(struct exchange *exchange);

@@ -28,7 +28,7 @@ static void refuse_signed_url(struct exchange *exchange)
     }
 #define CREATE(path)                                                                \
     REST("POST", path, e2b_create, ABOUT_NEW_SANDBOX, .identify = e2b_identify_new, \
-         .find_image = e2b_find_image)
+         .find_needs = e2b_find_needs)
 
 const struct route e2b_routes[] = {
     CREATE("/sandboxes"),

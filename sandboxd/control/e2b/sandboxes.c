@@ -138,14 +138,14 @@ void e2b_identify_new(const struct exchange *exchange, struct subject *subject)
     subject->may_repeat = true;
 }
 
-bool e2b_find_image(const struct exchange *exchange, struct image *image)
+bool e2b_find_needs(const struct exchange *exchange, struct sandbox_needs *needs)
 {
     auto_json cJSON *body = subject_peek_body(exchange);
     auto_json cJSON *request = cJSON_CreateObject();
 
     add_template(exchange, json_get_text(body, "templateID") ?: BASE_TEMPLATE, request,
                  &(struct err){0});
-    return subject_find_image(exchange, request, image);
+    return subject_find_needs(exchange, request, needs);
 }
 
 static int fill_in(const struct exchange *exchange, const struct arguments *args, cJSON *request,

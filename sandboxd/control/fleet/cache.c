@@ -139,8 +139,10 @@ static void trim(struct fleet *fleet, struct holding *holdings, size_t count, ui
     copies_note_survey(fleet, &by_id);
     total += weigh_sandboxes(fleet, &by_id);
     for (struct holding *holding = holdings; holding < holdings + count; holding++) {
-        holding->is_kept |= copy_is_needed(fleet, holding->id);
-        /* A disk that is no sandbox's is a migration's, and never this module's to delete. */
+        holding->is_kept |= copy_is_needed(fleet, holding->id) ||
+                            volumes_keep_layer(fleet->services->volumes, holding->id);
+        /* A disk that is no sandbox's is a volume's or a replacement's, and never this module's to
+         * delete. */
         if (holding->kind == HOLDS_DISK) {
             holding->is_kept |= !holding->used_ms;
         } else if (weigh_layer_pin(fleet, holding, &referred)) {

@@ -52,6 +52,7 @@ void collector_find_layers(const struct fleet *fleet, struct map *layers)
 {
     directory_each(fleet->directory, KIND_SANDBOX, keep_layers, layers);
     directory_each(fleet->directory, KIND_SNAPSHOT, keep_layers, layers);
+    directory_each(fleet->directory, KIND_PLACEMENT, keep_layers, layers);
     directory_each(fleet->directory, KIND_IMAGE, keep_layers, layers);
 }
 
@@ -72,7 +73,8 @@ static void keep_objects(const char *name, const cJSON *entry, void *kept)
     if (!json_is_true(entry, "stored"))
         keep_object(kept, whole, PACK_SUFFIX UPLOAD_MARKER_SUFFIX);
     keep_object(kept, json_get_text(save, "object"), MANIFEST_SUFFIX);
-    cJSON_ArrayForEach (pack, json_get(save, "packs"))
+    keep_object(kept, json_get_text(entry, "next_checkpoint"), MANIFEST_SUFFIX);
+    cJSON_ArrayForEach (pack, json_get(save ?: entry, "packs"))
         keep_object(kept, pack->valuestring, PACK_SUFFIX);
 }
 

@@ -20,6 +20,7 @@ struct copy {
     char object[ID_LENGTH + 1];
     struct strings layers;
     struct strings layer_objects; /* as the depot was last asked */
+    uint32_t snapshot_layers;
     bool wants_rows;
     struct depot_call fetching;
     struct launch evicting;
@@ -145,6 +146,7 @@ static void ask_depot(struct copy *copy)
     for (size_t i = 0; i < copy->layers.count; i++)
         strings_add(&copy->layer_objects, layer_object(copy->fleet, copy->layers.items[i]));
     wire_put_strings(&request, &copy->layer_objects);
+    wire_put_u32(&request, copy->snapshot_layers);
     copy->fetching.done = on_fetched;
     depot_start(&copy->fleet->depot, &copy->fetching, LANE_AWAITED, &request);
 }
@@ -181,13 +183,14 @@ static void hold(struct copy *copy, struct need *need, bool is_met)
     LIST_INSERT_HEAD(&copy->needs, need, link);
 }
 
-static void fetch(struct copy *copy, const char *object, const struct strings *layers)
+static void fetch(struct copy *copy, const char *object, const struct image *image)
 {
     if (copy->fetching.link)
         return;
     snprintf(copy->object, sizeof copy->object, "%s", object);
     strings_free(&copy->layers);
-    strings_add_all(&copy->layers, layers);
+    strings_add_all(&copy->layers, &image->layers);
+    copy->snapshot_layers = (uint32_t)image->snapshot_layers;
     timer_start(&copy->timer, 0, advance);
 }
 
@@ -208,18 +211,13 @@ bool fleet_need_disk(struct fleet *fleet, struct need *need, const struct entry 
          (copy->is_present && !copy->wants_rows) || !record_is_mine(fleet, record) ||
              !json_is_true(record, "current") || !record_save_matches(save, entry));
     if (!need->is_met)
-        fetch(copy, json_get_text(save, "object"), &sandbox->image.layers);
+        fetch(copy, json_get_text(save, "object"), &sandbox->image);
     return need->is_met;
-}
-
-static const char *top_of(const struct image *image)
-{
-    return image->layers.items[image->layers.count - 1];
 }
 
 bool fleet_has_layers(const struct fleet *fleet, const char *tenant, const struct image *image)
 {
-    const struct copy *copy = map_get(&fleet->copies, top_of(image));
+    const struct copy *copy = map_get(&fleet->copies, image_top(image));
 
     return (copy && copy->is_present) || image_is_own(fleet, tenant, image);
 }
@@ -230,10 +228,10 @@ bool fleet_need_layers(struct fleet *fleet, struct need *need, const char *tenan
     if (image_is_own(fleet, tenant, image))
         return true;
 
-    struct copy *copy = copy_of(fleet, top_of(image));
+    struct copy *copy = copy_of(fleet, image_top(image));
     hold(copy, need, copy->is_present);
     if (!need->is_met)
-        fetch(copy, "", &image->layers);
+        fetch(copy, "", image);
     return need->is_met;
 }
 

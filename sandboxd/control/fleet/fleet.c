@@ -36,6 +36,8 @@ static void note_host(struct fleet *fleet, const char *host, const cJSON *old, c
         return;
     tallies_note_host(fleet, host);
     layers_poke_all(fleet);
+    volumes_poke_all(fleet);
+    agents_reconsider(fleet->services->agents);
     reconsider_key(fleet);
     if (fleet->is_draining)
         owned_poke_all(fleet);
@@ -66,6 +68,8 @@ static void on_changed(struct directory *directory, enum kind kind, const char *
         owned_poke(fleet, name);
     else if (kind == KIND_LAYER)
         layers_poke_all(fleet);
+    else if (kind == KIND_PLACEMENT)
+        placement_poke(fleet, name);
     else if (kind == KIND_REMOVAL)
         removals_poke(fleet);
     else
@@ -80,6 +84,8 @@ static void on_changed(struct directory *directory, enum kind kind, const char *
     }
     if (directory_is_outdated(directory, kind, name))
         key_change_poke(fleet);
+    if (kind == KIND_PLACEMENT)
+        agents_reconsider(fleet->services->agents);
     if (kind == KIND_IMAGE)
         pool_note_layers(fleet->services->pool);
     if (kind == KIND_LAYER || kind == KIND_IMAGE || kind == KIND_SNAPSHOT)
@@ -106,6 +112,7 @@ void fleet_resume(struct fleet *fleet)
     }
     owned_poke_all(fleet);
     shares_poke_all(fleet);
+    volumes_poke_all(fleet);
     claims_poke_all(fleet);
     removals_poke(fleet);
     reconcilers_resume(&fleet->reconcilers);
@@ -182,7 +189,8 @@ bool fleet_drain(struct fleet *fleet)
         owned_poke_all(fleet);
     }
     if (!fleet_serves(fleet) || !TAILQ_EMPTY(&fleet->reconcilers.pending) || fleet->uploads.count ||
-        checks_left(fleet) || fleet->directory->safe_revision < fleet->directory->revision)
+        !volumes_are_stored(fleet) || checks_left(fleet) ||
+        fleet->directory->safe_revision < fleet->directory->revision)
         return false;
     return hosts_choose(fleet, "") ? !has_any_to_give(fleet) : !fleet_count_unsaved(fleet);
 }

@@ -7,6 +7,12 @@ bool record_is_mine(const struct fleet *fleet, const cJSON *record)
     return json_text_is(record, "host", fleet->host);
 }
 
+bool record_is_here(const struct fleet *fleet, const char *id, const cJSON *record)
+{
+    return record_is_mine(fleet, record) &&
+           (known_get(fleet, KIND_SANDBOX, id) || registry_find(fleet->registry, NULL, id));
+}
+
 bool record_is_from_a_backup(const struct fleet *fleet, const char *id)
 {
     auto_free char *key = directory_key(KIND_SANDBOX, id);
@@ -67,6 +73,13 @@ cJSON *record_describe(const struct fleet *fleet, const struct entry *entry, boo
     json_set_count(record, "deadline_ms", sandbox->facts.deadline_ms);
     json_set_count(record, "at_deadline", sandbox->facts.at_deadline);
     cJSON_AddItemToObject(record, "layers", json_from_texts(&sandbox->image.layers));
+    if (sandbox->policy->snapshot)
+        json_set_text(record, "snapshot", sandbox->policy->snapshot);
+    if (policy_has_checkpoints(sandbox->policy))
+        cJSON_AddTrueToObject(record, "checkpoints");
+    if (sandbox->policy->volume_count)
+        cJSON_AddItemToObject(record, "volumes",
+                              volumes_list_ids(fleet, entry->tenant, sandbox->policy));
     cJSON_AddItemToObject(record, "previews", previews_export(fleet->services->previews, entry));
     return record;
 }
@@ -88,11 +101,11 @@ bool records_say_the_same(const cJSON *a, const cJSON *b)
     return has_all_of(a, b) && has_all_of(b, a);
 }
 
-cJSON *record_describe_save(const struct entry *entry)
+cJSON *record_describe_save(const struct entry *entry, const struct image *image)
 {
     const struct sandbox *sandbox = entry->sandbox;
-    auto_json cJSON *image = image_to_json(&sandbox->image);
-    auto_free char *text = json_to_text(image);
+    auto_json cJSON *manifest = image_to_json(image);
+    auto_free char *text = json_to_text(manifest);
     cJSON *save = cJSON_CreateObject();
 
     json_set_text(save, "record", sandbox->disk_id); /* the format's name for a disk's id */
@@ -100,7 +113,7 @@ cJSON *record_describe_save(const struct entry *entry)
     json_set_count(save, "bytes", sandbox_disk_used(sandbox));
     json_set_count(save, "at_ms", clock_wall_ms());
     json_set_text(save, "image", text);
-    cJSON_AddItemToObject(save, "layers", json_from_texts(&sandbox->image.layers));
+    cJSON_AddItemToObject(save, "layers", json_from_texts(&image->layers));
     return save;
 }
 
@@ -131,6 +144,7 @@ cJSON *record_pass_on(const cJSON *record, const char *host)
     json_replace(copy, "served", cJSON_CreateFalse());
     json_replace(copy, "asleep", NULL);
     json_replace(copy, "next", NULL);
+    json_replace(copy, "next_checkpoint", NULL);
     json_replace(copy, "loose_ends", NULL);
     /* Even an older copy is all that the new owner goes on from, so it is current from now on. */
     if (save) {

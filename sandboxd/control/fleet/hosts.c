@@ -36,7 +36,7 @@ static bool has_layers(const struct choice *choice, const char *host, const cJSO
     const struct directory *directory = choice->fleet->directory;
     auto_free char *own = image_entry_name(host, choice->tenant, image->name);
     auto_free char *shared = image_entry_name(host, NULL, image->name);
-    const char *top = image->layers.items[image->layers.count - 1];
+    const char *top = image_top(image);
     const cJSON *layer;
 
     if (!image->snapshot_layers &&
@@ -109,12 +109,18 @@ bool hosts_choose_self(const struct fleet *fleet, const char *word)
     return strcmp(hosts_choose(fleet, word) ?: fleet->host, fleet->host) == 0;
 }
 
-bool fleet_place(const struct fleet *fleet, const char *tenant, const struct image *image,
+bool fleet_place(const struct fleet *fleet, const char *tenant, const struct sandbox_needs *needs,
                  const char *name, struct peer *peer)
 {
-    struct choice choice = {fleet, name, tenant, image, .needs_room = true};
+    auto_json cJSON *volumes = cJSON_CreateArray();
+    struct choice choice = {fleet, name, tenant, needs->image.layers.count ? &needs->image : NULL,
+                            .needs_room = true};
 
-    directory_each(fleet->directory, KIND_HOST, consider, &choice);
+    for (size_t i = 0; i < needs->volumes.count; i++)
+        volumes_add_id(fleet, tenant, needs->volumes.items[i], volumes);
+    choice.host = volumes_choose_host(fleet, volumes);
+    if (!choice.host)
+        directory_each(fleet->directory, KIND_HOST, consider, &choice);
     if (!choice.host || strcmp(choice.host, fleet->host) == 0)
         return false;
     *peer = (struct peer){choice.host, host_label(fleet, choice.host)};

@@ -83,10 +83,11 @@ void known_list(const struct fleet *fleet, enum kind kind, struct strings *names
 /* After etcd is restored, or whatever its backup lacks would be deleted here too. */
 static void forget_shares(struct fleet *fleet)
 {
-    static const enum kind kinds[] = {KIND_KEY, KIND_SECRET, KIND_SNAPSHOT};
+    static const enum kind kinds[] = {KIND_KEY, KIND_SECRET, KIND_SNAPSHOT, KIND_VOLUME};
 
     log_warning(NULL, "etcd has gone back to an earlier state",
-                .reason = "check the keys, secrets and snapshots, as deleted ones may be back");
+                .reason =
+                    "check the keys, secrets, snapshots and volumes, as deleted ones may be back");
     fleet->restored_at = directory_revision_of(fleet->directory, AREA_KEY);
     for (size_t i = 0; i < COUNT(kinds); i++) {
         auto_strings struct strings names = {0};

@@ -14,7 +14,9 @@ struct upload {
     char layer[ID_LENGTH + 1], beneath[ID_LENGTH + 1];
     char object[ID_LENGTH + 1]; /* that the depot is at, or has finished */
     char key[KEYRING_ID_LENGTH + 1];
-    bool is_awaited, is_gone;
+    struct upload_base base;
+    struct strings packs;
+    bool is_awaited, is_gone, needs_no_base;
     struct depot_call call;
     uint64_t not_before;
     unsigned failures;
@@ -78,8 +80,18 @@ static void on_uploaded(struct depot_call *call, struct wire_frame *reply,
     if (failure) {
         *upload->object = '\0';
         upload->not_before = loop_now() + backoff_ms(FIRST_RETRY_MS, upload->failures++, 7);
+    } else {
+        strings_free(&upload->packs);
+        wire_get_strings(reply, &upload->packs);
     }
     reconciler_poke(&upload->reconciler);
+}
+
+static const char *base_of(const struct upload *upload)
+{
+    struct snapshots *snapshots = upload->reconciler.fleet->services->snapshots;
+
+    return upload->needs_no_base ? "" : layer_pin_base(snapshots_pins(snapshots), upload->layer);
 }
 
 static void send_layer(struct upload *upload, const char *object)
@@ -93,7 +105,8 @@ static void send_layer(struct upload *upload, const char *object)
     stored_put_place(fleet, &request);
     wire_put_text(&request, upload->layer);
     wire_put_text(&request, object);
-    wire_put_text(&request, "");
+    upload->base = upload_base_of_layer(fleet, base_of(upload));
+    upload_base_put(&upload->base, &request);
     wire_put_text(&request, upload->key);
     wire_put_text(&request, "");
     depot_start(&fleet->depot, &upload->call, upload->is_awaited ? LANE_AWAITED : LANE_BACKGROUND,
@@ -114,8 +127,11 @@ static void put(struct upload *upload, const char *object, bool is_stored)
     cJSON *entry = layer_describe_upload(upload->reconciler.fleet, object);
 
     cJSON_AddBoolToObject(entry, "stored", is_stored);
-    if (is_stored)
+    if (is_stored) {
         json_set_text(entry, "key", upload->key);
+        cJSON_AddItemToObject(entry, "packs", json_from_texts(&upload->packs));
+        upload_base_expect(&upload->base, &upload->reconciler.change);
+    }
     change_expect(&upload->reconciler.change, KIND_LAYER, upload->layer);
     change_put(&upload->reconciler.change, KIND_LAYER, upload->layer, entry);
 }
@@ -134,8 +150,12 @@ static void proceed(struct upload *upload, const cJSON *entry)
     } else if (loop_now() < upload->not_before) {
         reconciler_poke_later(&upload->reconciler, upload->not_before - loop_now());
     } else if (strcmp(object, upload->object) != 0) {
-        send_layer(upload, object);
-    } else if (strcmp(upload->key, fleet_key_id(fleet)) != 0) {
+        if (upload_base_is_coming(fleet, base_of(upload)))
+            reconciler_poke_later(&upload->reconciler, FIRST_RETRY_MS);
+        else
+            send_layer(upload, object);
+    } else if (strcmp(upload->key, fleet_key_id(fleet)) != 0 ||
+               !upload_base_holds(fleet, &upload->base)) {
         depot_abandon(&upload->call);
         id_generate(fresh);
         put(upload, fresh, false);
@@ -166,6 +186,7 @@ static bool reconcile(struct reconciler *reconciler)
     map_remove(&fleet->uploads, upload->layer);
     depot_abandon(&upload->call);
     reconciler_close(reconciler);
+    strings_free(&upload->packs);
     free(upload);
     layers_poke_all(fleet);
     return false;
@@ -201,8 +222,14 @@ void layer_resume_upload(struct fleet *fleet, const char *layer)
     const cJSON *entry = directory_get(fleet->directory, KIND_LAYER, layer);
     auto_json cJSON *layers = cJSON_CreateStringArray(&layer, 1);
 
-    if (json_text_is(entry, "host", fleet->host))
-        layers_store(fleet, layers, false);
+    if (!json_text_is(entry, "host", fleet->host))
+        return;
+    layers_store(fleet, layers, false);
+
+    /* It was found damaged, perhaps in a pack of its base's. */
+    struct upload *upload = map_get(&fleet->uploads, layer);
+    if (upload)
+        upload->needs_no_base = true;
 }
 
 static void poke(const char *layer, void *upload, void *context)

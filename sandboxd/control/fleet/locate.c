@@ -70,6 +70,9 @@ enum location fleet_locate(struct fleet *fleet, const char *id, enum salvage sal
         *peer = (struct peer){host, host_label(fleet, host)};
         return WHERE_THERE;
     }
+    /* To ask for checkpoints is to ask that the sandbox go on from them. */
+    if (salvage == SALVAGE_NOTHING && json_is_true(record, "checkpoints"))
+        salvage = SALVAGE_OLDER_COPY;
     if (!json_is_true(record, "current") && salvage != SALVAGE_TO_DELETE &&
         (salvage == SALVAGE_NOTHING || !json_get(record, "save")))
         return refuse(fleet, record, e);

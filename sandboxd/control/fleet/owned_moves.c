@@ -19,7 +19,12 @@ const char *owned_next_owner(const struct owned_sandbox *owned)
 
     if (asker && strcmp(asker, fleet->host) != 0 && host_is_up(fleet, asker))
         return asker;
-    return fleet->is_draining ? hosts_choose(fleet, owned->id) : NULL;
+    if (!fleet->is_draining)
+        return NULL;
+
+    const cJSON *record = directory_get(fleet->directory, KIND_SANDBOX, owned->id);
+    return volumes_choose_host(fleet, json_get(record, "volumes"))
+               ?: hosts_choose(fleet, owned->id);
 }
 
 /* It stops the sandbox only for a hand-over request. In a drain, agents/agents.c does that. */

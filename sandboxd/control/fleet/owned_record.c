@@ -29,7 +29,7 @@ static bool has_loose_ends(const struct owned_sandbox *owned, const cJSON *old)
 }
 
 /* `next` names an upload before it begins, so that the collector leaves it alone. */
-static cJSON *describe(const struct owned_sandbox *owned, const cJSON *old)
+static cJSON *describe(const struct owned_sandbox *owned, const cJSON *old, const cJSON *checkpoint)
 {
     const struct entry *entry = owned->entry;
     const struct fleet *fleet = owned->reconciler.fleet;
@@ -38,7 +38,7 @@ static cJSON *describe(const struct owned_sandbox *owned, const cJSON *old)
     bool has_uploaded = json_get(owned->upload, "packs") &&
                         json_text_is(old, "next", json_get_text(owned->upload, "object")) &&
                         json_text_is(owned->upload, "key", fleet_key_id(fleet));
-    const cJSON *save = has_uploaded ? owned->upload : json_get(old, "save");
+    const cJSON *save = has_uploaded ? owned->upload : checkpoint ?: json_get(old, "save");
     bool is_current =
         is_at_rest &&
         (!entry->sandbox->facts.has_disk ||
@@ -50,6 +50,8 @@ static cJSON *describe(const struct owned_sandbox *owned, const cJSON *old)
                           !is_current && claim_is_ready(fleet, entry->sandbox->session));
     if (save)
         cJSON_AddItemToObject(record, "save", cJSON_Duplicate(save, true));
+    if (owned->checkpoint.save && !checkpoint)
+        json_set_text(record, "next_checkpoint", json_get_text(owned->checkpoint.save, "object"));
     if (!is_current && has_loose_ends(owned, old))
         cJSON_AddTrueToObject(record, "loose_ends");
     if (is_at_rest && !is_current) {
@@ -169,9 +171,14 @@ void owned_end_turn(struct owned_sandbox *owned)
 bool owned_publish(struct owned_sandbox *owned, const cJSON *old)
 {
     struct change *change = &owned->reconciler.change;
-    auto_json cJSON *record = describe(owned, old);
     struct err e = {0};
 
+    if (owned->upload && !json_is_true(old, "current") &&
+        !upload_base_holds(owned->reconciler.fleet, &owned->base))
+        owned_spoil_upload(owned->reconciler.fleet, owned->id);
+
+    const cJSON *checkpoint = owned_checkpoint_tend(owned, old);
+    auto_json cJSON *record = describe(owned, old, checkpoint);
     owned->awaits_turn = false;
     owned->may_be_current |= json_is_true(record, "current") || json_is_true(old, "current");
     if (old && records_say_the_same(record, old) && !owned_is_in_doubt(owned))
@@ -191,6 +198,10 @@ bool owned_publish(struct owned_sandbox *owned, const cJSON *old)
     }
     if (!cJSON_Compare(json_get(old, "layers"), json_get(record, "layers"), true))
         anchor(owned, record);
+    if (checkpoint)
+        upload_base_expect(&owned->checkpoint.base, change);
+    if (json_get(owned->upload, "packs"))
+        upload_base_expect(&owned->base, change);
     change_expect(change, KIND_SANDBOX, owned->id);
     change_put(change, KIND_SANDBOX, owned->id, cJSON_Duplicate(record, true));
     return true;

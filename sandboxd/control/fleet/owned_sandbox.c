@@ -52,6 +52,7 @@ static void forget(struct owned_sandbox *owned)
     reconciler_close(&owned->reconciler);
     db_abandon(&owned->forgetting);
     depot_abandon(&owned->fetching);
+    owned_checkpoint_close(owned);
     free(owned->deletion_notice);
     free(owned->session);
     free(owned);
@@ -207,6 +208,7 @@ void fleet_note_sandbox(struct fleet *fleet, struct entry *entry)
         removals_poke(fleet);
     }
     membership_note_sandbox(fleet, entry);
+    volumes_note_sandbox(fleet, entry);
     reconciler_poke(&owned->reconciler);
     if (sandbox->session)
         claims_poke_all(fleet);

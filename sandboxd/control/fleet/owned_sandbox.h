@@ -8,6 +8,15 @@
 #include "api/commands/commands.h"
 #include "parts.h"
 
+/* owned_checkpoint.c's own. */
+struct owned_checkpoint {
+    char snapshot[ID_LENGTH + 1];
+    cJSON *save; /* that is being made; it has `packs` once it is in the store */
+    struct upload_base base;
+    struct depot_call call;
+    uint64_t not_before;
+};
+
 struct owned_sandbox {
     struct reconciler reconciler;
     char id[ID_LENGTH + 1];
@@ -43,9 +52,12 @@ struct owned_sandbox {
     struct buf rows;
     struct depot_call uploading;
     cJSON *upload; /* the record's next `save`; it has `packs` once it is in the store */
+    struct upload_base base;
     char spoiled[ID_LENGTH + 1]; /* an object name not to use: the disk has changed since */
     uint64_t not_before;
     unsigned failures;
+
+    struct owned_checkpoint checkpoint;
 
     /* owned_moves.c */
     bool is_being_given, is_copying, is_copied, is_forgotten, has_commands;
@@ -69,6 +81,10 @@ void owned_end_turn(struct owned_sandbox *owned);
 /* owned_upload.c */
 void owned_upload(struct owned_sandbox *owned, const cJSON *record, bool is_awaited);
 void owned_cancel_upload(struct owned_sandbox *owned);
+
+/* owned_checkpoint.c. Gives the record's next `save`, once a checkpoint is ready to be that. */
+const cJSON *owned_checkpoint_tend(struct owned_sandbox *owned, const cJSON *record);
+void owned_checkpoint_close(struct owned_sandbox *owned);
 
 /* owned_moves.c */
 /* The host that it should go to, or NULL. */

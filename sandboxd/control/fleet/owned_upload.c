@@ -50,15 +50,21 @@ static void send_disk(struct owned_sandbox *owned)
     const cJSON *last = json_get(directory_get(fleet->directory, KIND_SANDBOX, owned->id), "save");
     const char *disk_id = owned->entry->sandbox->disk_id;
     const char *key = json_get_text(owned->upload, "key");
-    bool has_base = json_text_is(last, "record", disk_id) && json_text_is(last, "key", key) &&
-                    !json_get(last, "damaged");
+    bool has_base =
+        json_text_is(last, "key", key) && !json_get(last, "damaged") && !*owned->base.layer;
     struct buf request = {0};
 
     wire_begin(&request, DEPOT_SAVE_DISK);
     stored_put_place(fleet, &request);
     wire_put_text(&request, disk_id);
     wire_put_text(&request, json_get_text(owned->upload, "object"));
-    wire_put_text(&request, has_base ? json_get_text(last, "object") : "");
+    if (has_base) {
+        wire_put_text(&request, STORED_DISK);
+        wire_put_text(&request, json_get_text(last, "record"));
+        wire_put_text(&request, json_get_text(last, "object"));
+    } else {
+        upload_base_put(&owned->base, &request);
+    }
     wire_put_text(&request, key);
     wire_put_bytes(&request, buf_span(&owned->rows));
     buf_free(&owned->rows);
@@ -106,11 +112,18 @@ static void trim(struct owned_sandbox *owned, const char *object)
                  launch_request(LAUNCHER_TRIM, owned->entry->sandbox->disk_id), NULL);
 }
 
+/* For a disk that has no stored copy yet: what it was cloned from. Damage may lie in that too. */
+static const char *base_layer(const struct sandbox *sandbox, const cJSON *last)
+{
+    return json_text_is(last, "record", sandbox->disk_id) ? "" : sandbox->facts.base;
+}
+
 void owned_upload(struct owned_sandbox *owned, const cJSON *record, bool is_awaited)
 {
     struct fleet *fleet = owned->reconciler.fleet;
     const struct entry *entry = owned->entry;
     const char *next = json_get_text(record, "next");
+    const char *base = base_layer(entry->sandbox, json_get(record, "save"));
 
     if (owned->upload && (!next || !json_text_is(owned->upload, "object", next))) {
         if (json_is_true(record, "current"))
@@ -127,18 +140,20 @@ void owned_upload(struct owned_sandbox *owned, const cJSON *record, bool is_awai
     if (is_awaited)
         depot_hurry(&owned->uploading);
     if (!next || owned->upload || owned->trimming.verb || !sandbox_is_at_rest(entry->sandbox) ||
-        copy_is_needed(fleet, entry->sandbox->disk_id))
+        entry->sandbox->image.top_is_seed || copy_is_needed(fleet, entry->sandbox->disk_id))
         return;
     if (loop_now() < owned->not_before) {
         reconciler_poke_later(&owned->reconciler, owned->not_before - loop_now());
     } else if (strcmp(owned->trimmed, next) != 0) {
         trim(owned, next);
-    } else if (!layers_are_stored(fleet, json_get(record, "layers"))) {
+    } else if (!layers_are_stored(fleet, json_get(record, "layers")) ||
+               upload_base_is_coming(fleet, base)) {
         layers_store(fleet, json_get(record, "layers"), is_awaited);
         reconciler_poke_later(&owned->reconciler,
                               is_awaited ? LAYERS_POLL_MS : 20 * LAYERS_POLL_MS);
     } else {
-        owned->upload = record_describe_save(entry);
+        owned->upload = record_describe_save(entry, &entry->sandbox->image);
+        owned->base = upload_base_of_layer(fleet, base);
         json_set_text(owned->upload, "object", next);
         json_set_text(owned->upload, "key", fleet_key_id(fleet));
         owned->reading.done = on_rows;

@@ -30,6 +30,7 @@ struct fleet {
     struct map admissions; /* by tenant: the sandbox whose start is being admitted */
     struct map copies;     /* by the launcher's id */
     struct map uploads;    /* by layer */
+    struct map placements; /* by the volume's id */
     struct map sharings;   /* by key */
     struct map tallies;    /* by host */
     struct map previewed;  /* a sandbox's id, by the hash of a token */
@@ -100,6 +101,8 @@ struct tally *tally_of_host(struct fleet *fleet, const char *host);
 
 /* fleet_record.c */
 bool record_is_mine(const struct fleet *fleet, const cJSON *record);
+/* Whether its sandbox is in this host's registry, or has been deleted from there. */
+bool record_is_here(const struct fleet *fleet, const char *id, const cJSON *record);
 /* Whether another host's record came from a backup of the directory, and so may be stale. */
 bool record_is_from_a_backup(const struct fleet *fleet, const char *id);
 bool record_is_live(const cJSON *record);
@@ -112,7 +115,7 @@ char *name_key(const char *tenant, const char *name, bool is_session);
 cJSON *record_describe(const struct fleet *fleet, const struct entry *entry, bool is_live);
 bool records_say_the_same(const cJSON *a, const cJSON *b);
 /* A new `save` for the sandbox as it is now, still without `object` and `packs`. */
-cJSON *record_describe_save(const struct entry *entry);
+cJSON *record_describe_save(const struct entry *entry, const struct image *image);
 bool record_save_matches(const cJSON *save, const struct entry *entry);
 /* Makes a stopped sandbox from the record's stored copy. It is in no registry yet. */
 struct entry *record_to_entry(const struct fleet *fleet, const cJSON *record, struct err *e);
@@ -190,7 +193,36 @@ void layers_poke_all(struct fleet *fleet);
 void layers_anchor(struct change *change);
 const char *layers_top(const cJSON *layers);
 
-/* shares.c: keys, secrets, snapshots and images. */
+/* upload_base.c: a stored layer whose chunks an upload need not send. It is empty for none. */
+struct upload_base {
+    char layer[ID_LENGTH + 1], object[ID_LENGTH + 1];
+};
+
+struct upload_base upload_base_of_layer(const struct fleet *fleet, const char *layer);
+/* Whether it is on its way to the store, and so worth waiting for. */
+bool upload_base_is_coming(const struct fleet *fleet, const char *layer);
+/* For a depot request: "a base". */
+void upload_base_put(const struct upload_base *base, struct buf *request);
+bool upload_base_holds(const struct fleet *fleet, const struct upload_base *base);
+void upload_base_expect(const struct upload_base *base, struct change *change);
+
+/* placement.c. `id` is a volume's. */
+void placement_poke(struct fleet *fleet, const char *id);
+/* Brings it to this host, though nothing is about to mount it. */
+void placement_fetch(struct fleet *fleet, const struct volume *volume);
+bool placement_is_fetching(const struct fleet *fleet, const struct volume *volume);
+
+/* volumes.c. The first adds to a JSON array, and the second gives a new one. */
+void volumes_add_id(const struct fleet *fleet, const char *tenant, const char *name, cJSON *ids);
+cJSON *volumes_list_ids(const struct fleet *fleet, const char *tenant, const struct policy *policy);
+/* Where a sandbox with those volumes belongs. NULL if it has none, or no host takes work. */
+const char *volumes_choose_host(const struct fleet *fleet, const cJSON *ids);
+void volumes_note_sandbox(struct fleet *fleet, const struct entry *entry);
+void volumes_poke_all(struct fleet *fleet);
+/* Whether the store has all the files of those that are here. */
+bool volumes_are_stored(const struct fleet *fleet);
+
+/* shares.c: keys, secrets, snapshots, volumes and images. */
 int shares_open(struct fleet *fleet, struct err *e);
 void shares_note_change(struct fleet *fleet, enum kind kind, const char *name);
 void shares_poke_all(struct fleet *fleet);

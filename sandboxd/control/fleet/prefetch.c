@@ -17,17 +17,12 @@ struct survey {
     struct map absent;
 };
 
-static const char *top_of(const struct image *image)
-{
-    return image->layers.items[image->layers.count - 1];
-}
-
 static const struct snapshot *snapshot_on(const struct fleet *fleet, const char *layer)
 {
     const struct snapshot *snapshot = NULL;
 
     while ((snapshot = snapshots_next(fleet->services->snapshots, snapshot)))
-        if (strcmp(top_of(&snapshot->image), layer) == 0)
+        if (strcmp(image_top(&snapshot->image), layer) == 0)
             break;
     return snapshot;
 }
@@ -74,7 +69,7 @@ void prefetch_note_survey(struct fleet *fleet, const struct map *present)
             map_put(&survey.absent, entry->sandbox->id, &survey);
     for (const struct snapshot *each = NULL;
          (each = snapshots_next(fleet->services->snapshots, each));)
-        note_layers(&survey, top_of(&each->image));
+        note_layers(&survey, image_top(&each->image));
     if (fleet_is_lone_host(fleet)) {
         directory_each(fleet->directory, KIND_SANDBOX, note_record, &survey);
         directory_each(fleet->directory, KIND_IMAGE, note_image, &survey);
@@ -134,12 +129,24 @@ static void fetch_next(struct timer *timer)
     }
 }
 
+static bool is_only_in_store(const struct fleet *fleet, const struct volume *volume)
+{
+    const cJSON *placement = directory_get(fleet->directory, KIND_PLACEMENT, volume->id);
+    const char *host = json_get_text(placement, "host");
+
+    return !*volume->disk && json_get(placement, "save") &&
+           (strcmp(host, fleet->host) == 0 || !host_is_up(fleet, host));
+}
+
 void fleet_fetch_all(struct fleet *fleet)
 {
     if (!fleet->prefetch) {
         fleet->prefetch = mem_new(struct prefetch);
         *fleet->prefetch = (struct prefetch){.fleet = fleet, .need.met = on_fetched};
     }
+    for (const struct volume *it = NULL; (it = volumes_next(fleet->services->volumes, it));)
+        if (is_only_in_store(fleet, it))
+            placement_fetch(fleet, it);
     fleet->prefetch->awaits_survey = true;
     fleet->prefetch->trouble = (struct err){0};
     cache_trim_soon(fleet);
@@ -148,11 +155,16 @@ void fleet_fetch_all(struct fleet *fleet)
 void prefetch_describe(const struct fleet *fleet, cJSON *json)
 {
     const struct prefetch *prefetch = fleet->prefetch;
+    bool is_fetching =
+        prefetch && (prefetch->awaits_survey || prefetch->id || prefetch->waiting.count);
+    size_t count = fleet->services->only_stored->places.count;
 
-    json_set_count(json, "only_in_store", fleet->services->only_stored->places.count);
-    cJSON_AddBoolToObject(json, "is_fetching",
-                          prefetch &&
-                              (prefetch->awaits_survey || prefetch->id || prefetch->waiting.count));
+    for (const struct volume *it = NULL; (it = volumes_next(fleet->services->volumes, it));) {
+        count += is_only_in_store(fleet, it);
+        is_fetching |= prefetch && placement_is_fetching(fleet, it);
+    }
+    json_set_count(json, "only_in_store", count);
+    cJSON_AddBoolToObject(json, "is_fetching", is_fetching);
     json_set_text(json, "fetch_error",
                   prefetch && prefetch->trouble.code ? prefetch->trouble.text : NULL);
 }

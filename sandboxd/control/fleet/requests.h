@@ -25,11 +25,9 @@ bool fleet_owns(const struct fleet *fleet, const char *id);
 /* One whose host is down is taken over. */
 enum location fleet_locate(struct fleet *fleet, const char *id, enum salvage salvage,
                            struct peer *peer, struct err *e);
-/*
- * The host for a new sandbox on `image`, which may be NULL; false for this one. Callers that give
- * the same `name` get the same host.
+/* The host for a new sandbox; false for this one. Callers that give the same `name` get the same.
  */
-bool fleet_place(const struct fleet *fleet, const char *tenant, const struct image *image,
+bool fleet_place(const struct fleet *fleet, const char *tenant, const struct sandbox_needs *needs,
                  const char *name, struct peer *peer);
 
 /* Whether both that host and this one hold their leases. */
@@ -84,6 +82,8 @@ void fleet_add_images(const struct fleet *fleet, const char *tenant, cJSON *list
 bool fleet_has_images_of(const struct fleet *fleet, const char *tenant);
 /* Adds `stored` to a snapshot's. */
 void fleet_describe_layers(const struct fleet *fleet, const struct image *image, cJSON *json);
+/* Adds `host`, `stored`, and the sandboxes of other hosts. */
+void fleet_describe_volume(const struct fleet *fleet, const struct volume *volume, cJSON *json);
 cJSON *fleet_describe_hosts(struct fleet *fleet);
 /* This host's stopped sandboxes that the store lacks. */
 size_t fleet_count_unsaved(const struct fleet *fleet);

@@ -19,8 +19,11 @@ struct share {
                   const cJSON *value);
     /* Adds steps to the change that puts this host's own. May be NULL. */
     void (*publishing)(const struct fleet *fleet, struct change *change, const char *name);
+    /* Likewise, to the one that removes it. */
+    void (*withdrawing)(struct change *change, const char *name);
 };
 
-extern const struct share shared_keys, shared_secrets, shared_snapshots, shared_images;
+extern const struct share shared_keys, shared_secrets, shared_snapshots, shared_volumes,
+    shared_images;
 
 void share_applied(struct sharing *sharing, const struct err *failure);

@@ -1,6 +1,9 @@
-/* Keys, secrets and snapshots, as the directory has them. */
+/* Keys, secrets, snapshots and volumes, as the directory has them. */
 #include "share.h"
 #include "state/secrets.h"
+
+/* How long a fork may take to get its record, once its snapshot has one. */
+#define FORK_GRACE_US (3600 * 1000000ULL)
 
 static void list_keys(const struct fleet *fleet, struct strings *names)
 {
@@ -151,3 +154,80 @@ static void apply_snapshot(struct fleet *fleet, struct sharing *sharing, const c
 
 const struct share shared_snapshots = {KIND_SNAPSHOT, true, list_snapshots, read_snapshot,
                                        .apply = apply_snapshot};
+
+struct search {
+    const struct fleet *fleet;
+    const char *snapshot;
+    bool is_found;
+};
+
+static void note_fork(const char *id, const cJSON *record, void *context)
+{
+    struct search *search = context;
+
+    search->is_found |= json_text_is(record, "snapshot", search->snapshot) &&
+                        !record_is_here(search->fleet, id, record);
+}
+
+bool fleet_wants_snapshot(struct fleet *fleet, const struct snapshot *snapshot)
+{
+    auto_free char *name = mem_printf("%s/%s", snapshot->tenant, snapshot->id);
+    const cJSON *entry = directory_get(fleet->directory, KIND_SNAPSHOT, name);
+    const cJSON *record = directory_get(fleet->directory, KIND_SANDBOX, snapshot->sandbox);
+    struct search search = {fleet, .snapshot = snapshot->id};
+
+    if (!fleet_serves(fleet))
+        return true;
+    if (snapshot->kind != SNAPSHOT_FORK)
+        return record && !record_is_here(fleet, snapshot->sandbox, record);
+    directory_each(fleet->directory, KIND_SANDBOX, note_fork, &search);
+    return search.is_found || (entry && !json_text_is(entry, "host", fleet->host) &&
+                               clock_wall_us() < snapshot->created_us + FORK_GRACE_US);
+}
+
+static void list_volumes(const struct fleet *fleet, struct strings *names)
+{
+    for (const struct volume *it = NULL; (it = volumes_next(fleet->services->volumes, it));)
+        strings_take(names, mem_printf("%s/%s", it->tenant, it->id));
+}
+
+static struct volume *find_volume(const struct fleet *fleet, const char *name)
+{
+    char *id;
+    auto_free char *tenant = split(name, '/', &id);
+
+    return volumes_find(fleet->services->volumes, tenant, id, &(struct err){0});
+}
+
+static int read_volume(const struct fleet *fleet, const char *name, cJSON **value)
+{
+    const struct volume *volume = find_volume(fleet, name);
+
+    *value = volume ? volume_export_row(volume) : NULL;
+    return 0;
+}
+
+static void apply_volume(struct fleet *fleet, struct sharing *sharing, const char *name,
+                         const cJSON *value)
+{
+    struct volume *volume = find_volume(fleet, name);
+    struct err e = {0};
+
+    if (value) {
+        volumes_import_row(fleet->services->volumes, value, &e);
+    } else {
+        /* One may have been made here just as another host removed the volume. */
+        for (const struct entry *entry = NULL; (entry = volume_next_user(volume, entry));)
+            sandbox_kill(entry->sandbox, "because its volume was removed");
+        volume_delete(volume, NULL, NULL);
+    }
+    share_applied(sharing, e.code ? &e : NULL);
+}
+
+static void remove_placement(struct change *change, const char *name)
+{
+    change_delete(change, KIND_PLACEMENT, strchrnul(name, '/') + 1);
+}
+
+const struct share shared_volumes = {KIND_VOLUME, true,         list_volumes,
+                                     read_volume, apply_volume, .withdrawing = remove_placement};

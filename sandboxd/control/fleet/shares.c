@@ -19,7 +19,7 @@ struct sharing {
 };
 
 static const struct share *const shares[] = {&shared_keys, &shared_secrets, &shared_snapshots,
-                                             &shared_images};
+                                             &shared_volumes, &shared_images};
 
 static struct checksum digest_of(const struct share *share, const cJSON *value)
 {
@@ -56,6 +56,8 @@ static void publish(struct sharing *sharing, cJSON *value)
         layers_anchor(change);
     if (value && sharing->share->publishing)
         sharing->share->publishing(sharing->reconciler.fleet, change, sharing->name);
+    if (!value && sharing->share->withdrawing)
+        sharing->share->withdrawing(change, sharing->name);
     if (value)
         change_put(change, sharing->share->kind, sharing->name, cJSON_Duplicate(value, true));
     else
@@ -152,8 +154,20 @@ void shares_note_change(struct fleet *fleet, enum kind kind, const char *name)
 void fleet_note_snapshot(struct fleet *fleet, const char *tenant, const char *id)
 {
     auto_free char *name = mem_printf("%s/%s", tenant, id);
+    const struct snapshot *snapshot =
+        snapshots_find(fleet->services->snapshots, tenant, id, &(struct err){0});
 
     poke(fleet, &shared_snapshots, name);
+    if (snapshot && snapshot->kind == SNAPSHOT_CHECKPOINT)
+        owned_poke(fleet, snapshot->sandbox);
+}
+
+void fleet_note_volume(struct fleet *fleet, const struct volume *volume)
+{
+    auto_free char *name = mem_printf("%s/%s", volume->tenant, volume->id);
+
+    poke(fleet, &shared_volumes, name);
+    placement_poke(fleet, volume->id);
 }
 
 void fleet_note_keys(struct fleet *fleet)

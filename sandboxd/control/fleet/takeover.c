@@ -69,6 +69,7 @@ void take_over(struct fleet *fleet, const char *id, const cJSON *record, enum sa
 
     struct takeover *takeover = mem_new(struct takeover);
     struct change *change = &takeover->change;
+    const char *heir = volumes_choose_host(fleet, json_get(record, "volumes"));
     bool is_stale = !json_is_true(record, "current");
     auto_free char *notice = notice_of_loss(json_get(record, "save"));
 
@@ -86,7 +87,7 @@ void take_over(struct fleet *fleet, const char *id, const cJSON *record, enum sa
         record_remove(change, id, record);
     } else {
         change_expect(change, KIND_SANDBOX, id);
-        change_put(change, KIND_SANDBOX, id, record_pass_on(record, fleet->host));
+        change_put(change, KIND_SANDBOX, id, record_pass_on(record, heir ?: fleet->host));
         change_delete(change, KIND_HANDOVER, id);
     }
     if (is_stale)

@@ -25,7 +25,7 @@ static void want(struct pool *pool, const char *tenant, const char *name,
 {
     struct image image;
 
-    if (!policy->warm || policy->mount_count)
+    if (!policy->warm || policy->mount_count || policy->volume_count)
         return;
     pool->follows_layers |= policy->snapshot || pool->has_layers;
     if (registry_find_image(pool->registry, tenant, policy, &image, &(struct err){0}) < 0)
@@ -38,7 +38,7 @@ static void want(struct pool *pool, const char *tenant, const char *name,
 
     auto_free struct launcher_request *request = launch_request(LAUNCHER_WARM, "");
     launch_set_policy(request, policy);
-    launch_set_layers(request, image.layers.items, image.layers.count);
+    launch_set_image(request, &image);
     image_free(&image);
 
     struct shelf *shelf = shelf_find(pool, request) ?: shelf_new(pool, request, name);

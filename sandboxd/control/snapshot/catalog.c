@@ -47,11 +47,9 @@ void catalog_record(const struct snapshot *snapshot, const char *kind)
 }
 
 /* No event may name a sandbox that has been deleted meanwhile. */
-static void record_making(const struct catalog_item *item)
+static void record_making(const struct snapshot *snapshot)
 {
-    const struct snapshot *snapshot = &item->snapshot;
-    const struct registry *registry = item->snapshots->registry;
-    bool is_temporary = item->order.is_temporary;
+    const struct registry *registry = catalog_of(snapshot)->registry;
 
     if (!snapshot->sandbox) {
         catalog_record(snapshot, "snapshot.imported");
@@ -60,46 +58,24 @@ static void record_making(const struct catalog_item *item)
     activity_record(
         registry->activity,
         &(struct activity_event){
-            .kind = is_temporary ? "sandbox.forked" : "snapshot.created",
+            .kind = snapshot->kind == SNAPSHOT_FORK ? "sandbox.forked" : "snapshot.created",
             .sandbox = registry_find(registry, NULL, snapshot->sandbox) ? snapshot->sandbox : NULL,
             .tenant = snapshot->tenant,
-            .snapshot = is_temporary ? NULL : snapshot->id,
+            .snapshot = snapshot->id,
             .detail = snapshot->name});
-}
-
-static void copy_image(const struct image *from, struct image *to)
-{
-    auto_json cJSON *manifest = image_to_json(from);
-
-    *to = (struct image){0};
-    image_from_json(manifest, to);
-}
-
-static void each_layer(const struct snapshot *snapshot,
-                       void (*visit)(struct layer_pins *pins, const char *id))
-{
-    const struct image *image = &snapshot->image;
-
-    for (size_t i = 1; i <= image->snapshot_layers; i++)
-        visit(&catalog_of(snapshot)->pins, image->layers.items[image->layers.count - i]);
 }
 
 void catalog_set_image(struct snapshot *snapshot, const struct image *image)
 {
-    copy_image(image, &snapshot->image);
-    each_layer(snapshot, layer_pins_hold);
+    image_copy(image, &snapshot->image);
+    image_drop_seed(&snapshot->image, NULL);
+    layer_pins_hold_image(&catalog_of(snapshot)->pins, &snapshot->image);
 }
 
-void catalog_add_layer(struct snapshot *snapshot, const char *layer, bool alone)
+void catalog_add_layer(struct snapshot *snapshot, const char *layer)
 {
-    struct image *image = &snapshot->image;
-
-    if (alone)
-        each_layer(snapshot, layer_pins_release);
-    for (; alone && image->snapshot_layers; image->snapshot_layers--)
-        free(image->layers.items[--image->layers.count]);
-    strings_add(&image->layers, layer);
-    image->snapshot_layers++;
+    strings_add(&snapshot->image.layers, layer);
+    snapshot->image.snapshot_layers++;
     layer_pins_hold(&catalog_of(snapshot)->pins, layer);
 }
 
@@ -163,7 +139,7 @@ static void forget(struct catalog_item *item)
     struct snapshot *snapshot = &item->snapshot;
     struct catalog_item *other;
 
-    each_layer(snapshot, layer_pins_release);
+    layer_pins_release_image(&item->snapshots->pins, &snapshot->image);
     set_key(item->snapshots, snapshot->tenant, snapshot->id, NULL);
     set_key(item->snapshots, snapshot->tenant, snapshot->name, NULL);
     TAILQ_REMOVE(&item->snapshots->items, item, link);
@@ -174,18 +150,21 @@ static void forget(struct catalog_item *item)
     policy_free(snapshot->policy);
     free(snapshot->tenant);
     free(snapshot->name);
+    free(snapshot->call);
+    free(snapshot->previous);
     free(snapshot->sandbox);
     free(snapshot->policy_name);
     free(item);
 }
 
-static size_t count_items(const struct snapshots *snapshots, const char *tenant)
+static size_t count_items(const struct snapshots *snapshots, const char *tenant, bool manual_only)
 {
     const struct catalog_item *item;
     size_t count = 0;
 
     TAILQ_FOREACH (item, &snapshots->items, link)
-        count += strcmp(item->snapshot.tenant, tenant) == 0;
+        count += strcmp(item->snapshot.tenant, tenant) == 0 &&
+                 (!manual_only || item->snapshot.kind == SNAPSHOT_MANUAL);
     return count;
 }
 
@@ -202,7 +181,8 @@ static int check_order(const struct snapshots *snapshots, const struct snapshot_
                        "a snapshot is already named \"%s\", and snapshots never change; choose "
                        "another name, or remove that one",
                        order->name);
-    if (!order->is_temporary && count_items(snapshots, order->tenant) >= MAX_PER_TENANT)
+    if (order->kind == SNAPSHOT_MANUAL &&
+        count_items(snapshots, order->tenant, true) >= MAX_PER_TENANT)
         return err_set(e, TENANT_FULL, "a tenant may have %d snapshots at most; remove some",
                        MAX_PER_TENANT);
     return 0;
@@ -219,8 +199,10 @@ struct snapshot *catalog_reserve(struct snapshots *snapshots, const struct snaps
 
     struct catalog_item *item = add(snapshots, id, order->tenant, order->name,
                                     MAX(clock_wall_us(), snapshots->last_created_us + 1));
-    item->order = (struct snapshot_order){
-        .is_temporary = order->is_temporary, .done = order->done, .owner = order->owner};
+    item->order = (struct snapshot_order){.done = order->done, .owner = order->owner};
+    item->snapshot.kind = order->kind;
+    mem_replace(&item->snapshot.call, order->call);
+    mem_replace(&item->snapshot.previous, order->previous);
     return &item->snapshot;
 }
 
@@ -235,34 +217,46 @@ void catalog_give_up(struct snapshot *snapshot, const struct err *why)
 static void on_published(struct db_wait *wait, const cJSON *rows, const struct err *failure)
 {
     struct catalog_item *item = CONTAINER_OF(wait, struct catalog_item, saving);
+    struct snapshot *snapshot = &item->snapshot;
 
     if (failure) {
-        catalog_give_up(&item->snapshot, failure);
-    } else if (item->is_unwanted) {
-        item->order.done(item->order.owner, NULL, err_new(EBUSY, TENANT_REMOVAL));
-        snapshot_delete(&item->snapshot, NULL, NULL);
-    } else {
-        item->is_ready = true;
-        record_making(item);
-        item->snapshots->pins.hooks->changed(item->snapshot.tenant,
-                                             item->order.is_temporary ? NULL : item->snapshot.id);
-        item->order.done(item->order.owner, &item->snapshot, NULL);
-        if (item->order.is_temporary)
-            forget(item);
+        catalog_give_up(snapshot, failure);
+        return;
     }
+    if (item->is_unwanted) {
+        item->order.done(item->order.owner, NULL, err_new(EBUSY, TENANT_REMOVAL));
+        snapshot_delete(snapshot, NULL, NULL);
+        return;
+    }
+    item->is_ready = true;
+    if (snapshot->kind != SNAPSHOT_CHECKPOINT)
+        record_making(snapshot);
+    item->snapshots->pins.hooks->changed(snapshot->tenant, snapshot->id);
+    item->order.done(item->order.owner, snapshot, NULL);
+    if (snapshot->kind == SNAPSHOT_FORK) {
+        strings_free(&snapshot->policy->requested.env);
+        snapshot_row_write(snapshot, NULL);
+    }
+    if (item->is_ready)
+        retention_consider(snapshot);
 }
 
+/* Requested variables may be credentials, so only the forks that `done` makes get them. */
 void catalog_publish(struct snapshot *snapshot)
 {
     struct catalog_item *item = item_of(snapshot);
 
-    if (item->order.is_temporary) {
+    if (snapshot->kind == SNAPSHOT_TEMPORARY) {
+        item->order.done(item->order.owner, snapshot, NULL);
+        forget(item);
+    } else if (snapshot->kind == SNAPSHOT_FORK) {
         on_published(&item->saving, NULL, NULL);
-        return;
+    } else {
+        if (snapshot->policy)
+            strings_free(&snapshot->policy->requested.env);
+        item->saving.done = on_published;
+        snapshot_row_write(snapshot, &item->saving);
     }
-
-    item->saving.done = on_published;
-    snapshot_row_write(snapshot, &item->saving);
 }
 
 static void on_cleared(struct layer_pins_wait *wait)
@@ -288,7 +282,7 @@ void snapshot_delete(const struct snapshot *snapshot, void (*done)(void *owner),
 
     *deletion = (struct deletion){
         item_of(snapshot), {on_row_deleted, NULL}, {.done = on_cleared}, done, owner};
-    if (deletion->item->is_ready)
+    if (deletion->item->is_ready && snapshot->kind != SNAPSHOT_FORK)
         catalog_record(snapshot, "snapshot.deleted");
     deletion->item->is_ready = false;
     catalog_of(snapshot)->pins.hooks->changed(snapshot->tenant, snapshot->id);
@@ -321,7 +315,7 @@ static struct snapshot *restore(struct snapshots *snapshots, const cJSON *row, s
         return NULL;
     }
     item->is_ready = true;
-    each_layer(&item->snapshot, layer_pins_hold);
+    layer_pins_hold_image(&snapshots->pins, &item->snapshot.image);
     return &item->snapshot;
 }
 
@@ -335,6 +329,8 @@ int snapshots_import_row(struct snapshots *snapshots, const cJSON *row, struct e
     if (!snapshot)
         return -1;
     snapshot_row_write(snapshot, NULL);
+    if (snapshot->kind != SNAPSHOT_MANUAL)
+        retention_watch(snapshots);
     snapshots->pins.hooks->changed(snapshot->tenant, NULL);
     return 0;
 }
@@ -364,7 +360,14 @@ struct snapshots *snapshots_open(struct registry *registry, struct tenants *tena
     cJSON_ArrayForEach (row, rows)
         if (!restore(snapshots, row, e))
             return NULL;
+    retention_open(snapshots);
+    checkpoints_open(snapshots);
     return snapshots;
+}
+
+struct layer_pins *snapshots_pins(struct snapshots *snapshots)
+{
+    return &snapshots->pins;
 }
 
 const struct snapshot *snapshots_find(const struct snapshots *snapshots, const char *tenant,
@@ -390,6 +393,28 @@ const struct snapshot *snapshots_next(const struct snapshots *snapshots,
     return item ? &item->snapshot : NULL;
 }
 
+const struct snapshot *snapshots_previous(const struct snapshots *snapshots,
+                                          const struct snapshot *next)
+{
+    const struct catalog_item *item = next ? TAILQ_PREV(item_of(next), catalog_items, link)
+                                           : TAILQ_LAST(&snapshots->items, catalog_items);
+
+    while (item && !item->is_ready)
+        item = TAILQ_PREV(item, catalog_items, link);
+    return item ? &item->snapshot : NULL;
+}
+
+uint64_t snapshot_added_bytes(const struct snapshot *snapshot)
+{
+    const char *top = image_top(&snapshot->image);
+
+    /* Those of an unchanged sandbox share one layer, which counts for the oldest. */
+    for (const struct snapshot *it = snapshot; (it = snapshots_previous(catalog_of(snapshot), it));)
+        if (strcmp(image_top(&it->image), top) == 0)
+            return 0;
+    return layer_pin_charge(&catalog_of(snapshot)->pins, top);
+}
+
 uint64_t snapshot_bytes(const struct snapshot *snapshot)
 {
     const struct image *image = &snapshot->image;
@@ -408,7 +433,7 @@ int snapshots_image(const struct snapshots *snapshots, const char *tenant, const
 
     if (!found)
         return -1;
-    copy_image(&found->image, image);
+    image_copy(&found->image, image);
     return 0;
 }
 
@@ -441,5 +466,5 @@ void snapshots_cancel_unfinished(struct snapshots *snapshots, const char *tenant
 
 size_t snapshots_count(const struct snapshots *snapshots, const char *tenant)
 {
-    return count_items(snapshots, tenant) + layer_pins_leaving(&snapshots->pins, tenant);
+    return count_items(snapshots, tenant, false) + layer_pins_leaving(&snapshots->pins, tenant);
 }

@@ -1,7 +1,7 @@
 /* The list of snapshots, for the code that makes them. */
 #pragma once
 
-#include "layer_pins.h"
+#include "snapshot/layer_pins.h"
 #include "snapshot/snapshot.h"
 
 struct catalog_item;
@@ -9,8 +9,20 @@ struct catalog_item;
 struct snapshots {
     struct registry *registry;
     struct layer_pins pins;
-    struct map transfers;  /* see transfers.h */
-    struct map migrations; /* by the sandbox's id */
+    struct map transfers;    /* see transfers.h */
+    struct map replacements; /* by the sandbox's id */
+
+    /* retention.c */
+    struct registry_watch retention;
+    struct timer retaining;
+
+    /* checkpoints.c */
+    struct map checkpointers; /* by the sandbox's id */
+    LIST_HEAD(, checkpointer) checkpointer_list;
+    LIST_HEAD(, checkpoints_wait) checkpoint_waits;
+    uint64_t last_ticket;
+    struct registry_watch checkpointing;
+    struct activity_listener listener;
 
     /* The rest is the catalog's own. */
     TAILQ_HEAD(catalog_items, catalog_item) items;
@@ -32,7 +44,18 @@ void catalog_give_up(struct snapshot *snapshot, const struct err *why);
 void catalog_record(const struct snapshot *snapshot, const char *kind);
 
 struct snapshots *catalog_of(const struct snapshot *snapshot);
-/* These two hold the layers. The first copies the image. */
+/* These two hold the layers. The first copies the image, less any seed. */
 void catalog_set_image(struct snapshot *snapshot, const struct image *image);
-/* Puts a layer on top, or with `alone` in place of all that are not the image's own. */
-void catalog_add_layer(struct snapshot *snapshot, const char *layer, bool alone);
+void catalog_add_layer(struct snapshot *snapshot, const char *layer);
+
+/* retention.c */
+void retention_open(struct snapshots *snapshots);
+/* Deletes it, if its kind goes by itself and its time has come. The second only looks later. */
+void retention_consider(const struct snapshot *snapshot);
+void retention_watch(struct snapshots *snapshots);
+/* Deletes all but the newest `keep` of a sandbox's snapshots of one kind. */
+void retention_trim(struct snapshots *snapshots, const char *sandbox, enum snapshot_kind kind,
+                    size_t keep);
+
+/* checkpoints.c */
+void checkpoints_open(struct snapshots *snapshots);

@@ -63,7 +63,7 @@ static void on_tool_ended(struct making *making, const struct err *failure)
     stop_writing(import);
     /* By now its true size is counted. */
     if (!failure && admit(import, 0, &e) == 0) {
-        catalog_add_layer(snapshot, making->id, false);
+        catalog_add_layer(snapshot, making->id);
         catalog_publish(snapshot);
         return;
     }
@@ -133,7 +133,7 @@ static int start_tool(struct import *import, struct err *e)
                  &(struct making_order){
                      .tenant = import->tenant,
                      .request = making_tool("apply", &import->snapshot->image, NULL, import->room),
-                     .layers = &import->snapshot->image,
+                     .layers = {&import->snapshot->image},
                      .input = &ends[0]});
     watch_start(&import->writable, import->pipe, UV_WRITABLE, on_writable);
     return 0;

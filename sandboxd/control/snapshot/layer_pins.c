@@ -11,6 +11,7 @@ static void sweep(struct timer *timer);
 
 static void sweep_soon(struct layer_pins *pins)
 {
+    pins->is_due = true;
     timer_start(&pins->sweeping, 0, sweep);
 }
 
@@ -61,7 +62,7 @@ static void on_launched(struct launch *launch, enum launcher_verb verb, const st
         log_error(NULL, "cannot clear a layer away, and will try again", .error = failure->text);
         timer_ensure(&pins->sweeping, RETRY_MS, sweep);
     }
-    if (!timer_is_set(&pins->sweeping))
+    if (!pins->is_due)
         end_waits(pins);
 }
 
@@ -79,16 +80,26 @@ static void sweep(struct timer *timer)
     const struct entry *entry;
     struct layer_pin *pin;
 
+    pins->is_due = false;
     TAILQ_FOREACH (entry, &pins->registry->entries, link) {
         const struct image *image = &entry->sandbox->image;
 
         note_use(pins, entry->sandbox->disk_id);
+        /* No watch hears when a seed is dropped. */
+        if (image->top_is_seed && sandbox_is_live(entry->sandbox))
+            timer_ensure(timer, RETRY_MS, sweep);
         for (size_t i = 1; i <= image->snapshot_layers; i++)
             note_use(pins, image->layers.items[image->layers.count - i]);
     }
     LIST_FOREACH (pin, &pins->all, link) {
+        bool was_leaving = pin->leaving;
+
         pin->leaving = !pin->in_use && !pin->holds;
         pin->in_use = false;
+        if (pin->leaving && !was_leaving) {
+            lineage_leave(pin);
+            tenants_note_snapshots(pins->tenants, pin->tenant);
+        }
         if (pin->leaving && !pin->launch.verb)
             ask_launcher(pin);
     }
@@ -101,7 +112,8 @@ static void on_changed(struct registry_watch *watch, struct entry *entry)
     const struct sandbox *sandbox = entry->sandbox;
 
     if (sandbox->state == SANDBOX_DELETED &&
-        (sandbox->image.snapshot_layers || map_get(&pins->by_id, sandbox->disk_id)))
+        (sandbox->image.snapshot_layers || sandbox->facts.has_shared ||
+         map_get(&pins->by_id, sandbox->disk_id)))
         sweep_soon(pins);
 }
 
@@ -136,9 +148,13 @@ int layer_pins_open(struct layer_pins *pins, struct err *e)
     if (!rows)
         return -1;
     pins->watch.changed = on_changed;
-    cJSON_ArrayForEach (row, rows)
-        add(pins, json_get_text(row, "id"), json_get_text(row, "tenant"))->bytes =
-            json_get_count(row, "bytes", 0);
+    cJSON_ArrayForEach (row, rows) {
+        struct layer_pin *pin = add(pins, json_get_text(row, "id"), json_get_text(row, "tenant"));
+
+        pin->bytes = json_get_count(row, "bytes", 0);
+        pin->added = json_get_count(row, "added", 0);
+        snprintf(pin->base, sizeof pin->base, "%s", json_text_or(row, "base", ""));
+    }
     registry_watch(pins->registry, &pins->watch);
     sweep_soon(pins);
     return 0;
@@ -160,6 +176,18 @@ void layer_pins_release(struct layer_pins *pins, const char *id)
         sweep_soon(pins);
 }
 
+void layer_pins_hold_image(struct layer_pins *pins, const struct image *image)
+{
+    for (size_t i = 1; i <= image->snapshot_layers; i++)
+        layer_pins_hold(pins, image->layers.items[image->layers.count - i]);
+}
+
+void layer_pins_release_image(struct layer_pins *pins, const struct image *image)
+{
+    for (size_t i = 1; i <= image->snapshot_layers; i++)
+        layer_pins_release(pins, image->layers.items[image->layers.count - i]);
+}
+
 void layer_pins_adopt(struct layer_pins *pins, const struct entry *entry)
 {
     const char *record = entry->sandbox->disk_id;
@@ -170,13 +198,19 @@ void layer_pins_adopt(struct layer_pins *pins, const struct entry *entry)
         layer_pin_claim(pins, record, entry->tenant, NULL);
 }
 
-void layer_pins_learn(struct layer_pins *pins, const char *id, const char *tenant, uint64_t bytes)
+void layer_pins_learn(struct layer_pins *pins, const char *id, const char *tenant, uint64_t bytes,
+                      const char *base, uint64_t added)
 {
     if (map_get(&pins->by_id, id))
         return;
-    add(pins, id, tenant)->bytes = bytes;
-    db_run(pins->registry->db, NULL, DB_PROCESS_SAFE, "REPLACE INTO holders VALUES (?, ?, ?)",
-           "ttn", id, tenant, bytes);
+
+    /* A base that came later could close a circle, in which nobody pays for what all share. */
+    bool has_base = layer_pin_is_kept(pins, base);
+    struct layer_pin *pin = add(pins, id, tenant);
+    pin->bytes = bytes;
+    db_run(pins->registry->db, NULL, DB_PROCESS_SAFE,
+           "REPLACE INTO holders (id, tenant) VALUES (?, ?)", "tt", id, tenant);
+    lineage_set(pin, has_base ? base : "", added);
     tenants_note_snapshots(pins->tenants, tenant);
 }
 
@@ -191,7 +225,9 @@ bool layer_pin_is_a_source(const struct layer_pins *pins, const char *id)
     const struct layer_pin *pin;
 
     LIST_FOREACH (pin, &pins->all, link)
-        if (pin->making && strcmp(pin->making->held_source, id) == 0)
+        if (pin->making &&
+            (strcmp(pin->making->source, id) == 0 || strcmp(pin->making->seed, id) == 0 ||
+             strcmp(pin->making->base, id) == 0))
             return true;
     return false;
 }
@@ -203,16 +239,6 @@ uint64_t layer_pin_bytes(const struct layer_pins *pins, const char *id)
     return pin ? pin->bytes : 0;
 }
 
-uint64_t layer_pins_bytes(const struct layer_pins *pins, const char *tenant)
-{
-    const struct layer_pin *pin;
-    uint64_t bytes = 0;
-
-    LIST_FOREACH (pin, &pins->all, link)
-        bytes += strcmp(pin->tenant, tenant) == 0 ? pin->bytes : 0;
-    return bytes;
-}
-
 struct unfinished_layers layer_pins_unfinished(const struct layer_pins *pins)
 {
     struct unfinished_layers layers = {0};
@@ -220,7 +246,7 @@ struct unfinished_layers layer_pins_unfinished(const struct layer_pins *pins)
 
     LIST_FOREACH (pin, &pins->all, link) {
         layers.count += pin->making != NULL;
-        layers.bytes += pin->making ? pin->bytes : 0;
+        layers.bytes += pin->making && !pin->making->takes_no_room ? pin->bytes : 0;
     }
     return layers;
 }

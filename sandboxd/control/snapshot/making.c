@@ -19,11 +19,14 @@ int making_check_source(const struct sandbox *sandbox, struct err *e)
     return 0;
 }
 
-struct launcher_request *making_copy(const struct sandbox *sandbox)
+struct launcher_request *making_copy(const struct layer_pins *pins, const char *disk_id,
+                                     const char *base)
 {
     struct launcher_request *request = launch_request(LAUNCHER_SNAPSHOT, "");
 
-    memcpy(request->source, sandbox->disk_id, sizeof request->source);
+    memcpy(request->source, disk_id, sizeof request->source);
+    if (layer_pin_is_kept(pins, base))
+        memcpy(request->base, base, sizeof request->base);
     return request;
 }
 
@@ -119,10 +122,10 @@ static void on_launched(struct launch *launch, enum launcher_verb verb, const st
         return;
     }
     *pin->frozen = '\0';
-    pin->bytes = making->stays_disk ? 0 : reply->disk_bytes;
+    making->layer = reply->is_unchanged ? making->base : making->id;
     making->bytes = reply->disk_bytes;
-    db_run(pin->pins->registry->db, NULL, DB_PROCESS_SAFE,
-           "UPDATE holders SET bytes = ? WHERE id = ?", "nt", pin->bytes, pin->id);
+    pin->bytes = making->is_free ? 0 : reply->disk_bytes;
+    lineage_set(pin, verb == LAUNCHER_SNAPSHOT ? making->base : "", reply->added_bytes);
     tenants_note_snapshots(pin->pins->tenants, pin->tenant);
     conclude(making, NULL);
 }
@@ -151,13 +154,13 @@ static void proceed(struct making *making, const struct err *failure)
     struct err e = {0};
     int streams[3];
 
-    if (!failure && (making->saving.pending || making->awaits_files))
+    if (!failure && (making->saving.pending || making->awaited_needs))
         return;
     if (failure || (runs_tool && open_streams(making, streams, &e) < 0)) {
         conclude(making, failure ? failure : &e);
         return;
     }
-    if (!runs_tool)
+    if (request->verb == LAUNCHER_SNAPSHOT)
         memcpy(making->pin->frozen, request->source, sizeof request->source);
     making->request = NULL;
     launch_start(&making->launch, &making->pin->pins->registry->host.launches, request,
@@ -171,27 +174,37 @@ static void on_claimed(struct db_wait *wait, const cJSON *rows, const struct err
 
 static void on_files(struct need *need, const struct err *failure)
 {
-    struct making *making = CONTAINER_OF(need, struct making, files);
+    struct making *making = CONTAINER_OF(need, struct making_need, need)->making;
 
-    making->awaits_files = false;
+    making->awaited_needs--;
     if (making->request)
         proceed(making, failure);
+}
+
+static void hold(struct layer_pins *pins, const char *id, char held[ID_LENGTH + 1])
+{
+    if (!map_get(&pins->by_id, id))
+        return;
+    memcpy(held, id, ID_LENGTH + 1);
+    layer_pins_hold(pins, id);
 }
 
 void making_start(struct making *making, struct layer_pins *pins, const struct making_order *order)
 {
     struct launcher_request *request = order->request;
+    bool stays_disk = request->stays_disk || request->verb == LAUNCHER_MAKE_DISK;
 
     *making = (struct making){.done = making->done,
                               .request = request,
-                              .most = order->output || request->stays_disk ? 0 : request->disk,
-                              .stays_disk = request->stays_disk,
-                              .only_reads = order->output != NULL,
+                              .most = order->output || stays_disk ? 0 : request->disk,
+                              .is_free = order->is_free || stays_disk,
+                              .takes_no_room =
+                                  order->output || (request->verb != LAUNCHER_MAKE_LAYER &&
+                                                    !pins->registry->host.launches.copies_disks),
                               .input = order->input ? *order->input : -1,
                               .output = order->output ? *order->output : -1,
                               .report = -1,
                               .saving.done = on_claimed,
-                              .files.met = on_files,
                               .launch.done = on_launched};
     id_generate(making->id);
     memcpy(request->id, making->id, sizeof request->id);
@@ -199,13 +212,18 @@ void making_start(struct making *making, struct layer_pins *pins, const struct m
     making->pin->making = making;
     making->pin->bytes = order->bytes;
     tenants_note_snapshots(pins->tenants, order->tenant);
-    if (order->sandbox || order->layers)
-        making->awaits_files =
-            !pins->hooks->need(&making->files, order->sandbox, order->tenant, order->layers);
-    if (map_get(&pins->by_id, request->source)) {
-        memcpy(making->held_source, request->source, sizeof request->source);
-        layer_pins_hold(pins, request->source);
+    for (size_t i = 0; i < MAKING_NEEDS; i++) {
+        const struct entry *sandbox = i ? NULL : order->sandbox;
+        const struct image *layers = i ? order->layers[i - 1] : NULL;
+
+        making->needs[i] = (struct making_need){{.met = on_files}, making};
+        if (sandbox || layers)
+            making->awaited_needs +=
+                !pins->hooks->need(&making->needs[i].need, sandbox, order->tenant, layers);
     }
+    hold(pins, request->source, making->source);
+    hold(pins, request->seed, making->seed);
+    hold(pins, request->base, making->base);
 }
 
 void making_grow(struct making *making, uint64_t bytes)
@@ -226,8 +244,11 @@ void making_end(struct making *making)
     if (!making->pin)
         return;
     halt(making);
-    making->pin->pins->hooks->need_end(&making->files);
-    layer_pins_release(making->pin->pins, making->held_source);
+    for (size_t i = 0; i < MAKING_NEEDS; i++)
+        making->pin->pins->hooks->need_end(&making->needs[i].need);
+    layer_pins_release(making->pin->pins, making->source);
+    layer_pins_release(making->pin->pins, making->seed);
+    layer_pins_release(making->pin->pins, making->base);
     layer_pins_release(making->pin->pins, making->id);
     making->pin = NULL;
 }
@@ -239,6 +260,6 @@ void layer_pins_cancel(struct layer_pins *pins, const char *tenant, bool readers
 
     LIST_FOREACH (pin, &pins->all, link)
         if (pin->making && (!tenant || strcmp(pin->tenant, tenant) == 0) &&
-            (readers_too || !pin->making->only_reads))
+            (readers_too || !pin->making->takes_no_room))
             making_fail(pin->making, why);
 }

@@ -1,82 +1,50 @@
-/* Taking a snapshot: a copy of the disk, and then a merge if that has made the chain too long. */
-#include "base/log.h"
-#include "tenant/tenant.h"
-#include "transfers.h"
+/* Taking a snapshot: a clone of the disk, or the last one again if nothing has changed. */
+#include <stdio.h>
+#include <sys/param.h>
 
-/* Each layer costs every fork a mount, and every miss a further look-up. */
-#define MAX_CHAIN 8
+#include "catalog.h"
+#include "tenant/tenant.h"
 
 struct taking {
     struct snapshot *snapshot;
     const char *bound; /* the tenant whose ceiling holds, or NULL */
-    struct making copy, merge;
+    char disk_id[ID_LENGTH + 1], unless_layer[ID_LENGTH + 1];
+    uint64_t disk_size;
+    struct making copy;
 };
 
-static void conclude(struct taking *taking, const struct err *failure)
+static int keep_layer(const struct taking *taking, struct err *e)
 {
-    if (failure) {
-        struct err e = *failure;
+    struct snapshot *snapshot = taking->snapshot;
+    struct snapshots *snapshots = catalog_of(snapshot);
+    const struct entry *entry = registry_find(snapshots->registry, NULL, snapshot->sandbox);
+    const char *layer = taking->copy.layer;
 
+    if (strcmp(layer, taking->unless_layer) == 0)
+        return err_set(e, SNAPSHOT_NEEDLESS, "nothing has changed");
+    /* By now its true size is counted. */
+    if (strcmp(layer, taking->copy.id) == 0 &&
+        tenants_check_disk(snapshots->pins.tenants, taking->bound, 0, e) < 0)
+        return -1;
+    catalog_add_layer(snapshot, layer);
+    snapshot->image.top_disk = taking->disk_size;
+    if (entry && strcmp(entry->sandbox->disk_id, taking->disk_id) == 0)
+        sandbox_set_base(entry->sandbox, layer);
+    return 0;
+}
+
+static void on_copied(struct making *making, const struct err *failure)
+{
+    auto_free struct taking *taking = CONTAINER_OF(making, struct taking, copy);
+    struct err e = failure ? *failure : (struct err){0};
+
+    if (failure || keep_layer(taking, &e) < 0) {
         err_wrap(&e, "cannot take the snapshot");
         catalog_give_up(taking->snapshot, &e);
     } else {
         catalog_publish(taking->snapshot);
     }
-    making_end(&taking->merge);
     making_end(&taking->copy);
-    free(taking);
-}
-
-/* A failed merge is no error, unless the chain has more layers than the launcher takes. */
-static void end_merge(struct taking *taking, const struct err *failure)
-{
-    struct image *image = &taking->snapshot->image;
-
-    if (failure)
-        log_warning(NULL, "cannot merge a snapshot's layers", .sandbox = taking->snapshot->sandbox,
-                    .error = failure->text);
-    else
-        catalog_add_layer(taking->snapshot, taking->merge.id, true);
-    conclude(taking, image->layers.count > LAUNCHER_MAX_LAYERS ? failure : NULL);
-}
-
-static void on_merged(struct making *making, const struct err *failure)
-{
-    struct taking *taking = CONTAINER_OF(making, struct taking, merge);
-
-    transfer_leave(catalog_of(taking->snapshot), taking->snapshot->tenant);
-    end_merge(taking, failure);
-}
-
-static void merge(struct taking *taking)
-{
-    const struct snapshot *snapshot = taking->snapshot;
-    struct layer_pins *pins = &catalog_of(snapshot)->pins;
-    struct err e = {0};
-    uint64_t room = making_room(pins, taking->bound, &e);
-
-    if (!room || transfer_admit(catalog_of(snapshot), snapshot->tenant, &e) < 0) {
-        end_merge(taking, &e);
-        return;
-    }
-    making_start(&taking->merge, pins,
-                 &(struct making_order){
-                     .tenant = snapshot->tenant,
-                     .bytes = snapshot_bytes(snapshot),
-                     .request = making_tool("merge", &snapshot->image, taking->copy.id, room)});
-}
-
-static void on_copied(struct making *making, const struct err *failure)
-{
-    struct taking *taking = CONTAINER_OF(making, struct taking, copy);
-    struct image *image = &taking->snapshot->image;
-
-    catalog_add_layer(taking->snapshot, making->id, false);
-    if (!failure &&
-        (image->snapshot_layers > MAX_CHAIN || image->layers.count > LAUNCHER_MAX_LAYERS))
-        merge(taking);
-    else
-        conclude(taking, failure);
 }
 
 static int check_source(const struct sandbox *sandbox, struct err *e)
@@ -85,11 +53,21 @@ static int check_source(const struct sandbox *sandbox, struct err *e)
 
     if (making_check_source(sandbox, e) < 0)
         return -1;
-    if (image->layers.count - image->snapshot_layers >= LAUNCHER_MAX_LAYERS)
-        return err_set(e, EBUSY,
-                       "image \"%s\" has %d layers, which leaves none for a snapshot; use one "
-                       "with fewer",
-                       image->name, LAUNCHER_MAX_LAYERS);
+    if (image->layers.count - image->top_is_seed < LAUNCHER_MAX_LAYERS)
+        return 0;
+    return err_set(e, EBUSY,
+                   "the sandbox lies on %d layers, which leaves none for a snapshot; use an image "
+                   "with fewer, or migrate it",
+                   LAUNCHER_MAX_LAYERS);
+}
+
+/* Overwritten blocks show only once the clone is made, so this is the least that it adds. */
+static uint64_t bytes_expected(const struct layer_pins *pins, const struct sandbox *sandbox)
+{
+    uint64_t bytes = sandbox_disk_used(sandbox) + sandbox_disk_unwritten(sandbox);
+
+    if (sandbox->host->launches.copies_disks || !layer_pin_is_kept(pins, sandbox->facts.base))
+        return bytes;
     return 0;
 }
 
@@ -97,11 +75,14 @@ int snapshot_take(struct snapshots *snapshots, const struct entry *source,
                   const struct snapshot_order *order, struct err *e)
 {
     const struct sandbox *sandbox = source->sandbox;
-    uint64_t bytes = sandbox_disk_used(sandbox) + sandbox_disk_unwritten(sandbox);
+    struct layer_pins *pins = &snapshots->pins;
+    bool is_bound = !order->is_unbound && order->kind != SNAPSHOT_TEMPORARY;
+    uint64_t bytes = bytes_expected(pins, sandbox);
 
     if (check_source(sandbox, e) < 0 ||
-        tenants_admit_bytes(snapshots->pins.tenants, order->is_unbound ? NULL : order->tenant,
-                            bytes, e) < 0)
+        tenants_check_disk(pins->tenants, is_bound ? order->tenant : NULL, bytes, e) < 0 ||
+        tenants_admit_bytes(pins->tenants, is_bound ? order->tenant : NULL,
+                            sandbox->host->launches.copies_disks ? bytes : 0, e) < 0)
         return -1;
 
     struct snapshot *snapshot = catalog_reserve(snapshots, order, e);
@@ -112,19 +93,19 @@ int snapshot_take(struct snapshots *snapshots, const struct entry *source,
     snapshot->policy_name = mem_strdup(source->policy_name);
     snapshot->policy = policy_copy(sandbox->policy);
     mem_replace(&snapshot->policy->startup.command, NULL);
-    /* Requested variables may be credentials, so only a fork gets them. */
-    if (!order->is_temporary)
-        strings_free(&snapshot->policy->requested.env);
 
     struct taking *taking = mem_new(struct taking);
-    taking->snapshot = snapshot;
-    taking->bound = order->is_unbound ? NULL : snapshot->tenant;
-    taking->copy.done = on_copied;
-    taking->merge.done = on_merged;
-    making_start(&taking->copy, &snapshots->pins,
-                 &(struct making_order){.tenant = snapshot->tenant,
-                                        .bytes = bytes,
-                                        .request = making_copy(sandbox),
-                                        .sandbox = source});
+    *taking = (struct taking){.snapshot = snapshot,
+                              .bound = is_bound ? snapshot->tenant : NULL,
+                              .disk_size = sandbox->policy->resources.disk,
+                              .copy.done = on_copied};
+    memcpy(taking->disk_id, sandbox->disk_id, sizeof taking->disk_id);
+    snprintf(taking->unless_layer, sizeof taking->unless_layer, "%s", order->unless_layer ?: "");
+    making_start(
+        &taking->copy, pins,
+        &(struct making_order){.tenant = snapshot->tenant,
+                               .bytes = is_bound || order->is_unbound ? bytes : 0,
+                               .request = making_copy(pins, sandbox->disk_id, sandbox->facts.base),
+                               .sandbox = source});
     return 0;
 }

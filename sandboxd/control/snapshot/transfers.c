@@ -119,7 +119,7 @@ int transfer_admit(struct snapshots *snapshots, const char *tenant, struct err *
     }
     if (*count == MAX_TRANSFERS)
         return err_set(e, TENANT_FULL,
-                       "a tenant may have %d exports, imports, merges and migrations under way; "
+                       "a tenant may have %d exports, diffs, imports and migrations under way; "
                        "wait for one to end",
                        MAX_TRANSFERS);
     ++*count;

@@ -17,7 +17,7 @@ int preamble_find_image(struct span preamble, const struct snapshots *snapshots,
                         bool is_root, const char *name, struct image *image, struct err *e);
 
 /*
- * Each, like a merge or a migration, has a scratch sandbox that no ceiling counts.
+ * Each, like a diff or a migration, has a scratch sandbox that no ceiling counts.
  * So few may run.
  */
 int transfer_admit(struct snapshots *snapshots, const char *tenant, struct err *e);

@@ -47,7 +47,8 @@ static struct holdings sum(const struct tenants *tenants, const char *tenant,
     const struct remote_holdings others =
         tenants->hooks->held_elsewhere(tenant, is_live == stays_live);
     struct holdings held = {others.sandboxes, others.live, others.millicores, others.memory,
-                            others.disk + tenants->hooks->snapshot_bytes(tenant)};
+                            others.disk + tenants->hooks->snapshot_bytes(tenant) +
+                                tenants->hooks->volume_bytes(tenant)};
     const struct entry *entry;
 
     TAILQ_FOREACH (entry, &tenants->registry->entries, link)
@@ -75,7 +76,7 @@ static int check_disk(const struct tenant_settings *tenant, uint64_t bytes, stru
     if (check_amount(tenant, "disk", tenant->disk, roundup(bytes, MiB), size_format, e) == 0)
         return 0;
     return err_remedy(e, "a live sandbox counts with the whole size of its disk, so stop one, ask "
-                         "for a smaller disk, or delete sandboxes or snapshots");
+                         "for a smaller disk, or delete sandboxes, snapshots or volumes");
 }
 
 static int check(const struct tenant_settings *tenant, struct holdings held, struct err *e)
@@ -149,6 +150,9 @@ int tenants_admit(struct tenants *tenants, const struct entry *entry, struct err
     const struct sandbox *sandbox = entry->sandbox;
     const struct tenant_settings *tenant =
         entry->is_unbound ? NULL : settings_tenant(tenants->settings, entry->tenant, NULL);
+    uint64_t copied = sandbox->image.top_is_seed && sandbox->host->launches.copies_disks
+                          ? tenants->hooks->layer_bytes(image_top(&sandbox->image))
+                          : 0;
 
     if (tenant && tenant->cpu_ms_per_month && cpu_time_left(tenants, tenant) == 0) {
         auto_free char *spent = cpu_time_spent(tenant);
@@ -156,7 +160,7 @@ int tenants_admit(struct tenants *tenants, const struct entry *entry, struct err
         return err_set(e, TENANT_FULL, "%s", spent);
     }
     if ((sandbox->facts.has_disk ? reserve_admit_wake(tenants, entry->tenant, e)
-                                 : reserve_admit_bytes(tenants, entry->tenant, 0, e)) < 0)
+                                 : reserve_admit_bytes(tenants, entry->tenant, copied, e)) < 0)
         return -1;
     /* A session was checked against the tenant's share of slots when it was claimed. */
     if (!entry->claimed && (sandbox->state != SANDBOX_PAUSED || sandbox->facts.is_asleep) &&

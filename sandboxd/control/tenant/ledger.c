@@ -12,6 +12,9 @@
 #define PERIOD_MS (15 * 60 * 1000ULL)
 #define QUERIES_PER_SECOND 1
 #define QUERY_BURST 30
+/* In place of a sandbox's `created_us`. */
+#define SNAPSHOT_METER 0
+#define VOLUME_METER 1
 
 /* The part of a record that lies from ?1 to ?2. Rounded so that periods that meet add up. */
 #define UP_TO(amount, time) amount " * (" time " - from_ms) / (to_ms - from_ms)"
@@ -200,18 +203,23 @@ void ledger_note_sandbox(struct tenants *tenants, const struct entry *entry)
         await_period(tenants);
 }
 
+static void meter_stock(struct account *account, uint64_t meter, uint64_t *last, uint64_t bytes)
+{
+    const struct reading reading = {
+        .tenant = account->name, .state = "stopped", .created_us = meter, .disk_bytes = bytes};
+
+    if (bytes != *last)
+        write_reading(account->tenants, &reading, next_moment(account->tenants));
+    *last = bytes;
+}
+
 void ledger_note_snapshots(struct account *account)
 {
-    const char *tenant = account->name;
-    struct tenants *tenants = account->tenants;
-    uint64_t bytes = tenants->hooks->snapshot_bytes(tenant);
+    const struct tenant_hooks *hooks = account->tenants->hooks;
 
-    if (bytes == account->snapshot_bytes)
-        return;
-    account->snapshot_bytes = bytes;
-    write_reading(tenants,
-                  &(struct reading){.tenant = tenant, .state = "stopped", .disk_bytes = bytes},
-                  next_moment(tenants));
+    meter_stock(account, SNAPSHOT_METER, &account->snapshot_bytes,
+                hooks->snapshot_bytes(account->name));
+    meter_stock(account, VOLUME_METER, &account->volume_bytes, hooks->volume_bytes(account->name));
 }
 
 static void restore_meter(struct tenants *tenants, const cJSON *row)
@@ -225,6 +233,8 @@ static void restore_meter(struct tenants *tenants, const cJSON *row)
         *tally_of(tenants, entry) = (struct tally){.state = entry->sandbox->state,
                                                    .read_ms = read_ms,
                                                    .cpu_ms = json_get_count(row, "cpu_ms", 0)};
+    else if (!id && json_get_count(row, "created_us", 0) == VOLUME_METER)
+        account_of(tenants, tenant)->volume_bytes = json_get_count(row, "disk_mib", 0) * MiB;
     else if (!id)
         account_of(tenants, tenant)->snapshot_bytes = json_get_count(row, "disk_mib", 0) * MiB;
 }
@@ -273,10 +283,12 @@ static const char usage_in_period[] =
     "   AND created_us >= ?4 GROUP BY created_us, tenant)"
     "SELECT tenant, NULL AS created_us, NULL AS sandbox, NULL AS name, sum(cpu_ms) AS cpu_ms,"
     "  sum(running_ms) AS running_ms, sum(memory_mib_ms) AS memory_mib_ms,"
-    "  sum(disk_mib_ms * (created_us > 0)) AS disk_mib_ms, sum(egress_bytes) AS egress_bytes,"
-    "  sum(disk_mib_ms * (created_us = 0)) AS snapshot_mib_ms"
+    "  sum(disk_mib_ms * (created_us > 1)) AS disk_mib_ms, sum(egress_bytes) AS egress_bytes,"
+    "  sum(disk_mib_ms * (created_us = 0)) AS snapshot_mib_ms,"
+    "  sum(disk_mib_ms * (created_us = 1)) AS volume_mib_ms"
     " FROM sums WHERE ?4 = 0 GROUP BY tenant UNION ALL"
-    " SELECT * FROM (SELECT *, NULL FROM sums WHERE created_us > ?4 ORDER BY created_us LIMIT ?5)"
+    " SELECT * FROM (SELECT *, NULL, NULL FROM sums WHERE created_us > max(?4, 1)"
+    "  ORDER BY created_us LIMIT ?5)"
     " ORDER BY created_us, tenant";
 /* clang-format on */
 

@@ -14,9 +14,9 @@ struct account {
     LIST_HEAD(, tenant_request) requests;
     uint32_t request_count;
     struct bucket request_rate, usage_rate;
-    uint64_t month_ms, month_cpu_ms; /* when a month began, and the CPU time recorded in it */
-    uint64_t snapshot_bytes;         /* as last recorded */
-    uint64_t written;                /* as reserve.c last counted it */
+    uint64_t month_ms, month_cpu_ms;       /* when a month began, and the CPU time recorded in it */
+    uint64_t snapshot_bytes, volume_bytes; /* as last recorded */
+    uint64_t written;                      /* as reserve.c last counted it */
     struct timer cpu_watch;
     struct tenants *tenants;
 };
@@ -26,6 +26,7 @@ struct tally {
     enum sandbox_state state; /* as last noted */
     uint64_t read_ms, cpu_ms; /* its meter's last reading */
     uint64_t disk_mark;       /* what it had written when the host's disk ran low; or 0 */
+    uint64_t shared_mark;     /* its sandbox_shared_writes() at that time */
 };
 
 struct tenants {

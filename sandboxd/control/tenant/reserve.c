@@ -182,10 +182,14 @@ static void stop_if_it_writes(struct tenants *tenants, const struct entry *entry
     struct sandbox *sandbox = entry->sandbox;
     struct tally *tally = tally_of(tenants, entry);
     uint64_t written = sandbox_disk_used(sandbox) + sandbox_disk_unwritten(sandbox);
+    uint64_t shared = sandbox_shared_writes(sandbox);
 
-    if (!tally->disk_mark)
+    if (!tally->disk_mark) {
         tally->disk_mark = written;
-    if (written <= tally->disk_mark + allowance)
+        tally->shared_mark = shared;
+    }
+    tally->shared_mark = tally->shared_mark ?: shared;
+    if (written <= tally->disk_mark + allowance && shared <= tally->shared_mark + allowance)
         return;
 
     auto_free char *limit =
@@ -214,7 +218,7 @@ static void rest(struct tenants *tenants, const struct survey *survey)
     timer_start(&tenants->disk_watch, MAX(spare / FASTEST_BYTES_PER_MS, SHORTEST_REST_MS), look);
 }
 
-/* How large an archive or a merged layer will be is not known when it is admitted. */
+/* How large an imported archive will be is not known when it is admitted. */
 static void cancel_unfinished(struct tenants *tenants, const struct survey *survey)
 {
     struct err why = {0};

@@ -121,8 +121,9 @@ static void describe(const char *name, void *value, void *list)
     const struct holdings held = holdings_of(tenants, name);
     size_t keys = keys_count(tenants, name);
     size_t snapshots = tenants->hooks->snapshot_count(name);
+    size_t volumes = tenants->hooks->volume_count(name);
 
-    if (!tenant && !keys && !snapshots && !held.sandboxes)
+    if (!tenant && !keys && !snapshots && !volumes && !held.sandboxes)
         return;
 
     cJSON *json = json_add_object(list);
@@ -130,6 +131,7 @@ static void describe(const char *name, void *value, void *list)
     cJSON_AddItemToObject(json, "limits", tenant ? describe_limits(tenant) : cJSON_CreateNull());
     json_set_count(json, "keys", keys);
     json_set_count(json, "snapshots", snapshots);
+    json_set_count(json, "volumes", volumes);
     json_set_count(json, "sandboxes", held.sandboxes);
     json_set_count(json, "live_sandboxes", held.live);
     cJSON_AddNumberToObject(json, "cpu", (double)held.millicores / 1000);

@@ -26,6 +26,24 @@ static int list(int file, struct strings *names)
     return size < 0 && errno != EOPNOTSUPP ? -1 : 0;
 }
 
+bool xattrs_are_equal(int a, int b)
+{
+    static char first[XATTR_SIZE_MAX], second[XATTR_SIZE_MAX];
+    auto_strings struct strings names = {0};
+    auto_strings struct strings others = {0};
+
+    if (list(a, &names) < 0 || list(b, &others) < 0 || names.count != others.count)
+        return false;
+    for (size_t i = 0; i < names.count; i++) {
+        ssize_t size = fgetxattr(a, names.items[i], first, sizeof first);
+
+        if (size < 0 || fgetxattr(b, names.items[i], second, sizeof second) != size ||
+            memcmp(first, second, (size_t)size) != 0)
+            return false;
+    }
+    return true;
+}
+
 int xattrs_pack(int from, struct archive_entry *to)
 {
     static char value[XATTR_SIZE_MAX];

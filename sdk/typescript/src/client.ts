@@ -33,8 +33,8 @@ export class Sandboxd {
     return found.map((info) => new Sandbox(this.#transport, info));
   }
 
-  snapshots(): Promise<api.Snapshot[]> {
-    return this.#transport.list('snapshots', 'snapshots');
+  snapshots(filter: api.SnapshotFilter = {}): Promise<api.Snapshot[]> {
+    return this.#transport.list('snapshots', 'snapshots', { query: { ...filter } });
   }
 
   getSnapshot(snapshot: string): Promise<api.Snapshot> {
@@ -43,6 +43,22 @@ export class Sandboxd {
 
   deleteSnapshot(snapshot: string): Promise<void> {
     return this.#transport.call('DELETE', `snapshots/${encodeURIComponent(snapshot)}`);
+  }
+
+  createVolume(name: string, options: { size?: api.Size } = {}): Promise<api.Volume> {
+    return this.#transport.call('POST', 'volumes', { json: { name, ...options } });
+  }
+
+  volumes(): Promise<api.Volume[]> {
+    return this.#transport.list('volumes', 'volumes');
+  }
+
+  getVolume(name: string): Promise<api.Volume> {
+    return this.#transport.call('GET', `volumes/${encodeURIComponent(name)}`);
+  }
+
+  deleteVolume(name: string): Promise<void> {
+    return this.#transport.call('DELETE', `volumes/${encodeURIComponent(name)}`);
   }
 
   images(): Promise<api.Image[]> {

@@ -1,4 +1,4 @@
-import type { Duplex } from 'node:stream';
+import type { Duplex, Readable } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { Command } from './command.js';
 import { Files } from './files.js';
@@ -78,6 +78,24 @@ export class Sandbox {
 
   snapshot(name?: string): Promise<api.Snapshot> {
     return this.#transport.call('POST', `${this.#route}/snapshots`, { json: { name } });
+  }
+
+  /** Its processes end. Gives the name of a snapshot with the files that were replaced. */
+  async restore(to: string | { before_call: string }): Promise<string> {
+    type Reply = api.SandboxInfo & { backup_snapshot: string };
+    const json = typeof to === 'string' ? { snapshot: to } : to;
+    const { backup_snapshot, ...info } = await this.#transport.call<Reply>('POST', `${this.#route}/restore`, { json });
+    this.info = info;
+    return backup_snapshot;
+  }
+
+  diff(range: api.DiffRange = {}): Promise<api.Change[]> {
+    return this.#transport.list(`${this.#route}/diff`, 'changes', { query: { ...range } });
+  }
+
+  /** The changed files, as a tar stream. */
+  diffArchive(range: api.DiffRange = {}): Promise<Readable> {
+    return this.#transport.open('GET', `${this.#route}/diff`, { query: { ...range, archive: true } });
   }
 
   /** Copies of its files, all or none. */

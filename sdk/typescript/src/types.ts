@@ -48,6 +48,7 @@ interface Choices {
   idle?: Partial<Record<'pause_after' | 'sleep_after' | 'stop_after' | 'delete_after' | 'delete_unnamed_after', Duration | null>>;
   network?: Network;
   network_add?: Omit<Network, 'mode'>;
+  checkpoints?: { every?: Duration | null; keep?: number };
 }
 
 export interface NetworkChange extends Pick<Choices, 'network' | 'network_add'> {
@@ -61,7 +62,7 @@ export interface ClientNetworkChange extends NetworkChange {
 
 export interface PolicyChange extends Choices, NetworkChange {
   network_client?: ClientNetworkChange;
-  /** Applies the rest of a policy that has another image or size of disk. */
+  /** Applies the rest of a policy that has another image, size of disk or list of volumes. */
   keep_files?: boolean;
 }
 
@@ -82,6 +83,9 @@ export interface SandboxChange {
 
 export interface ForkRequest extends Choices, SandboxChange {
   count?: number;
+  /** Several forks get `name-1`, `name-2` and so on. */
+  name?: string;
+  volumes?: readonly { name: string; target: string; writable?: boolean }[];
   env?: Record<string, string>;
   user?: string;
   startup?: { command: string; timeout?: Duration } | null;
@@ -89,7 +93,6 @@ export interface ForkRequest extends Choices, SandboxChange {
 }
 
 export interface CreateRequest extends Omit<ForkRequest, 'count'> {
-  name?: string;
   reuse?: boolean;
   image?: string;
   snapshot?: string;
@@ -108,6 +111,7 @@ export interface SandboxInfo {
   reason: string | null;
   image: string;
   snapshot: string | null;
+  parent: string | null;
   policy: string;
   labels: Record<string, string>;
   created_at: string;
@@ -177,15 +181,48 @@ export interface Preview extends PreviewInfo {
   host_url: string | null;
 }
 
+export type SnapshotKind = 'manual' | 'checkpoint' | 'backup' | 'fork';
+
+export interface SnapshotFilter {
+  sandbox?: string;
+  kind?: SnapshotKind;
+}
+
+/** By default, from the image up to now. `call` stands for the checkpoints around one command. */
+export type DiffRange = { from?: string; to?: string } | { call: string };
+
+export interface Change {
+  kind: 'added' | 'changed' | 'deleted';
+  path: string;
+}
+
+export interface Volume {
+  id: string;
+  name: string;
+  size_bytes: number;
+  /** The ids of those that mount it. */
+  sandboxes: string[];
+  created_at: string;
+  /** These two come from a daemon that has a store. */
+  host?: string | null;
+  stored?: boolean;
+}
+
 export interface Snapshot {
   id: string;
   name: string | null;
   sandbox: string | null;
+  kind: SnapshotKind;
+  /** Of a checkpoint: the call and the checkpoint that it follows. */
+  call: string | null;
+  previous: string | null;
   policy: string | null;
   image: string;
   image_digest: string | null;
   disk_bytes: number;
+  added_bytes: number;
   created_at: string;
+  expires_at: string | null;
   /** From a daemon that has a store. */
   stored?: boolean;
 }

@@ -37,6 +37,10 @@ static void go_on(struct sync *sync)
     auto_free struct memory_file **files = store_files(sync->store);
 
     memory_store_set_problem(sync->store, NULL);
+    if (sync->store->is_outdated) {
+        memory_store_adopt_folder(sync->store);
+        sync->lists = true;
+    }
     for (size_t i = 0; files[i]; i++)
         prepare_file(sync, files[i]);
     sync->delete_budget = memory_delete_budget(memory_store_count_baselines(sync->store));

@@ -100,7 +100,7 @@ void memory_store_reset(struct memory_store *store)
     memory_store_set_problem(store, NULL);
     replace_text(&store->mount_failure, NULL);
     replace_text(&store->host_path, NULL);
-    store->is_loaded = store->is_mounted = false;
+    store->is_loaded = store->is_mounted = store->is_outdated = false;
 }
 
 void memory_store_warn(const struct memory_store *store, const char *message, const char *error)
@@ -132,8 +132,12 @@ void memory_store_take_baselines(struct memory_store *store, const cJSON *rows)
     const cJSON *row;
 
     cJSON_ArrayForEach (row, rows) {
-        struct memory_file *file = store_file(store, json_get_text(row, "path"));
+        if (json_text_is(row, "path", "")) {
+            store->is_outdated = true;
+            continue;
+        }
 
+        struct memory_file *file = store_file(store, json_get_text(row, "path"));
         checksum_parse(json_get_text(row, "sha256"), &file->is.base);
         checksum_parse(json_get_text(row, "sent"), &file->sent);
         mem_replace(&file->id, json_get_text(row, "memory"));
@@ -146,6 +150,17 @@ void memory_store_erase_baselines(struct memory_store *store, struct db_wait *wa
     db_run(store->context->db, wait, DB_POWER_SAFE,
            "DELETE FROM memory_baselines WHERE sandbox = ? AND folder = ?", "tt",
            store->context->sandbox, store->path);
+}
+
+void memory_store_adopt_folder(struct memory_store *store)
+{
+    auto_free struct memory_file **files = store_files(store);
+
+    for (size_t i = 0; files[i]; i++)
+        if (files[i]->setback != SETBACK_REFUSED)
+            memory_store_agree(store, files[i], files[i]->is.local);
+    store_save_file(store, &(struct memory_file){.path = ""}, NULL);
+    store->is_outdated = false;
 }
 
 /* Nobody else writes to a read-only store's folder, so that is its own baseline. */

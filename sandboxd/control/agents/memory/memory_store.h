@@ -41,7 +41,7 @@ struct memory_file {
 struct store_context {
     struct api_scope *scope;
     struct db *db;
-    char sandbox[ID_LENGTH + 1];
+    char sandbox[ID_LENGTH + 1], disk[ID_LENGTH + 1];
     struct sandbox_user user; /* inside while any of them syncs */
     /* A store's sync is over. Never runs from inside sync_start(). */
     void (*synced)(struct store_context *context);
@@ -64,6 +64,7 @@ struct memory_store {
     uint64_t full_sync_at; /* by loop_now() */
     size_t listed;         /* the memories in the last whole listing */
     bool is_loaded, is_mounted;
+    bool is_outdated; /* the sandbox has been restored, and the folder not scanned since */
     bool was_scanned, marker_was_restored; /* by the last sync */
     char *problem;                         /* why the folder cannot sync, or NULL */
     bool problem_is_told;
@@ -86,6 +87,8 @@ void memory_store_warn(const struct memory_store *store, const char *message, co
 void memory_store_load_baselines(struct memory_store *store, struct db_wait *wait);
 void memory_store_take_baselines(struct memory_store *store, const cJSON *rows);
 void memory_store_erase_baselines(struct memory_store *store, struct db_wait *wait);
+/* Makes the folder its own baseline, so that the store wins wherever they differ. */
+void memory_store_adopt_folder(struct memory_store *store);
 /* Saves the file's id, its baseline and what was sent. `wait` may be NULL. */
 void store_save_file(struct memory_store *store, const struct memory_file *file,
                      struct db_wait *wait);

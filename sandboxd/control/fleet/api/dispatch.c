@@ -65,13 +65,14 @@ static const char *find_subject(const struct exchange_state *state)
 static bool place(const struct exchange_state *state, struct peer *peer)
 {
     const struct subject *subject = &state->dispatch->subject;
-    struct image image = {0};
+    struct sandbox_needs needs = {0};
     bool is_elsewhere =
-        state->route->find_image(&state->exchange, &image) &&
-        fleet_place(fleet_of(state), state->exchange.tenant, image.layers.count ? &image : NULL,
+        state->route->find_needs(&state->exchange, &needs) &&
+        fleet_place(fleet_of(state), state->exchange.tenant, &needs,
                     subject->may_repeat && *subject->name ? subject->name : NULL, peer);
 
-    image_free(&image);
+    image_free(&needs.image);
+    strings_free(&needs.volumes);
     return is_elsewhere;
 }
 
@@ -300,6 +301,7 @@ const struct fleet_hooks fleet_api_hooks = {
     .add_images = fleet_add_images,
     .has_images_of = fleet_has_images_of,
     .describe_layers = fleet_describe_layers,
+    .describe_volume = fleet_describe_volume,
     .count_unsaved = fleet_count_unsaved,
     .note_secrets = fleet_note_secrets,
     .remove_tenant = fleet_remove_tenant,

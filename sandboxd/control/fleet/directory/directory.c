@@ -29,6 +29,7 @@ static const char *const folders[KIND_COUNT] = {
     [KIND_KEY] = "keys/",           [KIND_SECRET] = "secrets/",
     [KIND_REMOVAL] = "removals/",   [KIND_ADMISSION] = "admissions/",
     [KIND_MARK] = "marks/",         [KIND_REWRITE] = "rewrites/",
+    [KIND_VOLUME] = "volumes/",     [KIND_PLACEMENT] = "placements/",
 };
 
 void directory_init(struct directory *directory, const struct backend *backend)

@@ -28,6 +28,8 @@ enum kind {
     KIND_ADMISSION,
     KIND_MARK,
     KIND_REWRITE,
+    KIND_VOLUME,
+    KIND_PLACEMENT,
     KIND_COUNT,
 };
 

@@ -1,7 +1,8 @@
 /*
- * A layer pin is a directory of the launcher's that keeps a snapshot's layers, or a migration's
- * disk. It is saved in the database before the launcher makes it, and deleted once no sandbox uses
- * it and nothing holds it. That frees space, undoes failures and clears up after a crash.
+ * A layer pin is a directory of the launcher's that keeps a snapshot's layers, or a disk that is
+ * not a sandbox's first. It is saved in the database before the launcher makes it, and deleted once
+ * no sandbox uses it and nothing holds it. That frees space, undoes failures and clears up after a
+ * crash.
  */
 #pragma once
 
@@ -23,6 +24,7 @@ struct layer_pins {
     LIST_HEAD(, layer_pin) all;
     LIST_HEAD(, layer_pins_wait) waits;
     size_t deleting;
+    bool is_due; /* for a sweep, at once */
     struct timer sweeping;
     struct registry_watch watch;
 };
@@ -32,40 +34,60 @@ int layer_pins_open(struct layer_pins *pins, struct err *e);
 /* These two pass over an id that is no layer pin's, such as that of an image's layer. */
 void layer_pins_hold(struct layer_pins *pins, const char *id);
 void layer_pins_release(struct layer_pins *pins, const char *id);
+/* The same, for each layer that a snapshot has put on the image. */
+void layer_pins_hold_image(struct layer_pins *pins, const struct image *image);
+void layer_pins_release_image(struct layer_pins *pins, const struct image *image);
 /* Makes a sandbox's disk a held layer pin, so that it is deleted if the sandbox gets another. */
 void layer_pins_adopt(struct layer_pins *pins, const struct entry *entry);
 /* Records the pin of a layer that another host has made. */
-void layer_pins_learn(struct layer_pins *pins, const char *id, const char *tenant, uint64_t bytes);
+void layer_pins_learn(struct layer_pins *pins, const char *id, const char *tenant, uint64_t bytes,
+                      const char *base, uint64_t added);
 /* Calls back once those that are unused by now have been deleted, or have failed to be. */
 void layer_pins_await(struct layer_pins *pins, struct layer_pins_wait *wait);
 
 /* Whether a layer that is being made reads from this pin. */
 bool layer_pin_is_a_source(const struct layer_pins *pins, const char *id);
 uint64_t layer_pin_bytes(const struct layer_pins *pins, const char *id);
-uint64_t layer_pins_bytes(const struct layer_pins *pins, const char *tenant);
 size_t layer_pins_leaving(const struct layer_pins *pins, const char *tenant);
 struct unfinished_layers layer_pins_unfinished(const struct layer_pins *pins);
 /* Fails the tenant's (NULL: anyone's) makings that fill the disk, or optionally all of them. */
 void layer_pins_cancel(struct layer_pins *pins, const char *tenant, bool readers_too,
                        const struct err *why);
 
+/* lineage.c. Whether it is known, and not on its way out. */
+bool layer_pin_is_kept(const struct layer_pins *pins, const char *id);
+/* A layer with which it shares most of its blocks, or "". */
+const char *layer_pin_base(const struct layer_pins *pins, const char *id);
+/* What it counts against its tenant, and what all of the tenant's do. */
+uint64_t layer_pin_charge(const struct layer_pins *pins, const char *id);
+uint64_t layer_pins_bytes(const struct layer_pins *pins, const char *tenant);
+
+#define MAKING_NEEDS 3
+
+struct making_need {
+    struct need need;
+    struct making *making;
+};
+
 /* The making of one layer pin. Embed it, and start it as {0} but for the callback. */
 struct making {
     /* PROGRAM_FAILED is the layer tool's own complaint. */
     void (*done)(struct making *making, const struct err *failure);
-    char id[ID_LENGTH + 1]; /* held until making_end(), as is the request's `source` */
-    uint64_t bytes;         /* of the host's disk, once it is done */
+    char id[ID_LENGTH + 1]; /* held until making_end(), as are those that the request names */
+    /* Once it is done: `id`, or the request's `base` if a copy would be the same; and its size. */
+    const char *layer;
+    uint64_t bytes;
 
     /* The rest is the module's own. */
     struct layer_pin *pin;
-    char held_source[ID_LENGTH + 1];
+    char source[ID_LENGTH + 1], seed[ID_LENGTH + 1], base[ID_LENGTH + 1];
     struct launcher_request *request; /* until the layer pin's row is saved */
     uint64_t most;                    /* that the layer tool could make it take */
-    bool stays_disk, only_reads;
+    bool is_free, takes_no_room;
     int input, output, report;
     struct db_wait saving;
-    struct need files;
-    bool awaits_files;
+    struct making_need needs[MAKING_NEEDS];
+    unsigned awaited_needs;
     struct launch launch;
     struct timer failing;
     struct err failure;
@@ -74,16 +96,18 @@ struct making {
 struct making_order {
     const char *tenant;
     uint64_t bytes;                   /* what to count against the tenant meanwhile */
+    bool is_free;                     /* nor afterwards: it is counted in another way */
     struct launcher_request *request; /* taken over; it gets its id here */
     /* What the request reads, if that may be only in the store. */
     const struct entry *sandbox;
-    const struct image *layers;
+    const struct image *layers[MAKING_NEEDS - 1];
     const int *input, *output; /* for the layer tool, and taken over; may be NULL */
 };
 
-/* Whether the sandbox has a disk to copy, and a request to do so. */
+/* Whether the sandbox has a disk to copy, and a request to copy a disk. `base` may be "". */
 int making_check_source(const struct sandbox *sandbox, struct err *e);
-struct launcher_request *making_copy(const struct sandbox *sandbox);
+struct launcher_request *making_copy(const struct layer_pins *pins, const char *disk_id,
+                                     const char *base);
 /* A request to run the layer tool on the image, less a snapshot's layers. `source` may be NULL. */
 struct launcher_request *making_tool(const char *word, const struct image *image,
                                      const char *source, uint64_t disk);

@@ -1,4 +1,4 @@
-#include "mounting.h"
+#include "state/mounting.h"
 
 #include <fcntl.h>
 #include <linux/openat2.h>
