@@ -41,6 +41,23 @@ test('the client', async (t) => {
     await assert.rejects(client.create({ memory: 1 }), { code: 'bad_request', message: /memory/ });
   });
 
+  await t.test('compares, restores and shares files', async () => {
+    await client.createVolume('data', { size: '32MiB' });
+    const sandbox = await client.create({ volumes: [{ name: 'data', target: '/data', writable: true }], checkpoints: { every: 'call' } });
+    await sandbox.run('echo one | tee file /data/file', { id: 'writing' });
+    const changes = [{ kind: 'changed', path: '/workspace' }, { kind: 'added', path: '/workspace/file' }];
+    assert.deepEqual(await sandbox.diff({ call: 'writing' }), changes);
+    assert.match(Buffer.concat(await (await sandbox.diffArchive()).toArray()).toString(), /workspace\/file.*one\n/s);
+    const backup = await sandbox.restore({ before_call: 'writing' });
+    assert.equal((await sandbox.run('ls; cat /data/file')).stdout, 'one\n');
+    await sandbox.restore(backup);
+    assert.equal(await sandbox.files.readText('file'), 'one\n');
+    assert.equal((await client.snapshots({ sandbox: sandbox.id, kind: 'backup' })).length, 2);
+    assert.deepEqual([(await client.getVolume('data')).sandboxes, (await client.volumes()).length], [[sandbox.id], 1]);
+    await sandbox.delete();
+    await client.deleteVolume('data');
+  });
+
   await t.test('knows the policies, images and secrets', async () => {
     const { default: usual, policies } = await client.policies();
     assert.deepEqual([usual, policies.online.network.mode, (await client.images())[0].name], ['default', 'public', 'debian']);

@@ -19,7 +19,7 @@ static void check_what_a_start_uses(const struct launcher_request *request)
 
         require(strlen(mount->source) < sizeof mount->source);
         require(strlen(mount->target) < sizeof mount->target && *mount->target == '/');
-        reaches_host |= *mount->source == '/' || mount->writable;
+        reaches_host |= *mount->source == '/' || (mount->writable && !mount->is_volume);
     }
     for (size_t i = 0; i < request->syscalls.allow_count; i++) {
         const char *name = request->syscalls.allow[i];

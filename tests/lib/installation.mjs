@@ -5,6 +5,7 @@ import path from 'node:path';
 import { fileURLToPath } from 'node:url';
 import { Child } from './child.mjs';
 import { Daemon } from './daemon.mjs';
+import { POOL, pooled, pooledDevices } from './disks.mjs';
 import { cgroups, contents, entries, loopDevices, mounts } from './host.mjs';
 import { scaled, until } from './wait.mjs';
 
@@ -207,7 +208,9 @@ export class Installation {
     const spared = (isServed ? this.warmIds() : []).flatMap((id) => [id, ...this.#layersOf(id)]);
     return [
       ...['sandboxes', 'scratch', 'warm'].flatMap(files),
-      ...loopDevices(mark).filter((device) => !this.#isBorrowed(device)),
+      ...(isServed ? pooled(this.state) : []),
+      ...loopDevices(mark).filter((device) => !this.#isBorrowed(device) && !(isServed && device.endsWith(POOL))),
+      ...pooledDevices(this.#sandboxIds),
       ...mounts(mark),
       ...cgroups(this.#sandboxIds),
     ].filter((line) => !spared.some((id) => line.includes(id)));
@@ -243,8 +246,10 @@ export class Installation {
       // One that was on its way out may be gone by now. What stays is reported as a leftover.
       if (ids.length > 0) await this.sandboxd(['rm', ...ids]);
       if (isEmpty()) return;
+      for (const { id, tenant } of await this.json('volume', 'ls', '--all-tenants'))
+        await this.succeed(['volume', 'rm', '--tenant', tenant, id]);
       for (const { id, tenant } of await this.json('snapshot', 'ls', '--all-tenants'))
-        await this.succeed(['snapshot', 'rm', '--tenant', tenant, id]);
+        await this.sandboxd(['snapshot', 'rm', '--tenant', tenant, id]);
       // The layers that only forks used go a moment after them.
       await this.assertNothingLeft();
     } finally {

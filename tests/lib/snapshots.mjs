@@ -91,3 +91,16 @@ for path in "tree", "tree/deep", "tree/deep/er", "tree/one", "tree/owned":
   assert.match(text, /acl_default.*user\.note.*acl_access.*security\.capability/s);
   return text;
 }
+
+export const restore = (api, sandbox, snapshot) => api.call('POST', `${routeOf(sandbox)}/restore`, { snapshot });
+
+export const grow = (api, sandbox, disk) => api.call('PATCH', `${routeOf(sandbox)}/policy`, { resources: { disk } });
+
+/** As lines of `sandboxd diff`. */
+export async function diff(api, sandbox, query) {
+  const { changes } = await api.call('GET', `${routeOf(sandbox)}/diff`, undefined, { query });
+  return changes.map(({ kind, path: changed }) => `${kind[0].toUpperCase()} ${changed}`);
+}
+
+export const snapshotsOf = async (api, sandbox, kind) =>
+  (await api.call('GET', '/v1/snapshots', undefined, { query: { sandbox: sandbox.id, limit: 1000, ...(kind && { kind }) } })).snapshots;

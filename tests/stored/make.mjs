@@ -45,7 +45,7 @@ try {
   await daemon.stop();
 
   const parts = ['state', 'base.tar', 'made.json'];
-  const flags = ['--sparse', '--numeric-owner', '--exclude=*.sock', '--exclude=state/templates/*', '-I', 'zstd -19'];
+  const flags = ['--sparse', '--numeric-owner', '--exclude=*.sock', '--exclude=state/templates/*', '--exclude=state/disks.spare', '-I', 'zstd -19'];
   execFileSync('tar', [...flags, '-C', installation.dir, '-cf', path.resolve(process.argv[2]), ...parts]);
 } finally {
   await installation.close();

@@ -3,6 +3,7 @@ import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import test from 'node:test';
+import { diskFile } from '../lib/disks.mjs';
 import { Files } from '../lib/files.mjs';
 import { Api, Installation, StandIn, repository } from '../lib/index.mjs';
 import { routeOf } from '../lib/snapshots.mjs';
@@ -84,9 +85,10 @@ test('a newer format is refused by name, and is left as it is', async (t) => {
       [[`sandboxes/${parent.id}`], ['POST', `${routeOf(parent)}/start`]],
       [fs.readdirSync(`${state}/layers`).map((id) => `layers/${id}`), ['POST', '/v1/sandboxes', { snapshot: 'base' }]],
     ]) {
-      const undos = disks.map((dir) => overwrite(`${state}/${dir}/disk.ext4`, LABEL_AT, Buffer.from('sandboxd-9')));
+      const relabel = (label) => disks.forEach((dir) => overwrite(diskFile(state, dir), LABEL_AT, Buffer.from(label)));
+      relabel('sandboxd-9');
       await api.refuses(500, named, ...request);
-      for (const undo of undos) undo();
+      relabel('sandboxd-1');
       await api.call(...request);
     }
   });
@@ -102,7 +104,7 @@ test('a newer format is refused by name, and is left as it is', async (t) => {
     const database = `${state}/control/sandboxd.db`;
     const setFormat = (format) => execFileSync('python3', ['-c', `import sqlite3, sys; sqlite3.connect(sys.argv[1]).execute("PRAGMA user_version = ${format}")`, database]);
     for (const change of [
-      () => (setFormat(9), () => setFormat(3)),
+      () => (setFormat(9), () => setFormat(4)),
       () => overwrite(`${state}/format`, 0, Buffer.from('9')),
     ]) {
       const undo = change();

@@ -7,6 +7,7 @@ import { TOKEN, injecting } from '../lib/gateway.mjs';
 import { Api, Installation, StandIn, sh, shOk, until } from '../lib/index.mjs';
 import { reaches } from '../lib/lifecycle.mjs';
 import { HeldCommand, assertRanOnce } from '../lib/scenario.mjs';
+import { diff, fork, grow, restore, take } from '../lib/snapshots.mjs';
 
 const oldBuild = process.env.SANDBOXD_OLD_BUILD ?? assert.fail('run `make test-upgrade FROM=REVISION`');
 const OLD = { through: ['sh', '-c', 'shift; exec "$0" "$@"', `${oldBuild}/bin/sandboxd`] };
@@ -32,6 +33,14 @@ test('sandboxes live through an upgrade, with their commands and their network',
   await old(['exec', 'dev', '--', 'sh', '-c', 'until [ -s file ]; do sleep 0.1; done']);
   await old(['snapshot', 'create', 'dev', 'before']);
   await old(['snapshot', 'export', 'before', `${installation.dir}/before.tar`]);
+  // Each is a layer on the last, and the ninth is merged.
+  let link = await create('link0');
+  for (let depth = 1; depth <= 10; depth++) {
+    await old(['exec', link.id, '--', 'sh', '-c', `echo ${depth} >>chain; rm -f last*; touch last${depth}`]);
+    await old(['snapshot', 'create', link.id, `chain${depth}`]);
+    link = await create(`link${depth}`, '--from', `chain${depth}`);
+  }
+  await old(['stop', 'link8']);
   const session = standIn.createSession();
   const held = await HeldCommand.start(session);
   await daemon.stop();
@@ -54,6 +63,27 @@ test('sandboxes live through an upgrade, with their commands and their network',
   await installation.succeed(['snapshot', 'import', 'imported', `${installation.dir}/before.tar`]);
   assert.equal(await shOk(api, await api.create({ snapshot: 'imported' }), 'cat file'), '1\n');
   assert.equal(await shOk(api, await api.create({ snapshot: 'before' }), 'cat file; echo $PRICE'), '1\n$5\n');
+
+  for (const depth of [7, 8, 10]) {
+    const sandbox = { id: `link${depth}` };
+    const files = `${depth}\nchain\nlast${depth}\n`;
+    const assertWhole = async (each) => assert.equal(await shOk(api, each, 'wc -l <chain; ls'), files);
+    await assertWhole(sandbox);
+    await assertWhole((await fork(api, sandbox))[0]);
+    await shOk(api, sandbox, 'rm chain');
+    assert.deepEqual(await diff(api, sandbox, { from: `chain${depth}` }), ['C /workspace', 'D /workspace/chain']);
+    await restore(api, sandbox, `chain${depth}`);
+    await grow(api, sandbox, '11GiB');
+    await assertWhole(sandbox);
+  }
+
+  // Its disk moves into the pool at its next start, and is cloned from then on.
+  await shOk(api, dev, 'head -c 20M /dev/urandom >big');
+  await api.call('POST', `${dev.route}/stop`);
+  await shOk(api, dev, 'test -s big');
+  await take(api, dev);
+  await shOk(api, dev, 'echo >>file');
+  assert((await take(api, dev)).added_bytes < 1 << 20);
 
   // From its next start on, it has this release's runner.
   await api.call('POST', `${paused.route}/stop`);

@@ -94,7 +94,7 @@ test('the package', async (t) => {
     assert.deepEqual(host.processStatus(runner), {});
     const left = () => attempt(`pgrep -a sandboxd || true; losetup -a; find /sys/fs/cgroup -name 'sandboxd*.service' -o -name 'sandboxd-*'`);
     await until(async () => (await left()).output === '', { what: 'all to go', timeoutMs: 5000 }).catch(async () => assert.fail((await left()).output));
-    assert.equal(await run(`find ${STATE}/sandboxes -name disk.ext4 | wc -l`), '1');
+    assert.equal(await run(`ls ${STATE}/sandboxes | wc -l`), '1');
 
     await run('rm /etc/sandboxd/sandboxd.json /etc/credstore/sandboxd.*; dpkg -P sandboxd');
     assert.equal(await run(`ls -A ${STATE}; umount ${STATE}; rmdir ${STATE}; find /etc /usr /var/log /var/lib -xdev -name '*sandboxd*'`), '');

@@ -2,6 +2,7 @@
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
+import { pooledDevices } from '../../lib/disks.mjs';
 import { cgroups, childrenOf, entries, loopDevices, processStatus, processesIn } from '../../lib/host.mjs';
 import { sleep } from '../../lib/index.mjs';
 import { amount } from '../lib/figures.mjs';
@@ -39,7 +40,8 @@ const withDescendants = (pid) => [pid, ...childrenOf(pid).flatMap(({ Pid }) => w
 
 /** Each disk has a journal's thread, which bears its name, and a rescuer, which does not. */
 function diskThreads(installation, earlierThreads) {
-  const devices = new Set(loopDevices(installation.dir).map((line) => line.split(' ')[0]));
+  const ids = new Set(entries(`${installation.state}/sandboxes`));
+  const devices = new Set([...loopDevices(installation.dir), ...pooledDevices(ids)].map((line) => line.split(' ')[0]));
   const isOurs = ({ Pid, Name }) =>
     devices.has(/loop\d+/.exec(Name)?.[0]) || (Name.includes('ext4-') && !earlierThreads.has(Pid));
   return childrenOf(KERNEL_THREADS_PARENT).filter(isOurs).map(({ Pid }) => Pid);

@@ -9,7 +9,7 @@ import * as lacking from '../../lib/lacking.mjs';
 const { ENODEV, ENOSPC, ENOSYS } = constants.errno;
 const CHECKS = [
   ...['root', 'kernel', 'cgroups', 'user namespaces', 'overlayfs', 'loop devices', 'mkfs.ext4'],
-  ...['state directory', 'settings'],
+  ...['state directory', 'snapshots', 'settings'],
   ...['default', 'large', 'online', 'small', 'strict'].map((name) => `policy ${name}`),
   ...['image', 'trial sandbox'],
 ];

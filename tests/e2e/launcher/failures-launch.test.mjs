@@ -89,7 +89,7 @@ test('a failure at any step of a launch is named, and leaves nothing', async (t)
     messages.add(reply.json.error.message);
   }
 
-  const causes = /Input\/output error|Operation not permitted|cover .*: No such file|the launcher has gone/;
+  const causes = /Input\/output error|Operation not permitted|cover .*: No such file|disk: Invalid cross-device link|the launcher has gone/;
   for (const message of messages) assert.match(message, causes);
   const steps = [...stepsIn('spawn.c'), ...stepsIn('jail.c')].filter((step) => !IDLE.includes(step));
   assert(steps.length > 20);

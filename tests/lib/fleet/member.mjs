@@ -8,6 +8,7 @@ import path from 'node:path';
 import { text } from 'node:stream/consumers';
 import { Api } from '../api.mjs';
 import { makeCertificate } from '../certificate.mjs';
+import { hasDisk } from '../disks.mjs';
 import { bytesOf, childrenOf, entries, processStatus } from '../host.mjs';
 import { Installation } from '../installation.mjs';
 import { until } from '../wait.mjs';
@@ -100,7 +101,7 @@ export class Member {
   }
 
   hasDisk(id) {
-    return fs.existsSync(path.join(this.installation.state, 'sandboxes', id, 'disk.ext4'));
+    return hasDisk(this.installation.state, id);
   }
 
   /** Of the runner of its copy of a sandbox, if that is alive. */
@@ -132,12 +133,13 @@ export class Member {
 
   /** Each step is taken whatever became of the last, so that a failed test leaves nothing running. */
   async close() {
+    const isOutsidePool = (id) => fs.existsSync(path.join(this.installation.state, 'layers', id, 'disk.ext4'));
     const steps = [
       () => this.site.heal(),
       () => this.daemon?.running && familyOf(this.daemon.pid).forEach((pid) => send(pid, 'SIGCONT')),
       () => this.daemon?.stop(),
       // A daemon with no store, like the one that clears up, does not know of the cached layers.
-      () => this.layers().forEach((id) => fs.rmSync(path.join(this.installation.state, 'sandboxes', id), { recursive: true, force: true })),
+      () => this.layers().filter(isOutsidePool).forEach((id) => fs.rmSync(path.join(this.installation.state, 'sandboxes', id), { recursive: true, force: true })),
       () => this.installation.close(),
       () => this.site.close(),
     ];

@@ -34,6 +34,8 @@ static const char everything[] =
     " 'idle': {'stop_after': '90s', 'delete_after': null},\n"
     " 'mounts': [{'source': '/srv//a/.', 'target': '/devel/'},\n"
     "            {'source': '/', 'target': '/devel/b', 'writable': true}],\n"
+    " 'volumes': [{'name': 'cache', 'target': '/cache/', 'writable': true}],\n"
+    " 'checkpoints': {'every': 'call', 'keep': 7},\n"
     " 'startup': {'command': 'up', 'timeout': '10m'}, 'finish': {'command': 'down'},\n"
     " 'worker': {'command': 'serve', 'timeout': 45},\n"
     " 'tools': {'a': {'command': 'A'}, 'b-2': {'command': 'B', 'timeout': 5},\n"
@@ -90,6 +92,9 @@ static void every_key_is_read(void **state)
     assert_string_equal(policy->mounts[0].source, "/srv/a");
     assert_string_equal(policy->mounts[0].target, "/devel");
     assert_true(!policy->mounts[0].writable && policy->mounts[1].writable);
+    assert_string_equal(policy->volumes[0].source, "cache");
+    assert_string_equal(policy->volumes[0].target, "/cache");
+    assert_true(policy->checkpoints.follow_calls && policy->checkpoints.keep == 7);
     assert_string_equal(policy->syscalls.allow.items[0], "bpf");
     assert_string_equal(policy->syscalls.deny.items[0], "ptrace");
 }
@@ -291,6 +296,11 @@ static void errors_give_the_place_and_the_remedy(void **state)
         {"{'tools': {'a b': {'command': 'x'}}}", "tools.a b: not a tool's name"},
         {"{'tools': {'a': {'timeout': 1}}}", "tools.a: \"command\" is missing"},
         {"{'tools': {'a': {'command': 'x', 'timeout': 301}}}", "write from 1ms to 5m"},
+        {"{'checkpoints': {'every': 'command'}}", "\"call\", a duration like \"5m\", or null"},
+        {"{'checkpoints': {'every': '10ms'}}", "checkpoints.every: "},
+        {"{'checkpoints': {'keep': 0}}", "checkpoints.keep: "},
+        {"{'volumes': [{'name': '/srv', 'target': '/a'}]}", "volumes[0].name: "},
+        {"{'volumes': [{'name': 'a', 'target': '/proc'}]}", "volumes[0].target: /proc"},
         {"{'mounts': [{'source': '/a'}]}", "mounts[0]: \"target\" is missing"},
         {"{'mounts': [{'source': 'a'}]}", "mounts[0].source: \"a\" is not an absolute path"},
         {"{'mounts': [{'target': '/a/../proc'}]}", "holds \"..\""},

@@ -1,6 +1,7 @@
 // How turns, sessions and workspaces end, and how sessions share a host's slots.
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
+import { diskFile } from '../../../lib/disks.mjs';
 import { Installation, StandIn, sleep } from '../../../lib/index.mjs';
 import {
   HeldCommand,
@@ -187,7 +188,7 @@ withOneDaemon(
       await untilSandbox(installation, session, 'stopped');
       await session.released();
       const { id } = await sandboxOf(installation, session);
-      fs.rmSync(`${installation.state}/sandboxes/${id}/disk.ext4`);
+      fs.rmSync(diskFile(installation.state, `sandboxes/${id}`));
       assertFailed(await session.bash('ls'), /sandboxd rm/);
       await installation.succeed(['rm', session.id]);
       assert.equal(withoutNotices(await session.bash('echo served')), 'served');

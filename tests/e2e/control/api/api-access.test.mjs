@@ -32,10 +32,12 @@ async function furnish(api) {
   await post('snapshots', { name: 'private-state' });
   await post('commands', { id: 'private-job', command: 'cat', terminal: true, background: true });
   await api.call('PUT', '/v1/secrets/private-token', { value: 'private-value' });
+  await api.call('POST', '/v1/volumes', { name: 'private-data' });
   const preview = await post('previews', { port: 8123 });
   return {
     sandbox: sandbox.id,
     snapshot: 'private-state',
+    volume: 'private-data',
     command: 'private-job',
     preview: preview.id,
     secret: 'private-token',
@@ -64,6 +66,7 @@ const EXTRAS = {
   openTunnel: { headers: { connection: 'upgrade', upgrade: 'tcp' } },
   createPreview: { json: { port: 1 } },
   migrateSandbox: { json: { image: 'debian' } },
+  restoreSandbox: { json: { snapshot: 'private-state' } },
   setSecret: { json: { value: 'new' } },
 };
 
@@ -116,7 +119,7 @@ test('every route', async (t) => {
   await t.test("answers for another tenant's thing as for none", async () => {
     const absent = Object.fromEntries(Object.keys(things).map((name) => [name, 'absent']));
     const blurred = ({ status, text }, names) =>
-      Object.values(names).reduce((rest, name) => rest.replaceAll(name, '*'), `${status} ${text}`);
+      Object.values(names).reduce((rest, name) => rest.replaceAll(new RegExp(`\\b${name}\\b`, 'g'), '*'), `${status} ${text}`);
     // Each tenant has names of its own, so setting a secret makes one more of the caller's.
     for (const operation of naming.filter(({ operationId }) => operationId !== 'setSecret')) {
       const theirs = await attempt(as(otherKey), operation, things);
@@ -147,8 +150,8 @@ test('every route', async (t) => {
   });
 
   await t.test('lets the owner do the same', async () => {
-    const last = ['killCommand', 'deleteCommand', 'stopSandbox', 'migrateSandbox', 'removeFile'];
-    last.push('deleteSnapshot', 'deleteSandbox');
+    const last = ['killCommand', 'deleteCommand', 'stopSandbox', 'migrateSandbox', 'restoreSandbox', 'removeFile'];
+    last.push('deleteSnapshot', 'deleteVolume', 'deleteSandbox');
     const rank = ({ operationId }) => last.indexOf(operationId);
     for (const operation of [...naming].sort((a, b) => rank(a) - rank(b))) {
       const { operationId: id } = operation;

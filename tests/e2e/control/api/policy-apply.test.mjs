@@ -30,7 +30,7 @@ test('policy apply', async (t) => {
     await change({ memory: '64MiB', pids: 16 });
     await assertRunsOutOfMemory(sandbox);
     assert.match((await sh(api, sandbox, ['sh', '-c', FORK_30])).stderr, /fork/i);
-    await api.refuses(400, /keeps its size/, 'PATCH', `${sandbox.route}/policy`, { resources: { disk: '1GiB' } });
+    await api.refuses(400, /can only grow/, 'PATCH', `${sandbox.route}/policy`, { resources: { disk: '1GiB' } });
     await api.refuses(400, /resources\.pids/, 'PATCH', `${sandbox.route}/policy`, { resources: { pids: 1 } });
   });
 

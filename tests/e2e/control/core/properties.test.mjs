@@ -5,7 +5,7 @@ import fs from 'node:fs';
 import test from 'node:test';
 import { Installation, shOk, startApi } from '../../../lib/index.mjs';
 import { pick, randomSeries } from '../../../lib/random.mjs';
-import { AS_ROOT, fork, listing, routeOf, take, untilKept } from '../../../lib/snapshots.mjs';
+import { AS_ROOT, diff, fork, grow, listing, restore, routeOf, take, untilKept } from '../../../lib/snapshots.mjs';
 
 const SEED = process.env.SANDBOXD_TEST_SEED ?? '1';
 
@@ -73,34 +73,47 @@ function someChanges(random) {
     (to) => `rm -rf ${to}; ln -s nowhere/${number()} ${to}`,
     (to) => `mv -T ${place()} ${to}`,
     (to) => `find ${to} -type f -exec sh -c 'echo ${number()} >> "$0"' {} ';'`,
+    (to) => `ln ${place()} ${to}`,
     (to) => `chmod ${pick(random, ['700', '755', '1777'])} ${to}`,
     (to) => `chown -h ${number()}:${number()} ${to}`,
   ];
   return `umask 022; {\n${Array.from({ length: 8 }, () => pick(random, changes)(place())).join('\n')}\n} 2>/dev/null`;
 }
 
-test('whatever is snapshotted, forked, exported and deleted, each sandbox has the files of its own history', async (t) => {
-  const { api, installation } = await startApi(t);
+test('whatever is snapshotted, restored, forked, grown, exported and deleted, each sandbox has the files of its own history', async (t) => {
+  const { api, installation } = await startApi(t, { settings: { max_sandboxes: 200 } });
   const random = randomSeries(SEED, 'snapshots');
   const list = listing({ times: false });
   const inModel = (cwd, script) => execFileSync('bash', ['-c', script], { cwd, encoding: 'utf8' });
-  const [sandboxes, snapshots, depths] = [[], [], []];
+  const [sandboxes, snapshots] = [[], []];
+  const someSize = () => pick(random, ['32MiB', '1GiB', '9GiB', '70GiB']);
+  let imports = 0;
 
   /** Each has a `model`: a directory on the host, which begins as a copy of its parent's. */
   function add(kind, made, parent) {
     const model = fs.mkdtempSync(`${installation.dir}/model-`);
     if (parent) inModel(model, `cp -a ${parent.model}/. .`);
     kind.push({ ...made, model });
-    if (kind === snapshots) depths.push(made.layers);
   }
   const removeOld = (kind, route) => kind.length > 1 && api.call('DELETE', route(kind.splice(random() * (kind.length - 1), 1)[0]));
   async function deepen(sandbox) {
     add(snapshots, await take(api, sandbox), sandbox);
-    add(sandboxes, await api.create({ snapshot: snapshots.at(-1).id }), snapshots.at(-1));
+    add(sandboxes, await api.create({ snapshot: snapshots.at(-1).id, resources: { disk: someSize() } }), snapshots.at(-1));
   }
   const moves = [
     deepen,
-    deepen,
+    async (sandbox) => add(snapshots, await take(api, sandbox), sandbox),
+    async (sandbox) => {
+      const snapshot = pick(random, snapshots);
+      const { backup_snapshot: name } = await restore(api, sandbox, snapshot.id);
+      assert.deepEqual(await diff(api, sandbox, { from: snapshot.id }), []);
+      if (random() < 0.3) await restore(api, sandbox, name);
+      else inModel(sandbox.model, `find . -mindepth 1 -delete; cp -a ${snapshot.model}/. .`);
+    },
+    async (sandbox) => {
+      const { limits } = await api.call('GET', routeOf(sandbox));
+      await grow(api, sandbox, limits.disk_bytes + pick(random, [1, 200, 20_000]) * 2 ** 20);
+    },
     async (sandbox) => add(sandboxes, (await fork(api, sandbox))[0], sandbox),
     (sandbox) => api.call('POST', `${routeOf(sandbox)}/stop`),
     () => removeOld(sandboxes, routeOf),
@@ -108,21 +121,19 @@ test('whatever is snapshotted, forked, exported and deleted, each sandbox has th
     async () => {
       const original = pick(random, snapshots);
       const input = (await api.ask('GET', `/v1/snapshots/${original.id}/archive`)).bytes;
-      const id = (await installation.succeed(['snapshot', 'import', `copy${depths.length}`, '-'], { input })).trim();
-      add(snapshots, { id, layers: 1 }, original);
+      const id = (await installation.succeed(['snapshot', 'import', `copy${imports++}`, '-'], { input })).trim();
+      add(snapshots, { id }, original);
     },
   ];
 
   add(sandboxes, await api.create());
   await deepen(sandboxes[0]);
-  for (let round = 0; round < 50; round++) {
+  for (let round = 0; round < 100; round++) {
     const sandbox = random() < 0.8 ? sandboxes.at(-1) : pick(random, sandboxes);
     const script = `${someChanges(random)}\n${list}`;
     assert.equal(await shOk(api, sandbox, script, AS_ROOT), inModel(sandbox.model, script), `round ${round}: ${script}`);
     await pick(random, moves)(sandbox);
   }
-  // Until a chain has been merged.
-  while (!depths.includes(8) || depths.at(-1) === 8) await deepen(sandboxes.at(-1));
 
   for (const snapshot of snapshots) add(sandboxes, await api.create({ snapshot: snapshot.id }), snapshot);
   for (const { id } of snapshots) await api.call('DELETE', `/v1/snapshots/${id}`);

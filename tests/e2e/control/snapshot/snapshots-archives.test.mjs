@@ -82,7 +82,7 @@ test('a large snapshot streams both ways, and a client that leaves leaves nothin
   const upload = installation.spawn(['snapshot', 'import', 'half', '-']);
   upload.write(await until(() => stalled[0].stream.read(2 * PREAMBLE)));
   await untilKept(installation, { records: 11, layers: 1 });
-  await api.refuses(429, /8 exports, imports/, 'GET', archiveOf('copy'));
+  await api.refuses(429, /8 exports, diffs, imports/, 'GET', archiveOf('copy'));
   await api.refuses(404, /no snapshot/, 'GET', '/v1/snapshots/half');
   await upload.kill();
   for (const reply of stalled) reply.close();

@@ -1,14 +1,15 @@
-// Killing the daemon's processes in the middle of creations, snapshots, migrations and deletions.
+// Killing the daemon's processes in the middle of creations, snapshots, migrations, restores and deletions.
 import assert from 'node:assert/strict';
 import { spawn } from 'node:child_process';
 import { once } from 'node:events';
 import path from 'node:path';
 import test from 'node:test';
 import { setImmediate as nextTurn } from 'node:timers/promises';
+import { startBackground } from '../../../lib/commands.mjs';
 import { makeTree } from '../../../lib/image-tree.mjs';
 import { host, shOk, sleep, startApi, until, within } from '../../../lib/index.mjs';
 import { programOf } from '../../../lib/scenario.mjs';
-import { isFrozen, routeOf, take, untilKept } from '../../../lib/snapshots.mjs';
+import { isFrozen, restore, routeOf, take, untilKept } from '../../../lib/snapshots.mjs';
 
 /** A runner is the launcher's child too, but has a PID namespace of its own. */
 const workersOf = (launcher) =>
@@ -34,12 +35,11 @@ async function killAll(daemon) {
   await daemon.wait();
 }
 
-/** Begins a snapshot, whose worker strace stops as it begins to copy: {workers, reply}. */
+/** Begins a snapshot of a busy sandbox, whose worker strace stops once it has frozen the disk: {workers, reply}. */
 async function catchFrozen({ installation, daemon, api }, sandbox) {
   const launcher = programOf(daemon, 'launcher');
-  // The pool's workers copy disks too.
-  const disk = path.join(installation.state, 'sandboxes', sandbox.id, 'disk.ext4');
-  const rules = [`--trace-path=${disk}`, '--trace=copy_file_range', '--inject=copy_file_range:signal=STOP:when=1'];
+  // One link is of the permits, and one of the clone that it tries without a freeze.
+  const rules = ['--trace=linkat', '--inject=linkat:signal=STOP:when=3'];
   const tracer = spawn('strace', ['-f', ...rules, '-p', `${launcher}`]);
   const ended = once(tracer, 'close');
   let said = '';
@@ -61,9 +61,10 @@ async function catchFrozen({ installation, daemon, api }, sandbox) {
 }
 
 test('a disk that a killed worker left frozen is thawed, with or without a restart', async (t) => {
-  const started = await startApi(t);
+  const started = await startApi(t, { policies: { default: { warm: 0 } } });
   const { installation, daemon, api } = started;
   const sandbox = await api.create();
+  await startBackground(api, sandbox, 'while :; do echo >busy; done');
 
   const { workers, reply } = await catchFrozen(started, sandbox);
   let wrote = false;
@@ -96,7 +97,9 @@ test('kills in creation, snapshot and deletion lose no deadline and leave nothin
 
   for (const [round, delayMs] of [0, 4, 8, 15, 25, 40, 70, 120].entries()) {
     const doomed = await api.create({ snapshot: 'base' });
+    await shOk(api, source, 'echo more >> writable');
     await take(api, source, `old${round}`);
+    await shOk(api, source, `touch ${round}`);
     const requests = Promise.allSettled([
       api.create({ snapshot: 'base' }),
       api.call('POST', `${source.route}/fork`, { count: 2 }),
@@ -110,7 +113,7 @@ test('kills in creation, snapshot and deletion lose no deadline and leave nothin
     daemon = await installation.serve();
 
     assert.equal((await api.call('GET', source.route)).deadline, deadline);
-    await shOk(api, source, ': > writable');
+    await shOk(api, source, 'echo more >> writable');
     for (const { id } of await installation.json('ls'))
       if (id !== source.id) await api.ask('DELETE', routeOf({ id }));
   }
@@ -164,5 +167,40 @@ test('a migration that is killed leaves the old disk or the new, and never both'
       for (const { id } of await installation.json('snapshot', 'ls')) await api.call('DELETE', `/v1/snapshots/${id}`);
       await untilKept(installation, { records: 1, layers: 0 });
     }
+  }
+});
+
+test('a restore or a growth that is killed leaves the old files or the new, and one disk', async (t) => {
+  const started = await startApi(t);
+  const { installation, api } = started;
+  let { daemon } = started;
+  const sandbox = await api.create();
+  await shOk(api, sandbox, 'echo old | tee a b');
+  await take(api, sandbox, 'old');
+
+  for (const [round, delayMs] of [0, 3, 6, 9, 12, 16, 20, 25, 32, 50].entries()) {
+    await shOk(api, sandbox, 'echo new | tee a b; sync');
+    const disk = (11 + round) * 2 ** 30;
+    const done = [];
+    const requests = restore(api, sandbox, 'old')
+      .then(() => done.push('restore') && api.call('PATCH', `${sandbox.route}/policy`, { resources: { disk } }))
+      .then(() => done.push('growth'), () => {});
+    await sleep(delayMs * (1 + (round % 3)));
+    await (round % 2 ? killAll(daemon) : daemon.kill());
+    await requests;
+    daemon = await installation.serve();
+
+    const files = await shOk(api, sandbox, 'cat a b');
+    assert.match(files, done.length ? /^old\nold\n$/ : /^(old|new)\n\1\n$/);
+    const { limits } = await api.call('GET', sandbox.route);
+    if (done.includes('growth')) assert.equal(limits.disk_bytes, disk);
+    assert.equal(Math.ceil(Number(await shOk(api, sandbox, 'df -m --output=size / | tail -1')) / 1024), limits.disk_bytes / 2 ** 30);
+    const backups = await installation.json('snapshot', 'ls', '--kind', 'backup');
+    if (files.startsWith('old')) {
+      await restore(api, sandbox, backups.at(-1).id);
+      assert.equal(await shOk(api, sandbox, 'cat a b'), 'new\nnew\n');
+    }
+    for (const { id } of await installation.json('snapshot', 'ls', '--kind', 'backup')) await api.call('DELETE', `/v1/snapshots/${id}`);
+    await untilKept(installation, { records: 2, layers: 1 });
   }
 });

@@ -24,6 +24,7 @@ test('a sandbox keeps /workspace and /home, its id and its limits', async (t) =>
   await shOk(api, source, CHANGES, AS_ROOT);
   const [sandbox] = await fork(api, source);
   await api.call('DELETE', source.route);
+  await api.call('DELETE', `/v1/snapshots/${sandbox.snapshot}`);
   await shOk(api, sandbox, 'echo own > own; rm -f ~/.bashrc');
   const before = await listed(api, sandbox, carried);
 

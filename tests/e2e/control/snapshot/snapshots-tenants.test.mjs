@@ -55,6 +55,7 @@ test("snapshots and imports count against the tenant's disk while they are used"
   const source = await acme.create({ resources: { disk: '64MiB' } });
   await shOk(acme, source, 'yes | head -c 30M > file; sync');
   await take(acme, source, 'base');
+  await shOk(acme, source, 'yes | head -c 20M > more; sync');
   await acme.refuses(429, full, 'POST', `${source.route}/snapshots`);
   await acme.refuses(429, full, 'POST', `${source.route}/fork`);
   await acme.refuses(429, full, 'POST', `${source.route}/migrate`, { image: 'debian' });
@@ -164,7 +165,7 @@ test('the audit log tells what became of snapshots, keys and tenants', async (t)
   const [key] = (await api.call('GET', '/v1/keys')).keys;
   const source = await acme.create();
   const base = await take(acme, source, 'base');
-  await fork(acme, source);
+  const [child] = await fork(acme, source);
   const body = (await acme.ask('GET', '/v1/snapshots/base/archive')).bytes;
   await acme.call('DELETE', '/v1/snapshots/base');
   const copy = await acme.call('PUT', '/v1/snapshots/copy/archive', undefined, { body });
@@ -186,7 +187,7 @@ test('the audit log tells what became of snapshots, keys and tenants', async (t)
   assert.deepEqual(audit(), [
     ['key.created', key.id],
     ['snapshot.created', source.id, base.id, 'base'],
-    ['sandbox.forked', source.id],
+    ['sandbox.forked', source.id, child.snapshot],
     ['snapshot.exported', base.id, 'base'],
     ['snapshot.deleted', base.id, 'base'],
     ['snapshot.imported', copy.id, 'copy'],

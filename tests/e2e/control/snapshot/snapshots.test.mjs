@@ -116,7 +116,7 @@ test('forks get the entry command, do not repeat startup, and are all or none', 
   const entry = ['sleep', '600'];
   const source = await api.create({ startup: { command: 'echo set up >> log' }, entry });
   await api.refuses(503, /max_sandboxes of 4/, 'POST', `${source.route}/fork`, { count: 4 });
-  await api.refuses(400, /name/, 'POST', `${source.route}/fork`, { name: 'one' });
+  await api.refuses(400, /reuse/, 'POST', `${source.route}/fork`, { reuse: true });
   await untilKept(installation, { records: 1, layers: 0 });
 
   const forks = await fork(api, source, { count: 3, resources: { memory: '128MiB' } });
@@ -194,7 +194,7 @@ test('20 rounds of changes match a reference tree, through forks of forks', asyn
   }
 });
 
-test('a long chain is merged, and nothing shows but the number of layers', async (t) => {
+test('a snapshot of a sandbox that came from one has one layer, and all the files', async (t) => {
   const { installation, api } = await startApi(t);
   const describe = async (sandbox) =>
     (await listed(api, sandbox, CHANGED_DIRS)) + (await attributesOf(api, sandbox));
@@ -219,10 +219,10 @@ test('a long chain is merged, and nothing shows but the number of layers', async
     await api.call('DELETE', `/v1/snapshots/${snapshot.id}`);
     if (!before) continue;
     assert.equal(await describe(sandbox), before);
-    assert(snapshot.disk_bytes < 32 << 20, `the merged layer takes ${snapshot.disk_bytes} bytes`);
+    assert(snapshot.disk_bytes < 32 << 20, `the layer takes ${snapshot.disk_bytes} bytes`);
   }
-  assert.deepEqual(depths, [1, 2, 3, 4, 5, 6, 7, 8, 1]);
-  await untilKept(installation, { records: 2, layers: 1 });
+  assert.deepEqual(depths, Array(9).fill(1));
+  await untilKept(installation, { records: 1, layers: 0 });
 });
 
 test('a layer holds no deleted data, and goes with its last user', async (t) => {

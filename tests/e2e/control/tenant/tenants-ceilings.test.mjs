@@ -5,6 +5,7 @@ import test from 'node:test';
 import { Api, startApi } from '../../../lib/api.mjs';
 import { sh, shOk } from '../../../lib/commands.mjs';
 import { Configured } from '../../../lib/configured.mjs';
+import { poolRoot } from '../../../lib/disks.mjs';
 import { apiFor } from '../../../lib/tenants.mjs';
 import { sleep, until } from '../../../lib/wait.mjs';
 
@@ -130,9 +131,10 @@ test("snapshots count against the disk, and so do layers that only a fork still 
 
   const snapshot = replies.find((reply) => reply.status === 201).json.name;
   await acme.call('DELETE', source.route);
-  const fork = await acme.create({ snapshot });
+  // A smaller disk is no clone, and lies on the snapshot's layer.
+  const fork = await acme.create({ snapshot, resources: { disk: '60MiB' } });
   await acme.call('DELETE', `/v1/snapshots/${snapshot}`);
-  assert((await holdings(acme)).disk_bytes >= 94 * MiB);
+  assert((await holdings(acme)).disk_bytes >= 90 * MiB);
   await refusesToCreate(acme, /disk ceiling/, { resources: { disk: '32MiB' } });
 
   const { until: since } = await acme.call('GET', '/v1/usage');
@@ -152,10 +154,10 @@ test('asking for disks of ever new sizes leaves only so many templates behind', 
   const counts = [];
   for (let size = 16; size < 52; size++) {
     await api.call('DELETE', (await api.create({ resources: { disk: size * MiB } })).route);
-    counts.push(fs.readdirSync(`${installation.state}/templates`).filter((name) => name.endsWith('.ext4')).length);
+    counts.push(fs.readdirSync(`${poolRoot(installation.state) ?? installation.state}/templates`).filter((name) => name.endsWith('.ext4')).length);
   }
-  // The compiled system call filter takes one of the 32 places.
-  assert.equal(Math.max(...counts), 31);
+  // Outside a pool, the compiled system call filter takes one of the 32 places.
+  assert.equal(Math.max(...counts), poolRoot(installation.state) ? 32 : 31);
 });
 
 test('once cpu_time_per_month is spent, sandboxes stop and none starts, even after kill -9', async (t) => {
