@@ -1,7 +1,6 @@
 /* The orderly end of a run: first the policy's `finish` command, then what it was run for. */
 #include "hook.h"
 #include "machine.h"
-#include "users.h"
 
 /* What `finish` may take once a budget is spent. */
 #define ALLOWANCE_MS 5000
@@ -109,8 +108,6 @@ static void retire(struct sandbox *sandbox, enum retirement how, const struct er
 
     if (!takes_over(sandbox, how, for_deadline) || sandbox->wants_delete)
         return;
-    if (how >= RETIRE_STOP)
-        users_call_off_wakes(sandbox, reason);
     sandbox->retirement = how;
     sandbox->retires_for_deadline = for_deadline;
     free(sandbox->retirement_reason);

@@ -6,7 +6,6 @@
 #include "hook.h"
 #include "machine.h"
 #include "uplink.h"
-#include "users.h"
 
 struct sandbox *sandbox_new(struct sandbox_host *host, struct policy *policy, struct image *image)
 {
@@ -78,11 +77,8 @@ void sandbox_free(struct sandbox *sandbox)
 
 void sandbox_stop(struct sandbox *sandbox, const char *why)
 {
-    const struct err *reason = err_new(SANDBOX_ASKED_TO_STOP, "the sandbox was stopped %s", why);
-
-    users_call_off_wakes(sandbox, reason);
     if (sandbox_is_live(sandbox))
-        machine_stop(sandbox, reason);
+        machine_stop(sandbox, err_new(SANDBOX_ASKED_TO_STOP, "the sandbox was stopped %s", why));
 }
 
 void sandbox_kill(struct sandbox *sandbox, const char *why)

@@ -146,16 +146,6 @@ static void free_when_lost(struct sandbox_user *user, const struct err *why)
     free(user);
 }
 
-static bool has_a_purpose(const struct sandbox_user *user)
-{
-    return user->ready != leave_and_free;
-}
-
-void users_call_off_wakes(struct sandbox *sandbox, const struct err *reason)
-{
-    turn_away(sandbox, reason, has_a_purpose);
-}
-
 void sandbox_wake(struct sandbox *sandbox)
 {
     struct sandbox_user *user = mem_new(struct sandbox_user);

@@ -10,7 +10,5 @@ void users_turn_away(struct sandbox *sandbox, const struct err *reason, bool spa
 /* Whether one of them wants it woken. */
 bool users_are_waiting(const struct sandbox *sandbox);
 void users_turn_away_waiting(struct sandbox *sandbox, const struct err *reason);
-/* Those of sandbox_wake(), which would undo a stop that was asked for after them. */
-void users_call_off_wakes(struct sandbox *sandbox, const struct err *reason);
 /* All but those that come despite the budget. */
 void users_turn_away_spenders(struct sandbox *sandbox, const struct err *reason);

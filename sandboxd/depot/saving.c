@@ -303,7 +303,7 @@ static int read_order(struct worker *worker, struct wire_frame *request, struct 
 int save_disk(struct worker *worker, struct wire_frame *request, struct buf *reply, struct err *e)
 {
     auto_sandbox_dir struct sandbox_dir sandbox = SANDBOX_DIR_CLOSED;
-    struct order order = {.kind = STORED_DISK};
+    struct order order = {.kind = STORED_DISK, .key = ""};
 
     if (read_order(worker, request, &order, e) < 0 ||
         sandbox_dir_open(&sandbox, worker->sandboxes, order.id, SANDBOX_DIR_EXISTING, e) < 0)

@@ -18,8 +18,9 @@ struct exporting {
 
 static int check_path(const char *path, struct place *place, struct err *e)
 {
-    return place_parse(path, place, e) < 0 ? err_remedy(e, "shorten it, and take a new snapshot")
-                                           : 0;
+    return place_parse(path, place, e) < 0
+               ? err_remedy(e, "shorten it, and take any snapshot again")
+               : 0;
 }
 
 static char *whiteout_path(const struct change *change)
@@ -37,7 +38,7 @@ static int check_changed(void *context, const struct change *change, struct err 
     if (whiteout_is_named(&place))
         return err_set(e, EINVAL,
                        "in an archive, a name that starts with \".wh.\" stands for a deletion; "
-                       "rename it, and take a new snapshot");
+                       "rename it, and take any snapshot again");
     return 0;
 }
 

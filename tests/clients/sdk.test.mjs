@@ -47,7 +47,7 @@ test('the client', async (t) => {
     await sandbox.run('echo one | tee file /data/file', { id: 'writing' });
     const changes = [{ kind: 'changed', path: '/workspace' }, { kind: 'added', path: '/workspace/file' }];
     assert.deepEqual(await sandbox.diff({ call: 'writing' }), changes);
-    assert.match(Buffer.concat(await (await sandbox.diffArchive()).toArray()).toString(), /workspace\/file.*one\n/s);
+    assert.match(await new Response(await sandbox.diffArchive()).text(), /workspace\/file.*one\n/s);
     const backup = await sandbox.restore({ before_call: 'writing' });
     assert.equal((await sandbox.run('ls; cat /data/file')).stdout, 'one\n');
     await sandbox.restore(backup);

@@ -66,7 +66,7 @@ describe('with a store', { concurrency: 2 }, () => {
     // The old host lets go of the sandbox, and not of its checkpoints.
     await a.start();
     await until(() => !a.hasDisk(sandbox.id));
-    assert.equal((await snapshotsOf(a.api, sandbox, 'checkpoint')).length, 3);
+    assert.equal((await snapshotsOf(a.api, sandbox, 'checkpoint')).filter(({ call }) => call).length, 4);
     await a.api.call('DELETE', sandbox.route);
     await until(async () => (await snapshotsOf(a.api, sandbox)).every(({ name }) => name?.startsWith('superseded-')));
   });

@@ -140,6 +140,17 @@ static cJSON *list_page(const struct exchange *exchange, const struct list_query
     return json;
 }
 
+static void answer_list(struct exchange *exchange, const struct list_query *query)
+{
+    if (query->sandbox && !id_valid(id_of(exchange, query->sandbox)))
+        exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "not_found",
+                      "there is no sandbox \"%.100s\"; see `sandboxd ls`, and give the id of one "
+                      "that is gone",
+                      query->sandbox);
+    else
+        exchange_reply(exchange, MHD_HTTP_OK, list_page(exchange, query));
+}
+
 static void list_now(void *exchange)
 {
     static const struct field_type kind = {.read = read_kind};
@@ -154,7 +165,7 @@ static void list_now(void *exchange)
     struct list_query query = {.limit = DEFAULT_PAGE};
 
     if (exchange_read_query(exchange, fields, &query) == 0)
-        exchange_reply(exchange, MHD_HTTP_OK, list_page(exchange, &query));
+        answer_list(exchange, &query);
     free(query.sandbox);
     free(query.kind);
 }

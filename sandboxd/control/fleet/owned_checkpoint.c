@@ -51,7 +51,8 @@ static cJSON *describe_save(const struct owned_sandbox *owned, const struct snap
     image_free(&image);
     id_generate(object);
     json_replace(save, "ran_ms", NULL);
-    json_replace(save, "at_ms", cJSON_CreateNumber((double)(checkpoint->created_us / 1000)));
+    json_replace(save, "at_ms", NULL);
+    json_set_count(save, "at_ms", checkpoint->created_us / 1000);
     json_set_text(save, "object", object);
     json_set_text(save, "key", json_get_text(layer, "key"));
     return save;

@@ -2,24 +2,17 @@
  * Automatic checkpoints. A call's end shows in the sandbox's events. From then until its checkpoint
  * is taken, new work waits, so that the next call's changes are not a part of it.
  */
-#include <stdio.h>
+#include <sys/param.h>
 
 #include "catalog.h"
-
-enum due {
-    DUE_NOT,
-    DUE_REFERENCE, /* a start writes to the disk, and that is no change of the first call's */
-    DUE_CHECKPOINT,
-};
 
 struct checkpointer {
     struct snapshots *snapshots;
     struct entry *entry; /* NULL once it has been deleted */
-    enum due due;
     char *call;
     bool is_taking, has_failed;
+    bool knows_this_run;
     uint64_t due_since, taking_since; /* tickets; 0 for none */
-    char reference[ID_LENGTH + 1];    /* the layer that a call has to differ from; held */
     char disk_id[ID_LENGTH + 1];      /* that the last checkpoint was taken of */
     struct timer stepping, period;
     LIST_ENTRY(checkpointer) link;
@@ -54,15 +47,19 @@ int checkpoints_around(const struct snapshots *snapshots, const struct entry *en
     if (!*after)
         return err_set(e, ENOENT,
                        "the call \"%.100s\" has no checkpoint: it changed nothing, it is too old, "
-                       "or the policy's checkpoints.every is not \"call\"; `sandboxd snapshot ls` "
+                       "a stop cut it short, or the policy's checkpoints.every is not \"call\"; "
+                       "`sandboxd snapshot ls` "
                        "lists those that are kept",
                        call);
-    *before = snapshots_find(snapshots, entry->tenant, (*after)->previous ?: "", e);
-    return *before ? 0
-                   : err_set(e, ENOENT,
-                             "the checkpoint from before the call \"%.100s\" is gone; the policy's "
-                             "checkpoints.keep says how many stay",
-                             call);
+    if (!(*after)->previous)
+        return err_set(e, ENOENT,
+                       "the checkpoint before the call \"%.100s\" failed; `sandboxd logs` says why",
+                       call);
+    *before = snapshots_find(snapshots, entry->tenant, (*after)->previous, e);
+    return *before
+               ? 0
+               : err_set(e, ENOENT,
+                         "the checkpoint from before the call \"%.100s\" has been removed", call);
 }
 
 static bool are_pending(const struct snapshots *snapshots, const char *tenant, uint64_t ticket)
@@ -108,17 +105,28 @@ bool checkpoints_hold_back(const struct snapshots *snapshots, const struct sandb
 {
     const struct checkpointer *it = map_get(&snapshots->checkpointers, sandbox->id);
 
-    return it && sandbox->policy->checkpoints.follow_calls && (it->due || it->is_taking);
-}
-
-static void set_reference(struct checkpointer *it, const char *layer)
-{
-    layer_pins_hold(&it->snapshots->pins, layer);
-    layer_pins_release(&it->snapshots->pins, it->reference);
-    snprintf(it->reference, sizeof it->reference, "%s", layer);
+    return it && sandbox->policy->checkpoints.follow_calls && (it->due_since || it->is_taking);
 }
 
 static void step(struct timer *timer);
+
+/* By call, `keep` counts the calls that can be undone, so the checkpoint before them stays too. */
+static void trim(struct snapshots *snapshots, const struct sandbox *sandbox)
+{
+    size_t calls = 0, count = 0;
+
+    for (const struct snapshot *it = NULL;
+         calls < sandbox->policy->checkpoints.keep && (it = snapshots_previous(snapshots, it));) {
+        if (it->kind == SNAPSHOT_CHECKPOINT && strcmp(it->sandbox, sandbox->id) == 0) {
+            calls += it->call != NULL;
+            count++;
+        }
+    }
+    retention_trim(snapshots, sandbox->id, SNAPSHOT_CHECKPOINT,
+                   sandbox->policy->checkpoints.follow_calls
+                       ? MIN(count + 1, 2 * (size_t)sandbox->policy->checkpoints.keep + 2)
+                       : sandbox->policy->checkpoints.keep);
+}
 
 static void note_checkpoint(struct checkpointer *it, const struct snapshot *snapshot)
 {
@@ -129,13 +137,12 @@ static void note_checkpoint(struct checkpointer *it, const struct snapshot *snap
     registry_record(it->entry, (struct activity_event){.kind = "checkpoint.created",
                                                        .snapshot = snapshot->id,
                                                        .call = snapshot->call});
-    /* One serves for a row of uploads, or they would crowd the calls' out. */
+    /* One serves for a row of uploads and starts, or they would crowd the calls' out. */
     if (sandbox->policy->checkpoints.follow_calls && previous && !previous->call &&
         !snapshot->call && strcmp(it->disk_id, sandbox->disk_id) == 0)
         snapshot_delete(previous, NULL, NULL);
     memcpy(it->disk_id, sandbox->disk_id, sizeof it->disk_id);
-    retention_trim(it->snapshots, sandbox->id, SNAPSHOT_CHECKPOINT,
-                   sandbox->policy->checkpoints.keep);
+    trim(it->snapshots, sandbox);
 }
 
 static void on_taken(void *owner, const struct snapshot *snapshot, const struct err *failure)
@@ -144,9 +151,7 @@ static void on_taken(void *owner, const struct snapshot *snapshot, const struct 
     bool has_failed = failure && failure->code != SNAPSHOT_NEEDLESS;
 
     if (snapshot && it->entry) {
-        set_reference(it, image_top(&snapshot->image));
-        if (snapshot->kind == SNAPSHOT_CHECKPOINT)
-            note_checkpoint(it, snapshot);
+        note_checkpoint(it, snapshot);
     } else if (has_failed && it->entry && !sandbox_is_deleting(it->entry->sandbox)) {
         registry_record(it->entry, (struct activity_event){.kind = "checkpoint.failed",
                                                            .detail = failure->text});
@@ -161,25 +166,19 @@ static void take(struct checkpointer *it)
 {
     const struct entry *entry = it->entry;
     const struct snapshot *latest = checkpoints_latest(it->snapshots, entry->sandbox->id);
-    bool is_hidden = it->due == DUE_REFERENCE && latest && !it->has_failed;
     auto_free char *call = it->call;
     struct err e = {0};
-
-    if (!*it->reference && latest)
-        set_reference(it, image_top(&latest->image));
 
     /* After a failure, the last one is not what this call began from. */
     const struct snapshot_order order = {.tenant = entry->tenant,
                                          .is_unbound = entry->is_unbound,
-                                         .kind =
-                                             is_hidden ? SNAPSHOT_TEMPORARY : SNAPSHOT_CHECKPOINT,
+                                         .kind = SNAPSHOT_CHECKPOINT,
                                          .call = call,
                                          .previous = latest && !it->has_failed ? latest->id : NULL,
-                                         .unless_layer = latest ? it->reference : NULL,
+                                         .unless_layer = latest ? image_top(&latest->image) : NULL,
                                          .done = on_taken,
                                          .owner = it};
     it->call = NULL;
-    it->due = DUE_NOT;
     it->is_taking = true;
     it->taking_since = it->due_since;
     it->due_since = 0;
@@ -194,12 +193,11 @@ static void step(struct timer *timer)
 
     if (it->is_taking)
         return;
-    if (it->entry && it->due) {
+    if (it->entry && it->due_since) {
         take(it);
     } else if (it->entry) {
         sandbox_reconsider(it->entry->sandbox);
     } else {
-        set_reference(it, "");
         LIST_REMOVE(it, link);
         timer_stop(&it->period);
         free(it->call);
@@ -209,11 +207,10 @@ static void step(struct timer *timer)
 }
 
 /* Of calls that end together, the last one gets it. */
-static void want(struct checkpointer *it, enum due due, const char *call)
+static void want(struct checkpointer *it, const char *call)
 {
     if (call)
         mem_replace(&it->call, call);
-    it->due = due > it->due ? due : it->due;
     it->due_since = it->due_since ?: ++it->snapshots->last_ticket;
     timer_start(&it->stepping, 0, step);
 }
@@ -225,7 +222,7 @@ static void on_period(struct timer *timer)
 
     if (!sandbox || !sandbox->policy->checkpoints.every_ms || !sandbox_has_processes(sandbox))
         return;
-    want(it, DUE_CHECKPOINT, NULL);
+    want(it, NULL);
     if (sandbox->state == SANDBOX_RUNNING)
         timer_start(timer, sandbox->policy->checkpoints.every_ms, on_period);
 }
@@ -248,14 +245,16 @@ static struct checkpointer *checkpointer_of(struct snapshots *snapshots, struct 
     return it;
 }
 
-static void begin(struct checkpointer *it, enum due due)
+/* A start writes to the disk, as did the end of the last run, and the first call did neither. */
+static void begin(struct checkpointer *it)
 {
     const struct sandbox *sandbox = it->entry->sandbox;
 
-    if (sandbox->policy->checkpoints.follow_calls)
-        want(it, strcmp(it->disk_id, sandbox->disk_id) == 0 ? due : DUE_CHECKPOINT, NULL);
-    else
+    if (!sandbox->policy->checkpoints.follow_calls)
         timer_ensure(&it->period, sandbox->policy->checkpoints.every_ms, on_period);
+    else if (!it->knows_this_run)
+        want(it, NULL);
+    it->knows_this_run = true;
 }
 
 static void on_changed(struct registry_watch *watch, struct entry *entry)
@@ -269,7 +268,10 @@ static void on_changed(struct registry_watch *watch, struct entry *entry)
         timer_start(&it->stepping, 0, step);
     } else if (entry->sandbox->state == SANDBOX_RUNNING &&
                (it = checkpointer_of(snapshots, entry))) {
-        begin(it, DUE_REFERENCE);
+        begin(it);
+    } else if (!sandbox_is_live(entry->sandbox) &&
+               (it = map_get(&snapshots->checkpointers, entry->sandbox->id))) {
+        it->knows_this_run = false;
     }
 }
 
@@ -283,11 +285,13 @@ static void on_event(struct activity_listener *listener, const cJSON *event)
 
     if (!it || !sandbox_is_usable(entry->sandbox))
         return;
-    if (json_text_is(event, "event", "policy.applied"))
-        begin(it, DUE_CHECKPOINT);
-    else if (entry->sandbox->policy->checkpoints.follow_calls &&
-             text_is_among(json_get_text(event, "event"), changes))
-        want(it, DUE_CHECKPOINT, json_get_text(event, "call"));
+    if (json_text_is(event, "event", "policy.applied")) {
+        it->knows_this_run = false;
+        begin(it);
+    } else if (entry->sandbox->policy->checkpoints.follow_calls &&
+               text_is_among(json_get_text(event, "event"), changes)) {
+        want(it, json_get_text(event, "call"));
+    }
 }
 
 void checkpoints_open(struct snapshots *snapshots)

@@ -21,32 +21,31 @@ static void report(const struct replacement *replacement)
                                                        : replacement->entry->sandbox->image.name});
 }
 
-static void conclude(struct replacement *replacement, const struct err *failure)
+/* `no_start` is why it did not start again, if it was to. */
+static void finish(struct replacement *replacement, const struct err *no_start)
 {
     struct snapshots *snapshots = replacement->snapshots;
-    struct entry *entry = replacement->entry;
-    struct err e = failure ? *failure : (struct err){0};
+    const struct snapshot *backup =
+        snapshots_find(snapshots, replacement->tenant, replacement->backup, &(struct err){0});
+    bool has_failed = replacement->failure.code;
+    struct err e = replacement->failure;
 
     if (!is_wanted(replacement)) {
         err_set(&e, SANDBOX_ASKED_TO_STOP, "cannot %s: it has been deleted",
                 replacement->kind->action);
-    } else if (failure) {
+        has_failed = true;
+    } else if (has_failed) {
         if (e.code == PROGRAM_FAILED)
             err_recode(&e, EBUSY);
         err_wrap(&e, "cannot %s, which keeps its files and its image", replacement->kind->action);
+    } else if (no_start && no_start->code != SANDBOX_ASKED_TO_STOP) {
+        e = *no_start;
+        err_wrap(&e, "the sandbox has its new disk%s%s, but does not start again",
+                 backup ? ", and its old files are the snapshot " : "", backup ? backup->name : "");
     }
-
-    const struct snapshot *backup =
-        snapshots_find(snapshots, replacement->tenant, replacement->backup, &(struct err){0});
-    if (entry && !e.code)
-        report(replacement);
-    if (entry)
-        sandbox_keep_stopped(entry->sandbox, false);
-    if (entry && replacement->was_awake)
-        sandbox_wake(entry->sandbox);
     map_remove(&snapshots->replacements, replacement->sandbox);
-    replacement->done(replacement->owner, entry, backup, e.code ? &e : NULL);
-    if (backup && e.code)
+    replacement->done(replacement->owner, replacement->entry, backup, e.code ? &e : NULL);
+    if (backup && has_failed)
         snapshot_delete(backup, NULL, NULL);
     if (replacement->kind->ended)
         replacement->kind->ended(replacement);
@@ -60,6 +59,34 @@ static void conclude(struct replacement *replacement, const struct err *failure)
     free(replacement->other.policy_image);
     free(replacement->other.policy_snapshot);
     free(replacement);
+}
+
+static void on_started(struct sandbox_user *user)
+{
+    sandbox_leave(user);
+    finish(CONTAINER_OF(user, struct replacement, waker), NULL);
+}
+
+static void on_not_started(struct sandbox_user *user, const struct err *why)
+{
+    finish(CONTAINER_OF(user, struct replacement, waker), why);
+}
+
+static void conclude(struct replacement *replacement, const struct err *failure)
+{
+    if (failure)
+        replacement->failure = *failure;
+    if (is_wanted(replacement) && !failure)
+        report(replacement);
+    if (replacement->entry)
+        sandbox_keep_stopped(replacement->entry->sandbox, false);
+    if (!is_wanted(replacement) || !replacement->was_awake) {
+        finish(replacement, NULL);
+        return;
+    }
+    replacement->waker =
+        (struct sandbox_user){.ready = on_started, .lost = on_not_started, .for_this_run = true};
+    sandbox_enter(replacement->entry->sandbox, &replacement->waker);
 }
 
 static void swap(struct sandbox *sandbox, struct disk_and_image *other)

@@ -48,6 +48,7 @@ struct replacement {
     struct timer beginning;
     char backup[ID_LENGTH + 1]; /* empty until it has been taken */
     struct db_wait saving;
+    struct sandbox_user waker;
     replacement_done *done;
     void *owner;
 };

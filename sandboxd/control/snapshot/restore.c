@@ -1,4 +1,6 @@
 /* Restoring a snapshot in place, and growing a disk, which is to restore its own at a new size. */
+#include <sys/param.h>
+
 #include "base/units.h"
 #include "replacement.h"
 #include "tenant/tenant.h"
@@ -77,6 +79,7 @@ static const struct replacement_kind growth = {"grow the disk of the sandbox", "
                                                "sandbox.grown", SNAPSHOT_TEMPORARY,
                                                .make_disk = clone_larger};
 
+/* A stopped one is held to the ceiling too, or it could never start again. */
 int growth_check(struct snapshots *snapshots, const struct entry *entry, uint64_t size,
                  bool is_unbound, struct err *e)
 {
@@ -88,7 +91,10 @@ int growth_check(struct snapshots *snapshots, const struct entry *entry, uint64_
                        size_format(old_size).text);
     return replacement_check(snapshots, sandbox, e)
                ?: check_room(snapshots, entry, is_unbound,
-                             sandbox_is_live(sandbox) ? size - old_size : 0, e);
+                             size - (sandbox_is_live(sandbox)
+                                         ? old_size
+                                         : MIN(size, sandbox_disk_used(sandbox))),
+                             e);
 }
 
 int growth_begin(struct snapshots *snapshots, struct entry *entry, uint64_t size, bool is_unbound,

@@ -40,7 +40,9 @@ int volumes_check(const struct volumes *volumes, const char *tenant, const struc
         const struct policy_mount *volume = &policy->volumes[i];
 
         if (!volumes_find(volumes, tenant, volume->source, e))
-            return -1;
+            return policy->snapshot ? err_wrap(e, "a sandbox from a snapshot mounts its source's "
+                                                  "volumes, unless the request has \"volumes\": []")
+                                    : -1;
         for (size_t j = 0; j < policy->mount_count; j++)
             if (strcmp(policy->mounts[j].target, volume->target) == 0)
                 return err_set(e, EINVAL,

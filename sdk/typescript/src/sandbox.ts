@@ -1,4 +1,4 @@
-import type { Duplex, Readable } from 'node:stream';
+import { Readable, type Duplex } from 'node:stream';
 import { buffer } from 'node:stream/consumers';
 import { Command } from './command.js';
 import { Files } from './files.js';
@@ -94,8 +94,9 @@ export class Sandbox {
   }
 
   /** The changed files, as a tar stream. */
-  diffArchive(range: api.DiffRange = {}): Promise<Readable> {
-    return this.#transport.open('GET', `${this.#route}/diff`, { query: { ...range, archive: true } });
+  async diffArchive(range: api.DiffRange = {}): Promise<ReadableStream<Uint8Array>> {
+    const body = await this.#transport.open('GET', `${this.#route}/diff`, { query: { ...range, archive: true } });
+    return Readable.toWeb(body) as ReadableStream<Uint8Array>;
   }
 
   /** Copies of its files, all or none. */

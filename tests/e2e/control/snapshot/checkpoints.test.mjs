@@ -30,7 +30,7 @@ onOneDaemon('checkpoints', { settings: { tenants: { acme: { disk: '150MiB' } } }
     await shOk(api, sandbox, 'cat b', { id: 'waking' });
     await shOk(api, sandbox, 'echo three >>b', { id: 'third' });
     const checkpoints = await snapshotsOf(api, sandbox);
-    assert.deepEqual(checkpoints.map(({ call }) => call), [null, 'first', 'second', 'third']);
+    assert.deepEqual(checkpoints.map(({ call }) => call), [null, 'first', 'second', null, 'third']);
     assert.deepEqual((await eventsOf(api, sandbox, 'checkpoint.created')).map(({ call, snapshot }) => [call ?? null, snapshot]), checkpoints.map(({ call, id }) => [call, id]));
 
     assert.equal(await installation.succeed(['diff', sandbox.id, '--call', 'second']), 'C /workspace\nD /workspace/a\nA /workspace/b\n');
@@ -57,10 +57,23 @@ onOneDaemon('checkpoints', { settings: { tenants: { acme: { disk: '150MiB' } } }
     const sandbox = await api.create({ checkpoints: { every: 'call', keep: 3 } });
     await take(api, sandbox, 'mine');
     for (let n = 0; n < 6; n++) await shOk(api, sandbox, `touch ${n}`, { id: `c${n}` });
-    assert.deepEqual((await snapshotsOf(api, sandbox)).map(({ name, call }) => name ?? call), ['mine', 'c3', 'c4', 'c5']);
-    await api.refuses(404, /is gone.*keep/, 'POST', `${sandbox.route}/restore`, { before_call: 'c3' });
+    assert.deepEqual((await snapshotsOf(api, sandbox)).map(({ name, call }) => name ?? call), ['mine', 'c2', 'c3', 'c4', 'c5']);
+    await api.refuses(404, /has been removed/, 'POST', `${sandbox.route}/restore`, { before_call: 'c2' });
+    assert.deepEqual(await diff(api, sandbox, { call: 'c3' }), ['C /workspace', 'A /workspace/3']);
     await api.call('DELETE', sandbox.route);
     await until(async () => (await snapshotsOf(api, sandbox)).length === 1);
+  },
+
+  async 'do not blame a call for what a stop cut short before it'({ api }) {
+    const sandbox = await api.create(EACH_CALL);
+    await startBackground(api, sandbox, 'echo precious >early; sleep 600');
+    await until(async () => (await diff(api, sandbox)).includes('A /workspace/early'));
+    await api.call('POST', `${sandbox.route}/stop`);
+    await shOk(api, sandbox, 'touch late', { id: 'later' });
+    assert.deepEqual(await diff(api, sandbox, { call: 'later' }), ['C /workspace', 'A /workspace/late']);
+    await undo(api, sandbox, 'later');
+    assert.equal(await shOk(api, sandbox, 'ls'), 'early\n');
+    await api.refuses(404, /no sandbox "typo"/, 'GET', '/v1/snapshots?sandbox=typo');
   },
 
   async 'go by time, while something changes, and can be turned on and off'({ api }) {
@@ -87,7 +100,7 @@ onOneDaemon('checkpoints', { settings: { tenants: { acme: { disk: '150MiB' } } }
     await shOk(api, sandbox, 'rm big; touch small', { id: 'small' });
     assert.deepEqual(await callsOf(api, sandbox), [null, 'small']);
     assert.match((await eventsOf(api, sandbox, 'checkpoint.failed'))[0].detail, /disk ceiling/);
-    await api.refuses(404, /is gone/, 'POST', `${sandbox.route}/restore`, { before_call: 'small' });
+    await api.refuses(404, /failed; `sandboxd logs`/, 'POST', `${sandbox.route}/restore`, { before_call: 'small' });
   },
 });
 

@@ -41,6 +41,18 @@ onOneDaemon('a restore', { settings }, {
     await goes(api, { route: `/v1/snapshots/${backup}` });
   },
 
+  async 'says so if the sandbox does not start again'({ api }) {
+    const plain = await api.create();
+    await shOk(api, plain, 'touch /workspace/data');
+    const { id } = await take(api, plain);
+    await api.call('POST', '/v1/volumes', { name: 'blocked' });
+    const sandbox = await api.create({ volumes: [{ name: 'blocked', target: '/workspace/data' }] });
+    const { json } = await api.ask('POST', `${sandbox.route}/restore`, { json: { snapshot: id } });
+    const [, backup] = /the snapshot (before-restore-\S+), but does not start again: .*directory/.exec(json.error.message);
+    await restore(api, sandbox, backup);
+    await shOk(api, sandbox, 'test -d data');
+  },
+
   async 'does not undo a stop that follows at once'({ api }) {
     const sandbox = await api.create();
     const { id } = await take(api, sandbox);
@@ -135,6 +147,9 @@ onOneDaemon('a restore', { settings }, {
     await shOk(api, sandbox, 'test -e /dev/shm/run');
     assert.equal((await grow(api, sandbox, '250MiB')).sandbox.limits.disk_bytes, 250 << 20);
     await shOk(api, sandbox, 'head -c 150M /dev/zero >file');
+    await api.call('POST', `${sandbox.route}/stop`);
+    await refuses(api, sandbox, 429, /disk ceiling/, '4TiB');
+    await grow(api, sandbox, '280MiB');
   },
 });
 
