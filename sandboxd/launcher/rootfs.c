@@ -187,8 +187,8 @@ static int assemble(const struct task *task, const struct sandbox_dir *sandbox,
 {
     auto_buf struct buf lower = {0};
 
-    /* `discard` gives the space of deleted files back to the host. */
-    if (stage(disk_mount(disk, "discard", e), DISK, identity, e) < 0 ||
+    /* `discard` gives the space of deleted files back to the host. A fork's inodes are all cold. */
+    if (stage(disk_mount(disk, "discard,inode_readahead_blks=256", e), DISK, identity, e) < 0 ||
         stage_layers(task, sandbox, SIZE_MAX, "", identity, &lower, e) < 0)
         return -1;
     /* An overlay acts as its mounter, and only the sandbox's ids can write an id-mapped layer. */

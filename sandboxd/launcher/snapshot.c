@@ -13,6 +13,7 @@
 
 /* A thaw or a mount writes the superblock, which lies in the first block. */
 #define SUPERBLOCK_END 4096
+#define BLOCK_GROUP (128L << 20)
 /* Writes the journal's transactions to their places, and empties it. Older headers lack these. */
 #define EMPTY_JOURNAL _IOW('f', 43, uint32_t)
 #define AND_DISCARD_IT 1U
@@ -84,12 +85,20 @@ int sandbox_dir_flush(const struct sandbox_dir *sandbox, struct err *e)
     return write_out(sandbox, &(struct run_note){0}, &root, e) ?: sandbox_dir_sync(sandbox, e);
 }
 
-/* A host that cannot punch holes merely gets a larger copy. */
-static int trim_mounted(int root, struct err *e)
+/*
+ * Only the block groups that hold data, so that a disk's size costs nothing. A host that cannot
+ * punch holes merely gets a larger copy.
+ */
+static int trim_mounted(const struct sandbox_dir *sandbox, int root, struct err *e)
 {
-    if (ioctl(root, FITRIM, &(struct fstrim_range){.len = UINT64_MAX}) < 0 && errno != EOPNOTSUPP)
-        return err_sys(e, "trim the disk");
-    return 0;
+    auto_fd file = disk_file_open(sandbox_dir_disk(sandbox), O_RDONLY);
+
+    for (off_t at = 0; (at = lseek(file, at, SEEK_DATA)) >= 0; at += BLOCK_GROUP) {
+        at -= at % BLOCK_GROUP;
+        if (ioctl(root, FITRIM, &(struct fstrim_range){(uint64_t)at, .len = BLOCK_GROUP}) < 0)
+            break;
+    }
+    return errno == ENXIO || errno == EOPNOTSUPP ? 0 : err_sys(e, "trim the disk");
 }
 
 /* The mount also finishes what a power cut left in its journal. */
@@ -105,7 +114,7 @@ static int trim_stopped(const struct sandbox_dir *sandbox, struct err *e)
         return -1;
     if (syncfs(root) < 0)
         return err_sys(e, "write out the disk");
-    if (trim_mounted(root, e) < 0)
+    if (trim_mounted(sandbox, root, e) < 0)
         return -1;
     fd_drop(&root);
     return sandbox_dir_await_disk(sandbox, e);
@@ -117,7 +126,7 @@ int sandbox_dir_trim(const struct sandbox_dir *sandbox, struct err *e)
 
     if (write_out(sandbox, &(struct run_note){0}, &root, e) < 0)
         return -1;
-    return root < 0 ? trim_stopped(sandbox, e) : trim_mounted(root, e);
+    return root < 0 ? trim_stopped(sandbox, e) : trim_mounted(sandbox, root, e);
 }
 
 /* Whatever has been written since the two were cloned lies in blocks of its own. */
@@ -189,7 +198,7 @@ static int copy_running(const struct task *task, const struct sandbox_dir *sourc
     bool can_clone =
         disk_pool_root() < 0 ? task->launcher->has_reflinks : disk_file_is_pooled(file);
 
-    if (trim_mounted(root, e) < 0)
+    if (trim_mounted(source, root, e) < 0)
         return -1;
     return can_clone && clone_if_quiet(source, root, to) ? 0
                                                          : copy_frozen(source, note, root, to, e);
