@@ -1726,6 +1726,27 @@ components:
         layers: { type: integer }
         env: { type: array, items: { type: string }, description: Each is NAME=value }
         directory: { type: [string, 'null'], description: Where commands start; null for /workspace }
+        source: { type: [string, 'null'], description: 'The reference that it was pulled by, which names it too' }
+        user: { type: [string, 'null'], description: 'Who commands run as; null for `user`' }
+        entrypoint: { type: array, items: { type: string } }
+        command: { type: array, items: { type: string } }
+        stop_signal: { type: [string, 'null'] }
+        labels: { type: object, additionalProperties: { type: string } }
+        ports: { type: array, items: { type: string }, description: As in "80/tcp" }
+        volumes: { type: array, items: { type: string } }
+        shell: { type: array, items: { type: string }, description: For a Dockerfile that starts from it }
+        on_build: { type: array, items: { type: string }, description: Likewise }
+        healthcheck:
+          type: [object, 'null']
+          description: A number that is 0 stands for Docker's default
+          additionalProperties: false
+          properties:
+            test: { type: array, items: { type: string } }
+            interval_ms: { type: integer }
+            timeout_ms: { type: integer }
+            start_period_ms: { type: integer }
+            start_interval_ms: { type: integer }
+            retries: { type: integer }
         created_at: { type: string, format: date-time }
 
     Usage:

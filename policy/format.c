@@ -3,6 +3,7 @@
 
 #include <ctype.h>
 
+#include "base/image_name.h"
 #include "base/text.h"
 #include "protocol/launcher.h"
 #include "syscalls.h"
@@ -29,10 +30,14 @@ static cJSON *write_extends(const struct field *field, const void *slot)
 
 static int read_image(struct reader *r, const struct field *field, const cJSON *value, void *slot)
 {
-    if (cJSON_IsString(value) && !name_valid(value->valuestring))
-        return err_set(r->e, EINVAL, "\"%.70s\" cannot be an image's name; write " NAME_RULE,
-                       value->valuestring);
-    return field_text.read(r, field, value, slot);
+    struct image_name name;
+
+    if (!cJSON_IsString(value))
+        return field_text.read(r, field, value, slot);
+    if (image_name_parse(value->valuestring, &name, r->e) < 0)
+        return -1;
+    mem_replace(slot, name.text);
+    return 0;
 }
 
 static int read_snapshot(struct reader *r, const struct field *field, const cJSON *value,
@@ -183,7 +188,7 @@ static cJSON *write_members(const struct field *field, const void *slot)
 }
 
 static const struct field_type extends = {read_extends, write_extends};
-static const struct field_type image = {read_image, field_write_text};
+const struct field_type field_image = {read_image, field_write_text};
 static const struct field_type snapshot = {read_snapshot, write_snapshot};
 const struct field_type field_user = {read_user, field_write_text};
 static const struct field_type idle = {read_idle, write_members};
@@ -232,7 +237,7 @@ static const struct field syscall_fields[] = {
 const struct field policy_fields[] = {
     {"$schema", .type = &field_comment},
     {"extends", .type = &extends},
-    {"image", &image, AT(image)},
+    {"image", &field_image, AT(image)},
     {"snapshot", &snapshot, AT(snapshot)},
     {"user", &field_user, AT(user)},
     {"sudo", &field_flag, AT(sudo)},

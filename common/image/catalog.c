@@ -120,7 +120,9 @@ int image_adopt(int state, const char *tenant, const struct image *image, struct
 {
     auto_fd images = openat(state, STATE_IMAGES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 
-    if ((tenant && image_check_name(tenant, e) < 0) || image_check_name(image->name, e) < 0 ||
+    if (tenant && !name_valid(tenant))
+        return err_set(e, EINVAL, "\"%.100s\" cannot be a tenant's name", tenant);
+    if (image_name_parse(image->name, &(struct image_name){0}, e) < 0 ||
         image_publish(state, image_key(tenant, image->name).text, image, &(struct strings){0}, e) <
             0)
         return -1;
@@ -237,8 +239,10 @@ int image_remove(const char *tenant, const char *name, struct err *e)
 {
     struct private_launcher launcher;
     struct catalog catalog;
+    struct image_name full;
+    struct image image;
 
-    if (image_check_name(name, e) < 0)
+    if (image_name_parse(name, &full, e) < 0)
         return -1;
 
     auto_fd state = state_open(false, e);
@@ -251,7 +255,11 @@ int image_remove(const char *tenant, const char *name, struct err *e)
     if (catalog_open(state, &catalog, e) < 0)
         return -1;
 
-    int result = remove_unused(&catalog, tenant, image_key(tenant, name).text, e);
+    /* It may go by the reference that it was pulled by. */
+    bool is_found = image_load(catalog.images, tenant, name, &image, &(struct err){0}) == 0;
+    int result = remove_unused(&catalog, tenant,
+                               image_key(tenant, is_found ? image.name : full.text).text, e);
+    image_free(&image);
     catalog_close(&catalog);
     return result < 0 && e->code == ENOENT ? nothing_to_remove(tenant, name, e) : result;
 }

@@ -19,7 +19,7 @@
 int draft_open(struct draft *draft, const struct image_order *order, struct err *e)
 {
     *draft = (struct draft){.order = order};
-    if (image_check_name(order->name, e) < 0)
+    if (image_name_parse(order->name, &draft->name, e) < 0)
         return -1;
 
     auto_fd state = state_open(true, e);
@@ -165,6 +165,7 @@ int draft_furnish(struct draft *draft, struct err *e)
         draft_finish_tool(draft, &run, e) < 0)
         return -1;
     mem_replace(&draft->image.digest, run.answer);
+    draft->image.is_bare_beneath = true;
     return 0;
 }
 
@@ -173,10 +174,10 @@ int draft_publish(struct draft *draft, struct err *e)
     const struct image_order *order = draft->order;
     struct image *image = &draft->image;
 
-    snprintf(image->name, sizeof image->name, "%s", order->name);
+    snprintf(image->name, sizeof image->name, "%s", draft->name.text);
     id_generate(image->id);
     image->size = size_of(draft);
     image->created_ms = clock_wall_ms();
-    return image_publish(draft->state, image_key(order->tenant, order->name).text, image,
+    return image_publish(draft->state, image_key(order->tenant, image->name).text, image,
                          &draft->diff_ids, e);
 }

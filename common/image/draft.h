@@ -10,6 +10,7 @@
 
 struct draft {
     const struct image_order *order;
+    struct image_name name;
     int state;
     struct private_launcher launcher;
     struct image image;

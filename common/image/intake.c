@@ -57,6 +57,7 @@ static int receive_plan(const struct intake *intake, struct err *e)
     const char *directory = wire_get_text(&frame);
     wire_get_strings(&frame, &draft->image.env);
     wire_get_strings(&frame, &draft->diff_ids);
+    image_config_get(&frame, &draft->image.config);
     bool valid = frame.type == FETCH_PLAN && !frame.bad && (!*directory || *directory == '/') &&
                  draft->diff_ids.count <= FETCH_MAX_LAYERS;
     for (size_t i = 0; i < draft->image.env.count; i++)
@@ -89,6 +90,8 @@ static bool is_same_image(const struct draft *draft, const struct image *image,
 
     return diff_ids->count && are_equal(diff_ids, &draft->diff_ids) &&
            are_equal(&image->env, &draft->image.env) &&
+           image_config_equal(&image->config, &draft->image.config) &&
+           strcmp(image->source ?: "", draft->image.source ?: "") == 0 &&
            strcmp(image->directory ? image->directory : "", directory ? directory : "") == 0;
 }
 
@@ -100,7 +103,7 @@ static bool is_same_image(const struct draft *draft, const struct image *image,
 static int share_layers(struct draft *draft, struct err *e)
 {
     auto_fd images = openat(draft->state, STATE_IMAGES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    const struct image_key own = image_key(draft->order->tenant, draft->order->name);
+    const struct image_key own = image_key(draft->order->tenant, draft->name.text);
     auto_strings struct strings keys = {0};
     struct strings *layers = &draft->image.layers;
     bool is_current = false;

@@ -16,6 +16,8 @@ cJSON *image_describe(const char *key, const struct image *image)
     json_set_count(object, "layers", image->layers.count);
     cJSON_AddItemToObject(object, "env", json_from_texts(&image->env));
     json_set_text(object, "directory", image->directory);
+    json_set_text(object, "source", image->source);
+    image_config_to_json(&image->config, object);
     json_set_text(object, "created_at", time_format(image->created_ms).text);
     return object;
 }
@@ -23,7 +25,7 @@ cJSON *image_describe(const char *key, const struct image *image)
 cJSON *image_describe_all(int images, const char *tenant, struct strings *faults, struct err *e)
 {
     auto_strings struct strings keys = {0};
-    const char *last_own = "";
+    struct image_name last_own = {""};
 
     if (manifest_list(images, &keys, e) < 0)
         return NULL;
@@ -36,7 +38,8 @@ cJSON *image_describe_all(int images, const char *tenant, struct strings *faults
 
         if (tenant && image_key_is_of(key, tenant))
             last_own = image_key_name(key);
-        else if (tenant && (!image_key_is_of(key, NULL) || strcmp(key, last_own) == 0))
+        else if (tenant && (!image_key_is_of(key, NULL) ||
+                            strcmp(image_key_name(key).text, last_own.text) == 0))
             continue;
         if (manifest_read(images, key, &image, NULL, &fault) == 0)
             cJSON_AddItemToArray(list, image_describe(key, &image));

@@ -12,15 +12,8 @@
 
 #define MANIFEST_SUFFIX ".json"
 #define FORMAT 1
-#define MAX_MANIFEST (1 * MiB)
+#define MAX_MANIFEST (4 * MiB)
 #define DRAFT ".draft" /* no image's name starts with a dot */
-
-int image_check_name(const char *name, struct err *e)
-{
-    if (name_valid(name))
-        return 0;
-    return err_set(e, EINVAL, "\"%.100s\" cannot be an image's name; use " NAME_RULE, name);
-}
 
 int image_missing(const char *name, struct err *e)
 {
@@ -53,6 +46,9 @@ bool image_from_json(const cJSON *manifest, struct image *image)
     image->is_private = json_is_true(manifest, "private");
     image->digest = json_copy_text(manifest, "digest");
     image->directory = json_copy_text(manifest, "directory");
+    image->source = json_copy_text(manifest, "source");
+    image->is_bare_beneath = json_is_true(manifest, "bare_beneath");
+    image_config_from_json(json_get(manifest, "config"), &image->config);
     json_add_texts_to(&image->env, json_get(manifest, "env"));
     cJSON_ArrayForEach (layer, layers) {
         if (!cJSON_IsString(layer) || !id_valid(layer->valuestring))
@@ -63,28 +59,42 @@ bool image_from_json(const cJSON *manifest, struct image *image)
            image->layers.count <= LAUNCHER_MAX_LAYERS;
 }
 
+static void translate(char *text, const char from[2], const char to[2])
+{
+    for (char *at = text; *at; at++)
+        if (*at == from[0] || *at == from[1])
+            *at = to[*at == from[1]];
+}
+
 struct image_key image_key(const char *tenant, const char *name)
 {
     struct image_key key;
 
-    snprintf(key.text, sizeof key.text, "%s%s%s", tenant ? tenant : "", tenant ? "@" : "", name);
+    snprintf(key.text, sizeof key.text, "%.*s%s%s", NAME_MAX_LENGTH, tenant ?: "",
+             tenant ? "@" : "", name);
+    translate(key.text + (tenant ? strnlen(tenant, NAME_MAX_LENGTH) + 1 : 0), "/@", "+=");
     return key;
 }
 
-const char *image_key_name(const char *key)
+struct image_name image_key_name(const char *key)
 {
-    return strchr(key, '@') ? strchr(key, '@') + 1 : key;
+    struct image_name name;
+
+    snprintf(name.text, sizeof name.text, "%s", strchr(key, '@') ? strchr(key, '@') + 1 : key);
+    translate(name.text, "+=", "/@");
+    return name;
 }
 
 bool image_key_is_of(const char *key, const char *tenant)
 {
-    return strcmp(key, image_key(tenant, image_key_name(key)).text) == 0;
+    return strcmp(key, image_key(tenant, image_key_name(key).text).text) == 0;
 }
 
 int manifest_read(int images, const char *key, struct image *image, struct strings *diff_ids,
                   struct err *e)
 {
-    const char *name = image_key_name(key);
+    const struct image_name decoded = image_key_name(key);
+    const char *name = decoded.text;
     auto_free char *file = mem_printf("%s" MANIFEST_SUFFIX, key);
     auto_buf struct buf text = {0};
 
@@ -111,19 +121,52 @@ int manifest_read(int images, const char *key, struct image *image, struct strin
     return 0;
 }
 
-int image_load(int images, const char *tenant, const char *name, struct image *image, struct err *e)
+int image_look_up(int (*read)(const void *context, const char *key, struct image *image,
+                              struct err *e),
+                  const void *context, const char *tenant, const char *name, struct image *image,
+                  struct err *e)
 {
-    struct err own = {0};
+    struct image_name full;
 
     *image = (struct image){0};
-    if (image_check_name(name, e) < 0)
+    if (image_name_parse(name, &full, e) < 0)
         return -1;
-    if (tenant && manifest_read(images, image_key(tenant, name).text, image, NULL, &own) == 0)
-        return 0;
-    if (!tenant || own.code == ENOENT)
-        return manifest_read(images, name, image, NULL, e);
-    *e = own;
-    return -1;
+
+    const struct image_name names[] = {full, image_name_shorten(full.text)};
+    for (size_t i = tenant ? 0 : COUNT(names); i < 2 * COUNT(names); i++) {
+        bool is_short = i % COUNT(names);
+        struct err failure = {0};
+
+        if (is_short && strcmp(names[0].text, names[1].text) == 0)
+            continue;
+        if (read(context, image_key(i < COUNT(names) ? tenant : NULL, names[is_short].text).text,
+                 image, &failure) < 0) {
+            if (failure.code != ENOENT)
+                return *e = failure, -1;
+        } else if (!is_short || strcmp(image->source ?: "", full.text) == 0) {
+            return 0;
+        }
+        image_free(image);
+    }
+    return image_missing(full.text, e);
+}
+
+static int read_here(const void *images, const char *key, struct image *image, struct err *e)
+{
+    return manifest_read(*(const int *)images, key, image, NULL, e);
+}
+
+int image_load(int images, const char *tenant, const char *name, struct image *image, struct err *e)
+{
+    return image_look_up(read_here, &images, tenant, name, image, e);
+}
+
+bool image_is_called(const struct image *image, const char *name)
+{
+    struct image_name full;
+
+    return image_name_parse(name, &full, &(struct err){0}) == 0 &&
+           (strcmp(image->name, full.text) == 0 || strcmp(image->source ?: "", full.text) == 0);
 }
 
 int image_find(int state, const char *tenant, const char *name, struct image *image, struct err *e)
@@ -140,14 +183,16 @@ void image_free(struct image *image)
     strings_free(&image->env);
     free(image->digest);
     free(image->directory);
-    image->digest = image->directory = NULL;
+    free(image->source);
+    image_config_free(&image->config);
+    image->digest = image->directory = image->source = NULL;
 }
 
 /* A tenant's image comes right before root's of that name. */
 static int by_name(const void *a, const void *b)
 {
     const char *first = *(char *const *)a, *second = *(char *const *)b;
-    int order = strcmp(image_key_name(first), image_key_name(second));
+    int order = strcmp(image_key_name(first).text, image_key_name(second).text);
 
     if (order == 0)
         order = image_key_is_of(first, NULL) - image_key_is_of(second, NULL);
@@ -165,7 +210,8 @@ int manifest_list(int images, struct strings *keys, struct err *e)
 
         if (suffix && strcmp(suffix, MANIFEST_SUFFIX) == 0) {
             *suffix = '\0';
-            if (name_valid(image_key_name(files.items[i])))
+            if (image_name_parse(image_key_name(files.items[i]).text, &(struct image_name){0},
+                                 &(struct err){0}) == 0)
                 strings_add(keys, files.items[i]);
         }
     }
@@ -190,6 +236,12 @@ cJSON *image_to_json(const struct image *image)
     json_set_text(manifest, "digest", image->digest);
     json_set_text(manifest, "directory", image->directory);
     cJSON_AddItemToObject(manifest, "env", json_from_texts(&image->env));
+    if (image->source)
+        json_set_text(manifest, "source", image->source);
+    if (image->is_bare_beneath)
+        cJSON_AddTrueToObject(manifest, "bare_beneath");
+    if (!image_config_equal(&image->config, &(struct image_config){0}))
+        image_config_to_json(&image->config, cJSON_AddObjectToObject(manifest, "config"));
     cJSON_AddNumberToObject(manifest, "size", (double)image->size);
     cJSON_AddNumberToObject(manifest, "created_ms", (double)image->created_ms);
     cJSON_AddBoolToObject(manifest, "private", image->is_private);
@@ -220,6 +272,6 @@ int manifest_remove(int images, const char *key, struct err *e)
     auto_free char *file = mem_printf("%s" MANIFEST_SUFFIX, key);
 
     if (unlinkat(images, file, 0) < 0 || fsync(images) < 0)
-        return err_sys(e, "remove image \"%s\"", image_key_name(key));
+        return err_sys(e, "remove image \"%s\"", image_key_name(key).text);
     return image_key_is_of(key, NULL) ? image_mark_private(images, key, false, e) : 0;
 }

@@ -38,6 +38,7 @@ static int pull_into(struct draft *draft, const struct pull *pull, struct err *e
     if ((pull->user ? read_password(pull->user, &pair, e)
                     : credentials_find(reference, &encoded, e)) < 0)
         return -1;
+    mem_replace(&draft->image.source, *reference->full.text ? reference->full.text : NULL);
     wire_begin(&fetcher.request, FETCH_FROM_REGISTRY);
     wire_put_text(&fetcher.request, reference->host);
     wire_put_text(&fetcher.request, reference->repository);

@@ -130,6 +130,8 @@ int reference_parse(const char *text, struct reference *reference, struct err *e
         return err_set(
             e, EINVAL,
             "that is no reference to an image: %s; write [HOST/]REPOSITORY[:TAG][@DIGEST]", fault);
+    if (image_name_parse(text, &reference->full, &(struct err){0}) < 0)
+        *reference->full.text = 0;
     reference->transport = is_plain ? TRANSPORT_PLAIN
                            : !has_scheme && registry_is_loopback(reference->host)
                                ? TRANSPORT_LOOPBACK

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "image/manifest.h"
 #include "image/sharing.h"
 #include "state/programs.h"
 
@@ -17,7 +18,7 @@ int image_sharing_prepare(int images, struct err *e)
 /* If that cannot be told, it counts as private. */
 bool image_is_private(int images, const char *name)
 {
-    auto_free char *path = mem_printf(FOLDER "/%s", name);
+    auto_free char *path = mem_printf(FOLDER "/%s", image_key(NULL, name).text);
     struct stat status;
 
     return fstatat(images, path, &status, AT_SYMLINK_NOFOLLOW) == 0 || errno != ENOENT;
@@ -39,8 +40,8 @@ int image_mark_private(int images, const char *name, bool is_private, struct err
 
     auto_fd folder = io_ensure_dir(images, FOLDER, 0700);
     /* A watch on images/ sees this folder's times change, but not its files. */
-    if (folder < 0 || write_mark(folder, name, is_private) < 0 || fsync(folder) < 0 ||
-        futimens(folder, NULL) < 0)
+    if (folder < 0 || write_mark(folder, image_key(NULL, name).text, is_private) < 0 ||
+        fsync(folder) < 0 || futimens(folder, NULL) < 0)
         return err_sys(e, "cannot record whether image \"%s\" is shared", name);
     return 0;
 }
@@ -57,23 +58,27 @@ int image_share(int images, const char *name, bool is_shared, struct err *e)
                              "image ls`, and in a fleet ask the host that imported it",
                              name);
     image_free(&image);
-    return image_mark_private(images, name, !is_shared, e);
+    return image_mark_private(images, image.name, !is_shared, e);
 }
 
-static bool sees_private(const struct settings *settings, const char *tenant, const char *name)
+static bool sees_private(const struct settings *settings, const char *tenant, const char *name,
+                         const char *source)
 {
     const struct tenant_settings *listed = settings_tenant(settings, tenant, NULL);
 
-    for (size_t i = 0; listed && i < listed->policies.count; i++)
-        if (strcmp(settings_policy(settings, listed->policies.items[i])->image, name) == 0)
+    for (size_t i = 0; listed && i < listed->policies.count; i++) {
+        const char *named = settings_policy(settings, listed->policies.items[i])->image;
+
+        if (strcmp(named, name) == 0 || strcmp(named, source ?: "") == 0)
             return true;
+    }
     return strcmp(tenant, DEFAULT_TENANT) == 0;
 }
 
 int image_check_visible(const struct settings *settings, const char *tenant,
                         const struct image *image, struct err *e)
 {
-    return !image->is_private || sees_private(settings, tenant, image->name)
+    return !image->is_private || sees_private(settings, tenant, image->name, image->source)
                ? 0
                : image_missing(image->name, e);
 }
@@ -83,7 +88,8 @@ void image_keep_visible(const struct settings *settings, const char *tenant, cJS
     for (cJSON *item = list->child, *next; item; item = next) {
         next = item->next;
         if (!json_get_text(item, "tenant") && !json_is_true(item, "shared") &&
-            !sees_private(settings, tenant, json_get_text(item, "name")))
+            !sees_private(settings, tenant, json_get_text(item, "name"),
+                          json_get_text(item, "source")))
             cJSON_Delete(cJSON_DetachItemViaPointer(list, item));
     }
 }

@@ -4,6 +4,7 @@
 
 #include "protocol/layer_tool.h"
 #include "sandbox/channel.h"
+#include "uplink.h"
 
 #define KILL_RETRY_MS 10
 /* A broken connection is nearly always a sandbox ending, which comes with a better reason. */
@@ -169,8 +170,7 @@ static void put_context(struct buf *request, const struct sandbox *sandbox,
                                                        : mem_strdup(given ? given : base);
     auto_strings struct strings env = {0};
 
-    for (size_t i = 0; sandbox->policy->network.mode != NETWORK_DENY && i < COUNT(trust_variables);
-         i++)
+    for (size_t i = 0; uplink_needs_trust(sandbox) && i < COUNT(trust_variables); i++)
         strings_add(&env, trust_variables[i]);
     strings_set_variables(&env, &sandbox->image.env);
     policy_add_variables(sandbox->policy, user, &env);

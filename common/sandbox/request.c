@@ -66,6 +66,8 @@ struct launcher_request *sandbox_request(const struct sandbox *sandbox, enum lau
 
         add_volume(request, volume, sandbox->host->find_volume(sandbox, volume->source));
     }
+    for (size_t i = 0; i < request->mount_count; i++)
+        request->mounts[i].is_part = request->mounts[i].is_volume && sandbox->host->runs_steps;
     for (size_t i = 0; i < shares->count; i += 2, request->mount_count++) {
         if (request->mount_count < COUNT(request->mounts)) {
             COPY(request->mounts[request->mount_count].source, shares->items[i]);

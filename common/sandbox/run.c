@@ -95,7 +95,7 @@ static void on_prepared(void *owner, struct wire_frame *frame)
 /* Every image is ready for the usual user. */
 static bool needs_preparing(const struct sandbox *sandbox)
 {
-    return strcmp(sandbox->policy->user, SANDBOX_USER) != 0;
+    return !sandbox->host->runs_steps && strcmp(sandbox->policy->user, SANDBOX_USER) != 0;
 }
 
 bool sandbox_counts_on_disk(const struct sandbox *sandbox)

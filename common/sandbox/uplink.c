@@ -138,6 +138,13 @@ static void on_trusted(struct capture *capture, const struct job_outcome *outcom
     sandbox_reconsider(uplink->sandbox);
 }
 
+bool uplink_needs_trust(const struct sandbox *sandbox)
+{
+    const struct network *network = &sandbox->policy->network;
+
+    return network->mode != NETWORK_DENY && (network->rule_count || !sandbox->host->runs_steps);
+}
+
 static void start_trusting(struct uplink *uplink)
 {
     struct command_spec spec = {.user = "0:0",
@@ -204,8 +211,7 @@ int uplink_tend(struct sandbox *sandbox, struct err *e)
         return e->code ? -1 : 0;
     }
     regain_hope(uplink);
-    if (uplink->is_trusted || sandbox->state == SANDBOX_PAUSED ||
-        sandbox->policy->network.mode == NETWORK_DENY)
+    if (uplink->is_trusted || sandbox->state == SANDBOX_PAUSED || !uplink_needs_trust(sandbox))
         return 1;
     if (!capture_is_busy(&uplink->trusting))
         start_trusting(uplink);

@@ -14,3 +14,5 @@ int uplink_tend(struct sandbox *sandbox, struct err *e);
 void uplink_note_new_rules(struct sandbox *sandbox);
 void uplink_end_run(struct sandbox *sandbox);
 void uplink_free(struct sandbox *sandbox);
+/* Whether it gets the gateway's CA. A step of a build would leave that in the image. */
+bool uplink_needs_trust(const struct sandbox *sandbox);

@@ -11,7 +11,9 @@
 
 static const char *prefix_of(enum layer_user kind)
 {
-    return kind == LAYER_USER_IMAGE ? "image." : "sandbox.";
+    static const char *const prefixes[] = {"sandbox.", "image.", "step.", "mount."};
+
+    return prefixes[kind];
 }
 
 static char *entry_path(const char *layer, enum layer_user kind, const char *user)

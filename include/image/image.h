@@ -3,12 +3,14 @@
 
 #include <stdint.h>
 
+#include "base/image_name.h"
 #include "base/json.h"
 #include "base/mem.h"
 #include "base/text.h"
+#include "image/config.h"
 
 struct image {
-    char name[NAME_MAX_LENGTH + 1];
+    char name[IMAGE_NAME_MAX_LENGTH + 1];
     char id[ID_LENGTH + 1];
     struct strings layers;  /* the lowest first */
     size_t snapshot_layers; /* in a snapshot or its fork: how many at the top are not the image's */
@@ -17,7 +19,10 @@ struct image {
     char *digest;       /* "sha256:...", the same wherever this content is imported; may be NULL */
     struct strings env; /* "NAME=value", beneath the policy's */
     char *directory;    /* where commands start; NULL for /workspace */
-    uint64_t size;      /* bytes that the layers take on disk */
+    struct image_config config;
+    char *source; /* the reference that it was pulled by, which it answers to as well; or NULL */
+    bool is_bare_beneath; /* its top layer holds only what makes it fit to run */
+    uint64_t size;        /* bytes that the layers take on disk */
     uint64_t created_ms;
     bool is_private; /* it is root's, and not shared; see image/sharing.h */
 };
@@ -28,8 +33,15 @@ struct image {
  */
 int image_load(int images, const char *tenant, const char *name, struct image *image,
                struct err *e);
+/* The same by way of `read`, which is given a key (see manifest.h). */
+int image_look_up(int (*read)(const void *context, const char *key, struct image *image,
+                              struct err *e),
+                  const void *context, const char *tenant, const char *name, struct image *image,
+                  struct err *e);
 /* The same, for root, from the state directory itself. */
 int image_find(int state, const char *tenant, const char *name, struct image *image, struct err *e);
+/* By its name or by its `source`, in any of Docker's forms. */
+bool image_is_called(const struct image *image, const char *name);
 /* Has `image rm` count it as in use for as long as this process lasts. */
 void image_hold(int state, const struct image *image);
 /* What image_load() says of a missing image, for callers that find no state directory at all. */

@@ -41,6 +41,7 @@ struct reference {
     char version[129]; /* the digest, or else the tag */
     enum fetch_transport transport;
     char name[NAME_MAX_LENGTH + 1]; /* for the image, when none is given */
+    struct image_name full;         /* as it was typed; empty if that is too long for a name */
 };
 
 int reference_parse(const char *text, struct reference *reference, struct err *e);

@@ -1,17 +1,19 @@
-/* The files in images/. Each goes by a key: NAME for one of root's, TENANT@NAME for a tenant's. */
+/*
+ * The files in images/. Each goes by a key: NAME for one of root's, TENANT@NAME for a tenant's.
+ * There, a name has '+' for '/' and '=' for '@'.
+ */
 #pragma once
 
 #include "image/image.h"
 
 struct image_key {
-    char text[2 * (NAME_MAX_LENGTH + 1)];
+    char text[NAME_MAX_LENGTH + 1 + IMAGE_NAME_MAX_LENGTH + 1];
 };
 
 struct image_key image_key(const char *tenant, const char *name);
-const char *image_key_name(const char *key);
+struct image_name image_key_name(const char *key);
 /* With no tenant: whether the image is one of root's. */
 bool image_key_is_of(const char *key, const char *tenant);
-int image_check_name(const char *name, struct err *e);
 
 /* As an item of image_describe_all(). */
 cJSON *image_describe(const char *key, const struct image *image);

@@ -43,6 +43,7 @@ extern const struct field_type field_object;
 extern const struct field_type field_comment; /* text that is kept nowhere */
 extern const struct field_type field_flag;    /* bool */
 extern const struct field_type field_text;    /* char *, not empty */
+extern const struct field_type field_image;   /* char *, as image_name_parse() gives it */
 extern const struct field_type field_name;    /* char *, by NAME_RULE */
 extern const struct field_type field_user;    /* char *: a name, UID or UID:GID */
 extern const struct field_type field_env;     /* struct strings of "NAME=value" */

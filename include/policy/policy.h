@@ -37,6 +37,7 @@ struct policy {
         uint64_t memory;
         uint32_t pids;
         uint64_t disk;
+        uint64_t shm; /* 0 for half of the memory */
     } resources;
     /* In the next two, 0 stands for no limit. */
     struct {

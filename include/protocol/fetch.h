@@ -28,7 +28,8 @@ enum fetch_frame {
     /* u32 index. It brings a pipe to write that layer to, and gets FETCH_VERIFIED in the end. */
     FETCH_LAYER,
 
-    FETCH_PLAN,     /* working directory or "", strings environment, strings diff ids */
+    FETCH_PLAN,     /* working directory or "", strings environment, strings diff ids,
+                       image_config_put() */
     FETCH_PROGRESS, /* u64 bytes so far, u64 bytes in all */
     FETCH_VERIFIED,
     FETCH_FAILED, /* u32 errno value, text; EPIPE if the layer's reader left */
@@ -43,7 +44,7 @@ enum fetch_transport {
 /* The rest of LAUNCHER_MAX_LAYERS is for builds and snapshots. */
 #define FETCH_MAX_LAYERS 100
 #define FETCH_MAX_ENVIRONMENT (32 * KiB)
-#define FETCH_MAX_MESSAGE (96 * KiB)
+#define FETCH_MAX_MESSAGE (160 * KiB)
 
 /* Ends the frame that `message` holds, sends it with `fd` unless that is -1, and frees it. */
 int fetch_send(int socket, struct buf *message, int fd, struct err *e);

@@ -119,11 +119,14 @@ struct launcher_syscalls {
     char deny[LAUNCHER_MAX_SYSCALLS][LAUNCHER_MAX_SYSCALL_NAME];
 };
 
+#define VOLUME_PART "part"
+
 struct launcher_mount {
     char source[LAUNCHER_MAX_PATH]; /* if relative, a share: read-only, and under STATE_CONTROL */
     char target[LAUNCHER_MAX_PATH];
     uint32_t writable;
     uint32_t is_volume; /* and `source` is its id */
+    uint32_t is_part;   /* of a volume, only its file or directory VOLUME_PART */
 };
 
 struct launcher_request {
@@ -156,6 +159,9 @@ struct launcher_request {
     char base[ID_LENGTH + 1]; /* for a layer, a layer pin to show at LAYER_BASE, if any */
     uint32_t base_layers;     /* how many of its lowest layers */
     uint32_t stays_disk;      /* the result is no layer, but a stopped sandbox with that disk */
+    /* For builds: it gets the very disk of a stopped `source`, or of a `seed` that is a cache
+     * mount. */
+    uint32_t takes_disk;
 };
 
 struct launcher_reply {

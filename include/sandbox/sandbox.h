@@ -53,6 +53,8 @@ struct sandbox_host {
     bool (*may_serve)(struct sandbox *sandbox);
     /* The launcher's id for a volume of its policy, or NULL. Without this, none is mounted. */
     const char *(*find_volume)(const struct sandbox *sandbox, const char *name);
+    /* Its sandboxes are a build's steps, whose files get nothing that the step does not need. */
+    bool runs_steps;
     /* The state or `facts` changed. A deleted sandbox may be freed in here. */
     void (*changed)(struct sandbox *sandbox);
     void (*hook_ended)(struct sandbox *sandbox, const struct hook_report *report);

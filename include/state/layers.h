@@ -15,6 +15,8 @@
 enum layer_user {
     LAYER_USER_SANDBOX, /* or the layer pin of a snapshot */
     LAYER_USER_IMAGE,
+    LAYER_USER_STEP,        /* an entry of the build cache */
+    LAYER_USER_CACHE_MOUNT, /* likewise, but the layer is a disk that steps write to */
 };
 
 /* `layers` is the directory STATE_LAYERS. */

@@ -110,6 +110,49 @@ static int read_environment(struct plan *plan, const cJSON *list, struct err *e)
     return 0;
 }
 
+static void add_keys(struct strings *list, const cJSON *object)
+{
+    const cJSON *item;
+
+    cJSON_ArrayForEach (item, object)
+        if (item->string)
+            strings_add(list, item->string);
+}
+
+static uint64_t milliseconds(const cJSON *health, const char *key)
+{
+    return json_get_count(health, key, 0) / 1000000;
+}
+
+static int read_running(struct image_config *config, const cJSON *json, struct err *e)
+{
+    const cJSON *health = json_get(json, "Healthcheck"), *label;
+    auto_buf struct buf bytes = {0};
+
+    config->user = mem_strdup(json_text_or(json, "User", "root"));
+    mem_replace(&config->stop_signal, json_text_or(json, "StopSignal", NULL));
+    json_add_texts_to(&config->entrypoint, json_get(json, "Entrypoint"));
+    json_add_texts_to(&config->command, json_get(json, "Cmd"));
+    json_add_texts_to(&config->shell, json_get(json, "Shell"));
+    json_add_texts_to(&config->on_build, json_get(json, "OnBuild"));
+    json_add_texts_to(&config->health.test, json_get(health, "Test"));
+    config->health.interval_ms = milliseconds(health, "Interval");
+    config->health.timeout_ms = milliseconds(health, "Timeout");
+    config->health.start_period_ms = milliseconds(health, "StartPeriod");
+    config->health.start_interval_ms = milliseconds(health, "StartInterval");
+    config->health.retries = json_get_count(health, "Retries", 0);
+    add_keys(&config->ports, json_get(json, "ExposedPorts"));
+    add_keys(&config->volumes, json_get(json, "Volumes"));
+    cJSON_ArrayForEach (label, json_get(json, "Labels"))
+        if (label->string && cJSON_IsString(label))
+            strings_take(&config->labels, mem_printf("%s=%s", label->string, label->valuestring));
+    image_config_put(&bytes, config);
+    if (bytes.size > IMAGE_MAX_CONFIG)
+        return err_set(e, EFBIG, "the image's labels and commands have more than %s; shorten them",
+                       size_format(IMAGE_MAX_CONFIG).text);
+    return 0;
+}
+
 int plan_read_config(struct plan *plan, struct origin *origin, struct part *config, struct err *e)
 {
     auto_json cJSON *document = origin_read_json(origin, config, e);
@@ -136,7 +179,8 @@ int plan_read_config(struct plan *plan, struct origin *origin, struct part *conf
         return err_set(e, ENAMETOOLONG, "the image's working directory has too long a name");
     if (strcmp(directory, "/") != 0)
         plan->directory = mem_printf("%s%s", *directory == '/' ? "" : "/", directory);
-    return read_environment(plan, json_get(json_get(document, "config"), "Env"), e);
+    return read_running(&plan->config, json_get(document, "config"), e)
+               ?: read_environment(plan, json_get(json_get(document, "config"), "Env"), e);
 }
 
 static int read_manifest(struct plan *plan, struct origin *origin, const cJSON *manifest,
@@ -197,4 +241,5 @@ void plan_free(struct plan *plan)
     strings_free(&plan->diff_ids);
     strings_free(&plan->env);
     free(plan->directory);
+    image_config_free(&plan->config);
 }

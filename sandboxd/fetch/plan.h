@@ -1,6 +1,7 @@
 /* From an image's JSON documents to what has to be fetched. */
 #pragma once
 
+#include "image/config.h"
 #include "origin.h"
 #include "protocol/fetch.h"
 
@@ -11,6 +12,7 @@ struct plan {
     struct strings diff_ids;
     struct strings env;
     char *directory; /* may be NULL */
+    struct image_config config;
 };
 
 /* `document` is a manifest, or an index that has one for this host. */

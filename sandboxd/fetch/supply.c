@@ -19,6 +19,7 @@ static int send_plan(const struct plan *plan, struct err *e)
     wire_put_text(&message, plan->directory ? plan->directory : "");
     wire_put_strings(&message, &plan->env);
     wire_put_strings(&message, &plan->diff_ids);
+    image_config_put(&message, &plan->config);
     return fetch_send(FETCH_FD_SOCKET, &message, -1, e);
 }
 

@@ -43,11 +43,12 @@ static void serve(struct launcher *launcher, const struct err *broken)
          first = false) {
         struct err e = *broken;
 
-        if (first && launcher->private && request.verb == LAUNCHER_CREATE)
+        if (first && launcher->private)
             permits_add_needed(&launcher->permits, &request);
         if (e.code || open_pool(launcher, &e) < 0 || start_worker(&task, &e) < 0)
             task_reply(task.fds.items[0], &e);
-        else if (launcher->private && request.verb == LAUNCHER_CREATE && !premounted.count)
+        else if (launcher->private &&
+                 (request.verb == LAUNCHER_CREATE || request.verb == LAUNCHER_MAKE_LAYER))
             rootfs_premount(launcher->layers, &request, &premounted);
         io_fds_close(&task.fds);
     }

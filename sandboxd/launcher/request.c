@@ -85,10 +85,10 @@ static const char *first_fault(const struct launcher_request *request, size_t si
                   makes_layer || request->verb == LAUNCHER_WARM || request->verb == LAUNCHER_KEEP;
     if ((starts || request->verb == LAUNCHER_LIMIT) && !limits_valid(request))
         return "limit";
-    if (!starts)
-        return NULL;
     if (!syscalls_valid(&request->syscalls))
         return "system call list";
+    if (!starts)
+        return NULL;
     if (request->verb != LAUNCHER_WAKE && !disk_valid(request))
         return "disk size or layer";
     if (!TERMINATED(request->tool))

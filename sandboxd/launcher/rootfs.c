@@ -16,6 +16,7 @@
  */
 #define DISK "d"
 #define EMPTY "empty"
+#define VOLATILE_MARK DISK_WORK "/work/incompat/volatile"
 #define FEATURES ",redirect_dir=on,xino=on,metacopy=off,index=off,nfs_export=off"
 
 static int make_stage(struct err *e)
@@ -43,12 +44,16 @@ static int mount_layer(int layers, const char *layer, struct err *e)
 
 void rootfs_premount(int layers, const struct launcher_request *request, struct io_fds *mounts)
 {
+    struct io_fds earlier = *mounts;
+
+    mounts->count = 0;
     for (size_t i = 0; i < request->layer_count && mounts->count < IO_MAX_FDS; i++) {
         int mount = mount_layer(layers, request->layers[i], &(struct err){0});
 
         if (mount >= 0)
             mounts->items[mounts->count++] = mount;
     }
+    io_fds_close(&earlier);
 }
 
 /* Takes the mount over, or passes on the failure to make it. */
@@ -103,6 +108,12 @@ static int mount_overlay(const struct task *task, const char *lower, bool is_emp
 
     if (!is_empty)
         disk_release_spares(disk);
+    /* A build's seed was synced as it became a layer, though its overlay's mark denies that. */
+    if (!is_empty && task->launcher->private) {
+        unlinkat(disk, VOLATILE_MARK "/dirty", 0);
+        unlinkat(disk, VOLATILE_MARK, AT_REMOVEDIR);
+        unlinkat(disk, DISK_WORK "/work/incompat", AT_REMOVEDIR);
+    }
     if (mount("sandboxd", "root", "overlay", flags, options) < 0) {
         err_sys(e, "mount the overlay");
         return err_remedy(e, "it needs Linux 5.19 or newer, with overlayfs (`modprobe overlay`)");

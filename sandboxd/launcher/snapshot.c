@@ -204,10 +204,13 @@ static int copy_running(const struct task *task, const struct sandbox_dir *sourc
                                                          : copy_frozen(source, note, root, to, e);
 }
 
-static int copy_stopped(const struct sandbox_dir *source, struct disk_file to, struct err *e)
+static int copy_stopped(const struct task *task, const struct sandbox_dir *source,
+                        struct disk_file to, struct err *e)
 {
     if (trim_stopped(source, e) < 0)
         return -1;
+    if (task->request->takes_disk && task->launcher->private)
+        return disk_file_rename(sandbox_dir_disk(source), to) < 0 ? err_sys(e, "move the disk") : 0;
     disk_move_to_pool(sandbox_dir_disk(source));
     return copy_as_it_is(source, to, e);
 }
@@ -232,7 +235,7 @@ int sandbox_dir_copy(const struct task *task, const struct sandbox_dir *sandbox,
         return 0;
     if (sandbox_dir_get_layers(&source, &ids, e) < 0 ||
         sandbox_dir_set_layers(sandbox, task->launcher->layers, &ids, e) < 0 ||
-        (root < 0 ? copy_stopped(&source, copy, e)
+        (root < 0 ? copy_stopped(task, &source, copy, e)
                   : copy_running(task, &source, &note, root, copy, e)) < 0)
         return -1;
     reply->added_bytes = bytes_added(copy, base);

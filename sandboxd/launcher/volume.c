@@ -53,7 +53,8 @@ int volume_mount_make(const struct task *task, const struct launcher_mount *want
     if (mount_attach(disk, AT_FDCWD, "") < 0)
         return err_sys(e, "stage the volume for %s", wanted->target);
 
-    auto_fd tree = open_tree(disk, DISK_UPPER, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    auto_fd tree = open_tree(disk, wanted->is_part ? DISK_UPPER "/" VOLUME_PART : DISK_UPPER,
+                             AT_SYMLINK_NOFOLLOW | OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
     uint64_t attributes = MOUNT_ATTR_NOSUID | (wanted->writable ? 0 : MOUNT_ATTR_RDONLY);
     int result = tree < 0 || mount_restrict(tree, attributes, identity->user_namespace) < 0
                      ? err_sys(e, "mount the volume for %s", wanted->target)

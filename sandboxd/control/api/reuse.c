@@ -43,7 +43,7 @@ const char *reuse_first_difference(const cJSON *request, const struct entry *kno
 
     if (json_get(request, "policy") && !same_policy(known, wanted, policy_name))
         return "policy";
-    if (json_get(request, "image") && strcmp(wanted->image, sandbox->image.name) != 0)
+    if (json_get(request, "image") && !image_is_called(&sandbox->image, wanted->image))
         return "image";
     if (json_get(request, "snapshot") && strcmp(wanted->snapshot, has->snapshot ?: "") != 0)
         return "snapshot";

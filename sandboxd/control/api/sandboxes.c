@@ -117,7 +117,7 @@ static int read_states(struct reader *r, const struct field *field, const cJSON 
 static bool is_wanted(const struct list_query *query, const struct entry *entry)
 {
     return (!query->state || is_listed(query->state, sandbox_shown_state(entry->sandbox))) &&
-           (!query->image || strcmp(query->image, entry->sandbox->image.name) == 0) &&
+           (!query->image || image_is_called(&entry->sandbox->image, query->image)) &&
            (!query->name || (entry->name && strcmp(query->name, entry->name) == 0)) &&
            labels_match(entry->labels, &query->labels);
 }

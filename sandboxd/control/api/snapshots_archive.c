@@ -109,7 +109,7 @@ static void on_writer_gone(void *owner)
 
 void import_snapshot(struct exchange *exchange)
 {
-    static const struct field fields[] = {{"image", &field_name, .offset = 0}, {0}};
+    static const struct field fields[] = {{"image", &field_image, .offset = 0}, {0}};
     static const struct exchange_hooks hooks = {
         .gone = on_writer_gone, .body = on_body, .body_ended = on_body_ended};
     auto_free char *image = NULL;

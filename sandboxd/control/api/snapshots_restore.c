@@ -22,7 +22,7 @@ static void on_replaced(void *exchange, struct entry *entry, const struct snapsh
 
 void migrate_sandbox(struct exchange *exchange)
 {
-    static const struct field fields[] = {{"image", &field_name, .offset = 0}, {0}};
+    static const struct field fields[] = {{"image", &field_image, .offset = 0}, {0}};
     struct entry *entry = find_sandbox(exchange);
     auto_free char *image = NULL;
     struct err e = {0};

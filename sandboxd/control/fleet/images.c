@@ -24,7 +24,7 @@ static void list_own(const struct fleet *fleet, struct strings *names)
 
     manifest_list(fleet->registry->images, &keys, &(struct err){0});
     for (size_t i = 0; i < keys.count; i++)
-        strings_take(names, image_entry_name(fleet->host, NULL, keys.items[i]));
+        strings_take(names, mem_printf("%s/%s", fleet->host, keys.items[i]));
 }
 
 static int read_own(const struct fleet *fleet, const char *name, cJSON **value)
@@ -83,23 +83,19 @@ static bool load_others(const struct fleet *fleet, const char *key, struct image
     return false;
 }
 
+static int read_anywhere(const void *context, const char *key, struct image *image, struct err *e)
+{
+    const struct fleet *fleet = context;
+
+    if (manifest_read(fleet->registry->images, key, image, NULL, e) == 0)
+        return 0;
+    return e->code == ENOENT && load_others(fleet, key, image) ? 0 : -1;
+}
+
 int fleet_load_image(const struct fleet *fleet, const char *tenant, const char *name,
                      struct image *image, struct err *e)
 {
-    const struct image_key keys[] = {image_key(tenant, name), image_key(NULL, name)};
-
-    if (!name_valid(name))
-        return image_load(fleet->registry->images, tenant, name, image, e);
-    for (size_t i = 0; i < COUNT(keys); i++) {
-        struct err own = {0};
-
-        if (manifest_read(fleet->registry->images, keys[i].text, image, NULL, &own) == 0 ||
-            (own.code == ENOENT && load_others(fleet, keys[i].text, image)))
-            return 0;
-        if (own.code != ENOENT)
-            return *e = own, -1;
-    }
-    return image_missing(name, e);
+    return image_look_up(read_anywhere, fleet, tenant, name, image, e);
 }
 
 bool image_is_own(const struct fleet *fleet, const char *tenant, const struct image *image)
@@ -136,7 +132,7 @@ void fleet_add_images(const struct fleet *fleet, const char *tenant, cJSON *list
         for (size_t i = 0; i < names.count; i++) {
             const char *key = key_in(names.items[i]);
 
-            if (!image_key_is_of(key, owners[round]) || is_listed(list, image_key_name(key)) ||
+            if (!image_key_is_of(key, owners[round]) || is_listed(list, image_key_name(key).text) ||
                 !load_others(fleet, key, &image))
                 continue;
             cJSON_AddItemToArray(list, image_describe(key, &image));
