@@ -33,7 +33,7 @@ static_objects = $(patsubst %.c,$(BUILD)/$(if $(SANITIZE),static,obj)/%.o,$(call
 
 LIBEXEC := $(BUILD)/libexec/sandboxd
 COMMAND := $(BUILD)/bin/sandboxd
-DYNAMIC := launcher control gateway fetch depot courier packer
+DYNAMIC := launcher control gateway fetch dockerfile depot courier packer
 STATIC := runner layer probe
 HELPERS := $(addprefix $(LIBEXEC)/sandboxd-,$(DYNAMIC) $(STATIC))
 
@@ -50,10 +50,11 @@ all: $(COMMAND) $(HELPERS)
 base_DIRS := $(addprefix common/,base crypto protocol state)
 policy_DIRS := policy
 policy_LIBS := -lpcre2-8 -lcjson -lm
-common_DIRS := $(base_DIRS) common/loop common/http policy common/settings common/image common/sandbox
+common_DIRS := $(base_DIRS) common/loop common/http policy common/settings common/image common/image/build common/sandbox
 common_LIBS := -luv -lnettle $(policy_LIBS)
 cli_DIRS := sandboxd/supervisor sandboxd/cli
-cli_LIBS := -luv $(policy_LIBS)
+# One more shared library would slow every command, and only builds need this one.
+cli_LIBS := -luv -l:libnettle.a $(policy_LIBS)
 launcher_DIRS := sandboxd/launcher
 launcher_LIBS := -lseccomp -lcap -lnl-3
 control_DIRS := $(addprefix sandboxd/control/,core tenant snapshot volume pool \
@@ -63,7 +64,9 @@ control_LIBS := -lseccomp -lcurl -lsqlite3 -lmicrohttpd -lgnutls $(common_LIBS)
 gateway_DIRS := sandboxd/gateway/tls sandboxd/gateway/rules sandboxd/gateway
 gateway_LIBS := -lseccomp -lcurl -lmbedtls -lmbedx509 -lmbedcrypto $(common_LIBS)
 fetch_DIRS := sandboxd/fetch
-fetch_LIBS := -lcurl -lnettle -lcjson -lm
+fetch_LIBS := -lcurl -lnettle $(policy_LIBS)
+dockerfile_DIRS := sandboxd/dockerfile
+dockerfile_LIBS := -lcjson -lm
 depot_DIRS := sandboxd/depot
 depot_LIBS := $(common_LIBS)
 courier_DIRS := sandboxd/courier

@@ -218,7 +218,13 @@ struct policy *policy_load(const char *config_dir, const char *reference, struct
     for (; reference; reference = parent_of(chain.links[chain.count - 1].document))
         if (add_reference(&chain, reference, e) < 0)
             return NULL;
-    return resolve(&chain, e);
+
+    struct policy *policy = resolve(&chain, e);
+    for (size_t i = 0; policy && i + 1 < chain.count; i++) {
+        policy->chosen.network |= json_get(chain.links[i].document, "network") != NULL;
+        policy->chosen.resources |= json_get(chain.links[i].document, "resources") != NULL;
+    }
+    return policy;
 }
 
 int policy_amend(struct policy *policy, const cJSON *document, struct err *e)

@@ -127,6 +127,20 @@ bool text_is_among(const char *text, const char *const *names)
     return *names != NULL;
 }
 
+void text_add_with_plain_line_ends(struct buf *out, struct span text)
+{
+    bool has_line_feeds = memchr(text.data, '\n', text.size);
+
+    for (size_t i = 0; i < text.size; i++) {
+        bool is_return = text.data[i] == '\r';
+
+        if (is_return && (!has_line_feeds || i + 1 == text.size))
+            buf_add_text(out, "\n");
+        else if (!is_return || text.data[i + 1] != '\n')
+            buf_add(out, text.data + i, 1);
+    }
+}
+
 bool name_valid(const char *name)
 {
     size_t length = 0;

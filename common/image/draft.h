@@ -23,18 +23,45 @@ void draft_close(struct draft *draft);
 int draft_await(const struct draft *draft, int fd, struct err *e);
 /* Puts a layer that the launcher has made on top. */
 int draft_add_layer(struct draft *draft, const char *layer, struct err *e);
-/* Adds the last layer, which makes the files fit to run, and takes their digest. */
+/*
+ * Whether the next layer should begin as a copy of the top one of these, and take its place. Each
+ * layer is a mount at every start, and copying a small one costs less than that.
+ */
+bool draft_folds_into(const struct draft *draft, const struct strings *layers);
+/* Makes a new layer of the disk of a sandbox, which is gone afterwards. */
+int draft_keep_disk(struct draft *draft, const char *sandbox, char layer[ID_LENGTH + 1],
+                    struct err *e);
+/* A sandbox, or a layer's pin. */
+int draft_delete(struct draft *draft, const char *id, struct err *e);
+/* Adds the last layer, which makes the files fit to run, and takes the digest of them all. */
 int draft_furnish(struct draft *draft, struct err *e);
+/* For a build, whose digest is its base's with what each of its layers changes. */
+int draft_digest_top(struct draft *draft, struct err *e);
+int draft_furnish_built(struct draft *draft, struct err *e);
 int draft_publish(struct draft *draft, struct err *e);
 
-/* The layer tool, making the draft's next layer. */
-struct tool_run {
-    char layer[ID_LENGTH + 1];
-    int reply, output, report;
-    char answer[sizeof(struct digest) + 1];
+struct tool_order {
+    const char *word;
+    int input;
+    const struct strings *layers; /* beneath its target; NULL for the draft's */
+    const char *seed;             /* a layer that its disk is a copy of; may be NULL */
+    uint64_t disk;                /* 0 for LAYER_DISK_SIZE */
+    const struct strings *shown;  /* the layers to show at LAYER_SOURCE; may be NULL */
+    bool stays_disk;              /* and does not become a layer */
 };
 
-int draft_start_tool(struct draft *draft, const char *word, int input, struct tool_run *run,
+/* The layer tool, making a layer. */
+struct tool_run {
+    char layer[ID_LENGTH + 1], shown[ID_LENGTH + 1];
+    int reply, output, report;
+    char answer[8 * KiB];
+    size_t answer_size;
+};
+
+/* From its start to its end. */
+int draft_run_tool(struct draft *draft, const struct tool_order *order, struct tool_run *run,
+                   struct err *e);
+int draft_start_tool(struct draft *draft, const struct tool_order *order, struct tool_run *run,
                      struct err *e);
 /* Waits for its answer, which stays empty if it fails. */
 int draft_hear_tool(const struct draft *draft, struct tool_run *run, struct err *e);

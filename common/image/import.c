@@ -22,7 +22,7 @@ static int unpack(struct draft *draft, const char *tag, int archive, struct err 
 {
     struct tool_run run;
 
-    if (draft_start_tool(draft, "unpack", archive, &run, e) < 0)
+    if (draft_start_tool(draft, &(struct tool_order){"unpack", .input = archive}, &run, e) < 0)
         return -1;
 
     int heard = draft_hear_tool(draft, &run, e);
@@ -50,8 +50,8 @@ static int unpack_directory(struct draft *draft, const char *tag, const char *di
     if (report < 0 || pipe2(ends, O_CLOEXEC) < 0)
         return err_sys(e, "make a pipe");
 
-    pid_t packer = layer_tool_start((char *[]){PROGRAM_LAYER, "pack", (char *)directory, NULL},
-                                    ends[1], STDOUT_FILENO, report, e);
+    pid_t packer = layer_tool_start((char *[]){PROGRAM_LAYER, "pack", (char *)directory, NULL}, -1,
+                                    ends[1], report, e);
     close(ends[1]);
     int result = packer < 0 ? -1 : unpack(draft, tag, ends[0], e);
     if (packer > 0) {

@@ -12,17 +12,23 @@
 #include "image/manifest.h"
 #include "state/state.h"
 
+/* Other images mostly share the lowest ones, and can share only whole layers. */
+#define UNFOLDED_LAYERS 6
+
 struct intake {
     struct draft *draft;
     int socket;
+    struct strings diff_ids; /* one for each layer of the OCI image */
+    size_t shared_layers;
+    struct digest *digest; /* of a lone file */
     struct layer_progress progress;
 };
 
 static void report(struct intake *intake, enum layer_stage stage)
 {
     intake->progress.stage = stage;
-    intake->progress.count = intake->draft->diff_ids.count;
-    intake->progress.diff_id = intake->draft->diff_ids.items[intake->progress.index];
+    intake->progress.count = intake->diff_ids.count;
+    intake->progress.diff_id = intake->diff_ids.items[intake->progress.index];
     if (intake->draft->order->progress)
         intake->draft->order->progress(&intake->progress);
 }
@@ -45,7 +51,7 @@ static int receive(const struct intake *intake, struct buf *storage, struct wire
     return err_set(e, code, "%s", wire_get_text(frame));
 }
 
-static int receive_plan(const struct intake *intake, struct err *e)
+static int receive_plan(struct intake *intake, struct err *e)
 {
     struct draft *draft = intake->draft;
     auto_buf struct buf storage = {0};
@@ -56,40 +62,52 @@ static int receive_plan(const struct intake *intake, struct err *e)
 
     const char *directory = wire_get_text(&frame);
     wire_get_strings(&frame, &draft->image.env);
-    wire_get_strings(&frame, &draft->diff_ids);
+    wire_get_strings(&frame, &intake->diff_ids);
     image_config_get(&frame, &draft->image.config);
     bool valid = frame.type == FETCH_PLAN && !frame.bad && (!*directory || *directory == '/') &&
-                 draft->diff_ids.count <= FETCH_MAX_LAYERS;
+                 intake->diff_ids.count <= FETCH_MAX_LAYERS;
     for (size_t i = 0; i < draft->image.env.count; i++)
         valid &= strchr(draft->image.env.items[i], '=') != NULL;
-    for (size_t i = 0; i < draft->diff_ids.count; i++)
-        valid &= digest_valid(draft->diff_ids.items[i]);
+    for (size_t i = 0; i < intake->diff_ids.count; i++)
+        valid &= digest_valid(intake->diff_ids.items[i]);
     if (*directory)
         draft->image.directory = mem_strdup(directory);
     return valid ? 0 : misbehaved(e);
 }
 
-static size_t common_start(const struct strings *a, const struct strings *b)
+/* How many of an image's layers the plan starts with. `covered` gets how many of its own those are.
+ */
+static size_t common_start(const struct strings *made_from, const struct strings *planned,
+                           size_t *covered)
 {
     size_t count = 0;
 
-    while (count < a->count && count < b->count && strcmp(a->items[count], b->items[count]) == 0)
-        count++;
+    for (*covered = 0; count < made_from->count; count++) {
+        auto_free char *ids = mem_strdup(made_from->items[count]);
+        size_t next = *covered;
+
+        for (char *rest = ids, *id; (id = strsep(&rest, " ")); next++)
+            if (next == planned->count || strcmp(id, planned->items[next]) != 0)
+                return count;
+        *covered = next;
+    }
     return count;
 }
 
 static bool are_equal(const struct strings *a, const struct strings *b)
 {
-    return a->count == b->count && common_start(a, b) == a->count;
+    size_t count = 0;
+
+    while (count < a->count && count < b->count && strcmp(a->items[count], b->items[count]) == 0)
+        count++;
+    return count == a->count && count == b->count;
 }
 
-static bool is_same_image(const struct draft *draft, const struct image *image,
-                          const struct strings *diff_ids)
+static bool is_same_image(const struct draft *draft, const struct image *image)
 {
     const char *directory = draft->image.directory;
 
-    return diff_ids->count && are_equal(diff_ids, &draft->diff_ids) &&
-           are_equal(&image->env, &draft->image.env) &&
+    return are_equal(&image->env, &draft->image.env) &&
            image_config_equal(&image->config, &draft->image.config) &&
            strcmp(image->source ?: "", draft->image.source ?: "") == 0 &&
            strcmp(image->directory ? image->directory : "", directory ? directory : "") == 0;
@@ -100,8 +118,9 @@ static bool is_same_image(const struct draft *draft, const struct image *image,
  * is nothing to do. Another tenant's do not count, nor for a tenant root's private ones: knowing a
  * digest must not be enough to get a layer.
  */
-static int share_layers(struct draft *draft, struct err *e)
+static int share_layers(struct intake *intake, size_t *shared, struct err *e)
 {
+    struct draft *draft = intake->draft;
     auto_fd images = openat(draft->state, STATE_IMAGES, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     const struct image_key own = image_key(draft->order->tenant, draft->name.text);
     auto_strings struct strings keys = {0};
@@ -119,14 +138,17 @@ static int share_layers(struct draft *draft, struct err *e)
             manifest_read(images, key, &image, &diff_ids, &(struct err){0}) < 0)
             continue;
 
-        size_t count = common_start(&diff_ids, &draft->diff_ids);
+        size_t covered, count = common_start(&diff_ids, &intake->diff_ids, &covered);
         bool is_hidden = image.is_private && draft->order->tenant;
-        if (!is_hidden && count > layers->count && count < image.layers.count) {
+        if (!is_hidden && covered > *shared && count < image.layers.count) {
             strings_free(layers);
-            for (size_t j = 0; j < count; j++)
-                strings_add(layers, image.layers.items[j]);
+            strings_free(&draft->diff_ids);
+            strings_add_array(layers, (const char *const *)image.layers.items, count);
+            strings_add_array(&draft->diff_ids, (const char *const *)diff_ids.items, count);
+            *shared = covered;
         }
-        is_current |= strcmp(key, own.text) == 0 && is_same_image(draft, &image, &diff_ids);
+        is_current |= strcmp(key, own.text) == 0 && covered && covered == intake->diff_ids.count &&
+                      count == diff_ids.count && is_same_image(draft, &image);
         image_free(&image);
     }
     return is_current;
@@ -154,9 +176,27 @@ static int fetch_layer(struct intake *intake, int pipe, struct err *e)
     return -1;
 }
 
+/* The top layer is a copy of the one beneath with more in it, and takes that one's place. */
+static int fold(struct draft *draft, struct err *e)
+{
+    struct strings *layers = &draft->image.layers, *ids = &draft->diff_ids;
+    auto_free char *old = layers->items[layers->count - 2];
+    auto_free char *both =
+        mem_printf("%s %s", ids->items[ids->count - 2], ids->items[ids->count - 1]);
+
+    layers->items[layers->count - 2] = layers->items[layers->count - 1];
+    layers->items[--layers->count] = NULL;
+    mem_replace(&ids->items[--ids->count], NULL);
+    mem_replace(&ids->items[ids->count - 1], both);
+    return draft_delete(draft, old, e);
+}
+
 static int take_layer(struct intake *intake, struct err *e)
 {
-    const char *diff_id = intake->draft->diff_ids.items[intake->progress.index];
+    const char *diff_id = intake->diff_ids.items[intake->progress.index];
+    const struct strings *layers = &intake->draft->image.layers;
+    bool folds = layers->count >= UNFOLDED_LAYERS && layers->count > intake->shared_layers &&
+                 draft_folds_into(intake->draft, layers);
     struct tool_run run;
     int ends[2];
 
@@ -164,7 +204,10 @@ static int take_layer(struct intake *intake, struct err *e)
         return err_sys(e, "make a pipe");
 
     auto_fd output = ends[1];
-    int started = draft_start_tool(intake->draft, "stack", ends[0], &run, e);
+    const struct tool_order order = {"stack", ends[0],
+                                     &(struct strings){layers->items, layers->count - folds},
+                                     .seed = folds ? image_top(&intake->draft->image) : NULL};
+    int started = draft_start_tool(intake->draft, &order, &run, e);
     close(ends[0]);
     if (started < 0)
         return -1;
@@ -178,25 +221,28 @@ static int take_layer(struct intake *intake, struct err *e)
     if (draft_finish_tool(intake->draft, &run, e) < 0 || fetched < 0)
         return -1;
     if (strcmp(run.answer, diff_id) != 0)
-        return err_set(e, EBADMSG,
-                       "unpacked, it should have the digest %s, but has %s; it is damaged, or has "
-                       "been tampered with",
-                       diff_id, run.answer);
-    return 0;
+        return err_set(
+            e, EBADMSG,
+            "unpacked, it should have the digest %s, but has %.80s; it is damaged, or has "
+            "been tampered with",
+            diff_id, run.answer);
+    strings_add(&intake->draft->diff_ids, diff_id);
+    return folds ? fold(intake->draft, e) : 0;
 }
 
 static int take_image(struct intake *intake, struct err *e)
 {
     struct draft *draft = intake->draft;
-    int is_current = receive_plan(intake, e) < 0 ? -1 : share_layers(draft, e);
-    size_t shared = draft->image.layers.count;
+    size_t shared = 0;
+    int is_current = receive_plan(intake, e) < 0 ? -1 : share_layers(intake, &shared, e);
 
+    intake->shared_layers = draft->image.layers.count;
     if (is_current < 0)
         return -1;
-    for (size_t i = 0; i < draft->diff_ids.count; i++) {
+    for (size_t i = 0; i < intake->diff_ids.count; i++) {
         intake->progress = (struct layer_progress){.index = i};
         if (i >= shared && take_layer(intake, e) < 0)
-            return err_wrap(e, "layer %zu of %zu", i + 1, draft->diff_ids.count);
+            return err_wrap(e, "layer %zu of %zu", i + 1, intake->diff_ids.count);
         report(intake, i < shared ? LAYER_SHARED : LAYER_DONE);
     }
     if (is_current)
@@ -223,16 +269,45 @@ static pid_t start_fetcher(const struct fetcher *fetcher, int *socket, struct er
                            SOCK_SEQPACKET, socket, e);
 }
 
-int intake_run(struct draft *draft, struct fetcher *fetcher, struct err *e)
+static int converse(struct intake *intake, struct fetcher *fetcher,
+                    int (*take)(struct intake *, struct err *), struct err *e)
 {
     auto_buf struct buf request = buf_take(&fetcher->request);
-    struct intake intake = {.draft = draft, .socket = -1};
-    pid_t pid = start_fetcher(fetcher, &intake.socket, e);
-    int result = pid < 0 || fetch_send(intake.socket, &request, fetcher->files, e) < 0
+    pid_t pid = start_fetcher(fetcher, &intake->socket, e);
+    int result = pid < 0 || fetch_send(intake->socket, &request, fetcher->files, e) < 0
                      ? -1
-                     : take_image(&intake, e);
-    fd_drop(&intake.socket);
+                     : take(intake, e);
+
+    fd_drop(&intake->socket);
+    strings_free(&intake->diff_ids);
     if (pid > 0)
         TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
     return result;
+}
+
+int intake_run(struct draft *draft, struct fetcher *fetcher, struct err *e)
+{
+    return converse(&(struct intake){.draft = draft, .socket = -1}, fetcher, take_image, e);
+}
+
+static int take_file(struct intake *intake, struct err *e)
+{
+    auto_buf struct buf storage = {0};
+    struct wire_frame frame;
+
+    if (receive(intake, &storage, &frame, e) < 0)
+        return -1;
+
+    const char *digest = wire_get_text(&frame);
+    if (!digest_valid(digest))
+        return misbehaved(e);
+    memcpy(intake->digest->text, digest, sizeof intake->digest->text);
+    return 0;
+}
+
+int intake_download(struct draft *draft, struct fetcher *fetcher, struct digest *digest,
+                    struct err *e)
+{
+    return converse(&(struct intake){.draft = draft, .socket = -1, .digest = digest}, fetcher,
+                    take_file, e);
 }

@@ -12,3 +12,6 @@ struct fetcher {
 
 /* Fills an empty draft and publishes it, unless the image of its name is that one already. */
 int intake_run(struct draft *draft, struct fetcher *fetcher, struct err *e);
+/* For FETCH_FILE. */
+int intake_download(struct draft *draft, struct fetcher *fetcher, struct digest *digest,
+                    struct err *e);

@@ -200,7 +200,7 @@ pid_t program_connect(struct program program, int type, int *socket, struct err 
     return pid;
 }
 
-pid_t layer_tool_start(char *const *argv, int fd, int stream, int report, struct err *e)
+pid_t layer_tool_start(char *const *argv, int input, int output, int report, struct err *e)
 {
     auto_fd programs = programs_open(e);
 
@@ -211,7 +211,8 @@ pid_t layer_tool_start(char *const *argv, int fd, int stream, int report, struct
     if (pid != 0)
         return pid < 0 ? err_sys(e, "start " PROGRAM_LAYER) : pid;
     signal(SIGPIPE, SIG_DFL);
-    if (dup2(fd, stream) >= 0 && dup2(report, STDERR_FILENO) >= 0)
+    if ((input < 0 || dup2(input, STDIN_FILENO) >= 0) &&
+        (output < 0 || dup2(output, STDOUT_FILENO) >= 0) && dup2(report, STDERR_FILENO) >= 0)
         execveat(programs, PROGRAM_LAYER, argv, (char *[]){NULL}, 0);
     dprintf(report, "start " PROGRAM_LAYER ": %s", strerror(errno));
     _exit(EXIT_FAILURE);

@@ -20,6 +20,9 @@
 size_t utf8_decode(struct span text, uint32_t *character);
 bool utf8_valid(struct span text);
 struct span text_without_byte_order_mark(struct span text);
+/* Appends `text` with LF for CRLF, and for CR if it has no LF. A shell takes a CR for a part of a
+ * word. */
+void text_add_with_plain_line_ends(struct buf *out, struct span text);
 /* Appends `text` with U+FFFD for each ill-formed sequence. */
 void utf8_add_repaired(struct buf *out, struct span text);
 /* Appends `text` so that it cannot break a line or steer a terminal: such bytes become \xNN. */

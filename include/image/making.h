@@ -25,6 +25,7 @@ struct image_order {
     const char *tenant; /* NULL for an image that all may use */
     const char *name;
     void (*progress)(const struct layer_progress *progress); /* may be NULL */
+    void (*note)(const char *text); /* of what had to be changed on the way; may be NULL */
 };
 
 /*

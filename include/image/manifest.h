@@ -22,7 +22,7 @@ cJSON *image_describe(const char *key, const struct image *image);
 int manifest_list(int images, struct strings *keys, struct err *e);
 /*
  * `diff_ids`, which may be NULL here, are the verified digests of the OCI layers that the image's
- * lowest layers were made from.
+ * lowest layers were made from: an item for each, with spaces between the digests of several.
  */
 int manifest_read(int images, const char *key, struct image *image, struct strings *diff_ids,
                   struct err *e);

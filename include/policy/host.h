@@ -53,3 +53,5 @@ struct special_use {
 };
 
 struct special_use address_special_use(const struct address *address);
+/* Whether packets for it would stay on this machine. In doubt, yes. */
+bool address_is_own(const struct address *address);

@@ -71,6 +71,10 @@ struct policy {
     struct policy_tool *tools;
     size_t tool_count;
     uint32_t warm; /* how many unused sandboxes the daemon keeps ready for it */
+    /* After policy_load(): whether a policy other than the built-in default has that key. */
+    struct {
+        bool network, resources;
+    } chosen;
     /* What a request has chosen for one sandbox. It outlasts a change of that one's policy. */
     struct {
         struct strings env; /* "NAME=value", never expanded */

@@ -25,6 +25,11 @@ enum fetch_frame {
     FETCH_FROM_REGISTRY = 1,
     /* The tag to choose, or "". It brings the socket on which the layer tool lends out files. */
     FETCH_FROM_BUNDLE,
+    /*
+     * In their place: text URL, text a policy's "network" as JSON. It brings a file to write to,
+     * and gets FETCH_VERIFIED with the text of its digest.
+     */
+    FETCH_FILE,
     /* u32 index. It brings a pipe to write that layer to, and gets FETCH_VERIFIED in the end. */
     FETCH_LAYER,
 

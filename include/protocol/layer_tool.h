@@ -4,21 +4,27 @@
  * overlay at LAYER_TARGET and, if the request names one, a snapshot at LAYER_SOURCE. When the tool
  * fails, it writes the reason to standard error and exits with a status other than 0. The words:
  *
- *   unpack   Writes the tar stream on standard input (plain, gzip or zstd) as a root filesystem,
+ *   unpack   Writes the tar stream on standard input (plain or compressed) as a root filesystem,
  *            furnishes it, and answers with the tree's digest. But if the stream is a bundle, an
  *            OCI layout or the work of `docker save`, it answers LAYER_IS_BUNDLE and lends out the
  *            files: to each path that it is sent, it replies with an errno value as an int, and
  *            after 0 with the open file. Once the socket closes it fails, so as to leave no layer.
  *   stack    As `apply`, for a layer of an OCI image, which needs no end marker. It answers with
  *            the digest of the decompressed stream.
- *   furnish  Furnishes the layers beneath, makes the working directory that standard input names,
- *            if any, and answers with the tree's digest. These three answer in one message on
- *            standard output, which is a SOCK_SEQPACKET socket.
- *   apply    Reads a tar stream of changes to the layers beneath, which may be empty but needs its
- *            end marker. As in an OCI layer, DIR/.wh.NAME removes NAME and DIR/.wh..wh..opq empties
- *            DIR, wherever they come in the stream, and neither touches what the stream itself
- *            brings. An entry replaces whatever had its name, but a directory merges with one.
- *            It keeps ACLs, file capabilities and user.* attributes.
+ *   furnish  Furnishes the layers beneath, and makes the working directory that standard input
+ *            names, if any.
+ *   finish   The same, and it answers with the tree's digest.
+ *   digest-changes  Answers with a digest of how the target differs from LAYER_SOURCE.
+ *   place    Reads a frame with a file_order_put(), and puts those files in the target. They follow
+ *            it, as a tar stream from `select` or as one file's bytes, or lie in LAYER_SOURCE.
+ *            It answers only if the target then has a directory VOLUME_PART.
+ *   prepare  Makes what a step needs to run, and for each text path and u32 whether it is a
+ *            directory on standard input, a mount point. It answers with their real paths, as
+ * texts. An answer is one message on standard output, which is a SOCK_SEQPACKET socket. apply Reads
+ * a tar stream of changes to the layers beneath, which may be empty but needs its end marker. As in
+ * an OCI layer, DIR/.wh.NAME removes NAME and DIR/.wh..wh..opq empties DIR, wherever they come in
+ * the stream, and neither touches what the stream itself brings. An entry replaces whatever had its
+ * name, but a directory merges with one. It keeps ACLs, file capabilities and user.* attributes.
  *   export   Writes how the snapshot differs from the target, which is its image, to standard
  *            output, as `apply` reads it. If that cannot be done, it finds out before it writes.
  *   diff     Writes how the snapshot differs from LAYER_BASE: for each path, in order,
@@ -30,6 +36,10 @@
  *
  * `sandboxd-layer pack DIR` runs on the host, and writes DIR as a tar stream to standard output.
  * When it fails, the reason goes to standard error and the stream lacks its end marker.
+ *
+ * `sandboxd-layer select DIR` runs on the host too. It reads what `place` reads first, and writes
+ * all that `place` reads. `fingerprint DIR` writes nothing. Both give the files' digest, or else
+ * the reason for a failure, on standard error.
  *
  * `sandboxd-layer skill NAME VERSION keep|replace` runs in a session's sandbox, and makes the zip
  * on standard input into SANDBOX_SKILLS/NAME. With `keep`, a folder that it made for the same

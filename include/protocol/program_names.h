@@ -8,6 +8,7 @@
 #define PROGRAM_CONTROL "sandboxd-control"
 #define PROGRAM_GATEWAY "sandboxd-gateway"
 #define PROGRAM_FETCH "sandboxd-fetch"
+#define PROGRAM_DOCKERFILE "sandboxd-dockerfile"
 #define PROGRAM_DEPOT "sandboxd-depot"
 #define PROGRAM_COURIER "sandboxd-courier"
 #define PROGRAM_PACKER "sandboxd-packer"

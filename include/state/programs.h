@@ -50,9 +50,9 @@ pid_t program_start(const struct program *program, struct err *e);
  * end goes to `*socket` if it succeeds.
  */
 pid_t program_connect(struct program program, int type, int *socket, struct err *e);
-/* Runs PROGRAM_LAYER as the caller, with `fd` as that standard stream and its errors in `report`.
+/* Runs PROGRAM_LAYER as the caller, with its errors in `report`. A stream of -1 stays as it is.
  */
-pid_t layer_tool_start(char *const *argv, int fd, int stream, int report, struct err *e);
+pid_t layer_tool_start(char *const *argv, int input, int output, int report, struct err *e);
 
 /* Sends a request with `count` descriptors, and returns the socket that the reply will come on. */
 int launcher_send(int launcher, struct launcher_request *request, const int *fds, size_t count,

@@ -6,15 +6,16 @@
 
 #include "base/err.h"
 
-#define STATE_IMAGES "images"       /* NAME.json; the control plane may read these */
-#define STATE_LAYERS "layers"       /* see state/layers.h */
-#define STATE_SANDBOXES "sandboxes" /* ID/, for the daemon's sandboxes */
-#define STATE_SCRATCH "scratch"     /* OWNER/ID/, for those that die with their launcher */
-#define STATE_WARM "warm"           /* ID/, for those that nobody has kept yet */
-#define STATE_TEMPLATES "templates" /* empty disks, by size */
-#define STATE_CONTROL "control"     /* the control plane's own files */
-#define STATE_GATEWAY "gateway"     /* the gateway's */
-#define STATE_SECRETS "secrets"     /* see state/secrets.h */
+#define STATE_IMAGES "images"           /* NAME.json; the control plane may read these */
+#define STATE_LAYERS "layers"           /* see state/layers.h */
+#define STATE_SANDBOXES "sandboxes"     /* ID/, for the daemon's sandboxes */
+#define STATE_SCRATCH "scratch"         /* OWNER/ID/, for those that die with their launcher */
+#define STATE_WARM "warm"               /* ID/, for those that nobody has kept yet */
+#define STATE_TEMPLATES "templates"     /* empty disks, by size */
+#define STATE_BUILD_CACHE "build-cache" /* see common/image/build/cache.h */
+#define STATE_CONTROL "control"         /* the control plane's own files */
+#define STATE_GATEWAY "gateway"         /* the gateway's */
+#define STATE_SECRETS "secrets"         /* see state/secrets.h */
 #define STATE_SOCKET "api.sock"
 #define STATE_POOL_SOCKET "pool.sock" /* see pool.h */
 

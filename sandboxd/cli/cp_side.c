@@ -82,7 +82,7 @@ static int start_tool(struct side *side, const struct files_request *request, st
     auto_fd far_end = ends[!writes];
     side->stream = ends[writes];
     files_request_put(&argv, request);
-    side->tool = layer_tool_start(argv.items, far_end, writes ? STDIN_FILENO : STDOUT_FILENO,
+    side->tool = layer_tool_start(argv.items, writes ? far_end : -1, writes ? -1 : far_end,
                                   side->complaint, e);
     return side->tool < 0 ? -1 : 0;
 }

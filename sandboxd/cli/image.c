@@ -14,7 +14,9 @@
 #define HELP                                                                                 \
     "Usage: sandboxd image pull REF [NAME]\n"                                                \
     "       sandboxd image import NAME DIR|TAR|-\n"                                          \
-    "       sandboxd image build NAME [SCRIPT]\n"                                            \
+    "       sandboxd image build NAME DIR|SCRIPT\n"                                          \
+    "       sandboxd image inspect NAME\n"                                                   \
+    "       sandboxd image prune\n"                                                          \
     "       sandboxd image ls [--json] [--all-tenants]\n"                                    \
     "       sandboxd image rm NAME...\n"                                                     \
     "       sandboxd image share NAME...\n"                                                  \
@@ -26,7 +28,9 @@
     "\n"                                                                                     \
     "  pull     fetch an image from an OCI registry\n"                                       \
     "  import   make one from a root filesystem, an OCI layout or a `docker save` archive\n" \
-    "  build    make one by running a script on another\n"                                   \
+    "  build    make one from a Dockerfile, or by running a script on another\n"             \
+    "  inspect  show all about one, as JSON\n"                                               \
+    "  prune    free the cache of Dockerfiles' steps\n"                                      \
     "  ls       list those that a tenant may use\n"                                          \
     "  rm       delete those that no sandbox or snapshot uses\n"                             \
     "  share    show one of root's to every tenant; a new one is not shared\n"               \
@@ -53,7 +57,7 @@ static void print_table(const cJSON *images)
 
     strings_add_array(&cells, headings, COUNT(headings));
     cJSON_ArrayForEach (image, images) {
-        add_text(&cells, image, "name", NAME_MAX_LENGTH);
+        add_text(&cells, image, "name", IMAGE_NAME_MAX_LENGTH);
         add_text(&cells, image, "id", ID_LENGTH);
         add_text(&cells, image, "digest", sizeof "sha256:0123456789ab" - 1);
         strings_add(&cells, size_format_roughly(json_get_count(image, "size", 0)).text);
@@ -141,6 +145,35 @@ static int image_command_ls(int argc, char **argv)
     return faults.count ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
+static int image_command_inspect(int argc, char **argv)
+{
+    static const struct usage usage = {
+        .command = "image inspect", .help = HELP, .options = cli_json_option};
+    auto_strings struct strings faults = {0};
+    const cJSON *image, *found = NULL;
+    struct image_name name;
+    struct err e = {0};
+
+    cli_parse(argc, argv, 1, 1, &usage);
+    if (image_name_parse(argv[optind], &name, &e) < 0)
+        return cli_fail(&e);
+
+    auto_json cJSON *images = client_is_guest()
+                                  ? ask_daemon(false, &e)
+                                  : describe_images(cli_tenant() ?: DEFAULT_TENANT, &faults, &e);
+    cJSON_ArrayForEach (image, images)
+        if (json_text_is(image, "name", name.text) ||
+            (!found && json_text_is(image, "source", name.text) &&
+             json_text_is(image, "name", image_name_shorten(name.text).text)))
+            found = image;
+    if (images && !found)
+        image_missing(name.text, &e);
+    if (!found)
+        return cli_fail(&e);
+    cli_print_json(found);
+    return EXIT_SUCCESS;
+}
+
 int image_need_local_root(const char *command, struct err *e)
 {
     if (client_url())
@@ -177,7 +210,8 @@ int command_image(int argc, char **argv)
         {"build", image_command_build},     {"import", image_command_import},
         {"pull", image_command_pull},       {"ls", image_command_ls},
         {"rm", image_command_rm},           {"share", image_command_share},
-        {"unshare", image_command_unshare},
+        {"unshare", image_command_unshare}, {"inspect", image_command_inspect},
+        {"prune", image_command_prune},
     };
 
     return cli_dispatch(argc, argv, commands, COUNT(commands), &usage);

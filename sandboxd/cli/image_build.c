@@ -1,196 +1,196 @@
-/* sandboxd image build */
-#include <fcntl.h>
-#include <signal.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
+/* sandboxd image build, and prune. */
+#include "image_build.h"
 
-#include "base/text.h"
-#include "flags.h"
+#include <signal.h>
+#include <stdio.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+
+#include "base/units.h"
 #include "foreground.h"
 #include "image_commands.h"
 #include "protocol/layer_tool.h"
 #include "state/cgroup_home.h"
-#include "store_images.h"
+#include "state/state.h"
 
-/* The script is one argument of the shell's, and the kernel takes 128 KiB for that. */
-#define MAX_SCRIPT (120 * KiB)
+enum {
+    FLAG_BUILD_ARG = FLAG_FIRST_OWN,
+    FLAG_TARGET,
+    FLAG_NO_CACHE,
+    FLAG_SECRET,
+};
 
 static const struct usage usage = {
     .command = "image build",
     .help =
-        "Usage: sandboxd image build [FLAGS] NAME [SCRIPT]\n"
+        "Usage: sandboxd image build [FLAGS] NAME DIR\n"
+        "       sandboxd image build [FLAGS] NAME [SCRIPT]\n"
         "\n"
-        "Runs a shell script as root in a sandbox on another image, and keeps its files as a new\n"
-        "one. SCRIPT is a file; without it, the script is read from standard input. It stops at\n"
-        "the first command that fails, and then no image is made.\n"
+        "Makes an image from the Dockerfile in DIR. Each step runs in a sandbox, and is cached.\n"
+        "\n"
+        "  -f, --file FILE          another Dockerfile; - is standard input\n"
+        "  --build-arg NAME[=VALUE] a value for an ARG\n"
+        "  --target STAGE           stop at that stage\n"
+        "  --secret id=ID,src=FILE  for RUN --mount=type=secret; or env=NAME in place of src\n"
+        "  --no-cache               run every step again\n"
+        "\n"
+        "Or runs a shell script as root on another image. SCRIPT is a file; without it, the "
+        "script\n"
+        "is read from standard input. It stops at the first command that fails.\n"
         "\n"
         "  --from IMAGE             the base (default: the policy's image)\n"
         "  -c, --command TEXT       the script itself\n"
         "  -e, --env NAME[=VALUE]   set a variable, for the script and in the new image\n"
         "  -w, --workdir DIR        where the new image's commands start\n"
-        "  --timeout DURATION       give up after, say, 90s or 1h30m\n"
-        "  --policy NAME|FILE       the script's limits, mounts and network\n"
+        "\n"
+        "Both take these:\n"
+        "\n"
+        "  --timeout DURATION       give up on a step or the script after, say, 90s or 1h30m\n"
+        "  --policy NAME|FILE       its limits, mounts and network\n"
         "  --cpu N, --memory SIZE, --pids N, --disk SIZE   these override the policy\n"
         "\n"
         "Examples:\n"
-        "  sandboxd image build tools --from debian setup.sh\n"
-        "  sandboxd image build app -e MODE=test -w /app -c 'echo hello > /etc/motd'\n",
-    .letters = "c:e:w:",
+        "  sandboxd image build team/app:1.4 . --build-arg VERSION=1.4\n"
+        "  sandboxd image build tools --from debian setup.sh\n",
+    .letters = "c:e:w:f:t:",
     .options = (const struct option[]){SANDBOX_OPTIONS,
                                        {"from", required_argument, NULL, FLAG_IMAGE},
                                        {"command", required_argument, NULL, 'c'},
                                        {"env", required_argument, NULL, 'e'},
                                        {"workdir", required_argument, NULL, 'w'},
                                        {"timeout", required_argument, NULL, FLAG_TIMEOUT},
+                                       {"file", required_argument, NULL, 'f'},
+                                       {"build-arg", required_argument, NULL, FLAG_BUILD_ARG},
+                                       {"target", required_argument, NULL, FLAG_TARGET},
+                                       {"no-cache", no_argument, NULL, FLAG_NO_CACHE},
+                                       {"secret", required_argument, NULL, FLAG_SECRET},
                                        {0}},
 };
 
-struct scripted_build {
-    struct build build;
-    struct sandbox_flags flags;
-    struct policy *policy;
-    struct command_spec command;
-    const char *text, *file;
-};
-
-static void read_flags(int argc, char **argv, struct scripted_build *job)
+static void read_flag(struct build_flags *flags, int flag)
 {
-    for (int flag; (flag = cli_next_flag(argc, argv, &usage)) != -1;) {
-        if (flag == 'c')
-            job->text = optarg;
-        else if (flag == 'e')
-            flags_add_variable(&job->build.env, optarg, &usage);
-        else if (flag == 'w')
-            job->build.directory = optarg;
-        else if (flag == FLAG_LABEL)
-            cli_misuse(&usage, "an image has no labels");
-        else if (flag == 'v')
-            cli_misuse(&usage, "a build mounts no volume; use a policy with \"mounts\"");
-        else if (!sandbox_flags_read(&job->flags, flag, &usage))
-            command_flags_read(&job->command, flag, &usage);
-    }
-    cli_expect_operands(argc, argv, 1, job->text ? 1 : 2, &usage);
+    if (flag == 'e' || flag == FLAG_BUILD_ARG)
+        flags_add_variable(flag == 'e' ? &flags->env : &flags->arguments, optarg, &usage);
+    else if (flag == FLAG_SECRET)
+        strings_add(&flags->secrets, optarg);
+    else if (flag == FLAG_LABEL)
+        cli_misuse(&usage, "an image's labels come from LABEL in its Dockerfile");
+    else if (flag == 'v')
+        cli_misuse(&usage, "a build mounts no volume; use a policy with \"mounts\"");
+    else if (flag == 't')
+        cli_misuse(&usage, "the name needs no -t: write `sandboxd image build %s DIR`", optarg);
+    else if (flag == FLAG_TIMEOUT)
+        command_flags_read(&flags->command, flag, &usage);
+    else
+        sandbox_flags_read(&flags->sandbox, flag, &usage);
+}
+
+/* True for a Dockerfile. */
+static bool read_flags(int argc, char **argv, struct build_flags *flags)
+{
+    struct stat status;
+
+    for (int flag; (flag = cli_next_flag(argc, argv, &usage)) != -1;)
+        read_flag(flags, flag);
+    flags->script = cli_flag('c');
+    flags->directory = cli_flag('w');
+    flags->dockerfile = cli_flag('f');
+    flags->target = cli_flag(FLAG_TARGET);
+    flags->skips_cache = cli_flag(FLAG_NO_CACHE);
+    cli_expect_operands(argc, argv, 1, flags->script ? 1 : 2, &usage);
+    flags->order = image_command_order(argv[optind]);
     if (optind + 1 < argc && strcmp(argv[optind + 1], "-") != 0)
-        job->file = argv[optind + 1];
-    if (!job->text && !job->file && isatty(STDIN_FILENO))
-        cli_misuse(&usage, "image build needs a script: a file, -c TEXT, or standard input");
-    if (job->build.directory && *job->build.directory != '/')
+        flags->source = argv[optind + 1];
+
+    bool has_context =
+        flags->source && stat(flags->source, &status) == 0 && S_ISDIR(status.st_mode);
+    if (has_context && (cli_flag(FLAG_IMAGE) || cli_flag('e') || flags->directory))
+        cli_misuse(&usage,
+                   "--from, -e and -w are for a script; a Dockerfile has FROM, ENV and WORKDIR");
+    if (!has_context &&
+        (flags->dockerfile || flags->target || cli_flag(FLAG_BUILD_ARG) || flags->secrets.count ||
+         (flags->source &&
+          text_is_among(basename(flags->source),
+                        (const char *const[]){"Dockerfile", "Containerfile", NULL}))))
+        cli_misuse(&usage, "a Dockerfile needs the directory of its files, as in `sandboxd image "
+                           "build NAME . -f FILE`");
+    if (!flags->script && !flags->source && isatty(STDIN_FILENO))
+        cli_misuse(&usage, "image build needs a directory with a Dockerfile, or a script: a file, "
+                           "-c TEXT, or standard input");
+    if (flags->directory && *flags->directory != '/')
         cli_misuse(&usage, "--workdir needs a path that starts with /");
+    return has_context;
 }
 
-/* To a shell, a carriage return is a part of a word, even where it was saved as a line end. */
-static void add_with_plain_line_ends(struct buf *out, struct span text)
+struct policy *build_policy(const struct build_flags *flags, struct err *e)
 {
-    bool has_line_feeds = memchr(text.data, '\n', text.size);
+    struct policy *policy = sandbox_flags_policy(&flags->sandbox, e);
 
-    for (size_t i = 0; i < text.size; i++) {
-        bool is_return = text.data[i] == '\r';
-
-        if (is_return && (!has_line_feeds || i + 1 == text.size))
-            buf_add_text(out, "\n");
-        else if (!is_return || text.data[i + 1] != '\n')
-            buf_add(out, text.data + i, 1);
+    if (policy) {
+        mem_replace(&policy->startup.command, NULL);
+        mem_replace(&policy->finish.command, NULL);
+        mem_replace(&policy->user, SANDBOX_USER);
     }
+    return policy;
 }
 
-static int read_script(struct scripted_build *job, struct err *e)
+int build_supervise(struct sandbox_host *host, struct policy *policy, struct image *image,
+                    struct command_spec *command, int launcher, const char *id)
 {
-    auto_buf struct buf script = {0};
-    auto_buf struct buf strict = {0};
-
-    if (job->text)
-        buf_add_text(&script, job->text);
-    else if ((job->file ? io_read_file(AT_FDCWD, job->file, MAX_SCRIPT, &script)
-                        : io_read_all(STDIN_FILENO, MAX_SCRIPT, &script)) < 0)
-        return errno == EFBIG ? err_set(e, EFBIG,
-                                        "the script has more than 120KiB; bring data in through "
-                                        "the policy's mounts")
-                              : err_sys(e, "cannot read %s", job->file ? job->file : "the script");
-
-    struct span text = text_without_byte_order_mark(buf_span(&script));
-    if (text.size == 0)
-        return err_set(e, EINVAL, "the script is empty");
-    if (memchr(text.data, '\0', text.size))
-        return err_set(e, EINVAL, "the script is UTF-16 or not text; save it as UTF-8");
-
-    /* On the first line, so that the shell's line numbers stay true. */
-    buf_add_text(&strict, "set -e; ");
-    add_with_plain_line_ends(&strict, text);
-    command_from_shell_text(&job->command.argv, "", strict.data);
-    job->command.user = "root";
-    return 0;
-}
-
-/* What prepares a sandbox for its user must not end up in the image. */
-static int read_policy(struct scripted_build *job, struct err *e)
-{
-    struct policy *policy = job->policy = sandbox_flags_policy(&job->flags, e);
-
-    if (!policy)
-        return -1;
-    if (policy->snapshot)
-        return err_set(e, EINVAL,
-                       "the policy starts from a snapshot; name a base image with --from");
-    free(policy->startup.command);
-    free(policy->finish.command);
-    policy->startup.command = policy->finish.command = NULL;
-    mem_replace(&policy->user, SANDBOX_USER);
-    job->build.base = policy->image;
-    return 0;
-}
-
-static int supervise(struct scripted_build *job, const struct image *base, int launcher,
-                     const char *id, pid_t parent)
-{
-    struct sandbox_host host = {0};
-    struct image image = *base;
+    pid_t parent = getppid();
     struct err e = {0};
-    struct sandbox *sandbox = foreground_sandbox(&host, launcher, job->policy, &image, &e);
+    struct sandbox *sandbox = foreground_sandbox(host, launcher, policy, image, &e);
 
     if (!sandbox)
         return cli_fail(&e);
+    /* Giving up root has reset this. */
     if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
         return EXIT_OWN_FAILURE;
     memcpy(sandbox->disk_id, id, sizeof sandbox->disk_id);
 
-    int status = foreground_run(sandbox, &job->command);
-    /* A server that the script has filled with data has yet to write it out. */
+    int status = foreground_run(sandbox, command);
+    /* A server that the command has filled with data has yet to write it out. */
     if (status == 0 && foreground_has_left_processes(sandbox))
         foreground_stop(sandbox);
-    private_gateway_finish(&host.gateway);
+    private_gateway_finish(&host->gateway);
     return status;
-}
-
-static int run_script(struct build *build, const struct image *base, int launcher, const char *id,
-                      struct err *e)
-{
-    pid_t parent = getpid(), child = fork();
-    int status;
-
-    if (child == 0)
-        _exit(supervise(CONTAINER_OF(build, struct scripted_build, build), base, launcher, id,
-                        parent));
-    if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
-        return err_sys(e, "run the script");
-    if (status == 0)
-        return 0;
-    return err_set(e, PROGRAM_FAILED, "the script ended with status %d", EXIT_OF_WAIT(status));
 }
 
 int image_command_build(int argc, char **argv)
 {
-    struct scripted_build job = {.build = {.find_base = store_images_find, .run = run_script}};
+    struct build_flags flags = {0};
     struct err e = {0};
-
-    read_flags(argc, argv, &job);
-
-    const struct image_order order = {.tenant = cli_tenant(), .name = argv[optind]};
+    bool has_context = read_flags(argc, argv, &flags);
     bool built = image_need_local_root(usage.command, &e) == 0 && cgroup_home_claim(&e) == 0 &&
-                 read_policy(&job, &e) == 0 && read_script(&job, &e) == 0 &&
-                 image_build(&order, &job.build, &e) == 0;
-    if (job.policy)
-        policy_free(job.policy);
-    command_spec_free(&job.command);
-    strings_free(&job.build.env);
+                 (has_context ? build_dockerfile(&flags, &e) : build_script(&flags, &e)) == 0;
+
+    command_spec_free(&flags.command);
+    strings_free(&flags.env);
+    strings_free(&flags.arguments);
+    strings_free(&flags.secrets);
     return built ? EXIT_SUCCESS : cli_fail(&e);
+}
+
+int image_command_prune(int argc, char **argv)
+{
+    static const struct usage prune_usage = {
+        .command = "image prune",
+        .help =
+            "Usage: sandboxd image prune\n"
+            "\n"
+            "Frees the cache of Dockerfiles' steps and cache mounts, once no build is under way.\n"
+            "Images stay as they are. With --tenant, it frees only that tenant's.\n"
+            "\n"
+            "Example:\n"
+            "  sandboxd image prune\n"};
+    struct err e = {0};
+    uint64_t bytes = 0;
+
+    cli_parse(argc, argv, 0, 0, &prune_usage);
+
+    auto_fd state = image_need_local_root(prune_usage.command, &e) < 0 ? -1 : state_open(false, &e);
+    if (state < 0 ? e.code != ENOENT : image_prune(state, cli_tenant(), &bytes, &e) < 0)
+        return cli_fail(&e);
+    printf("freed %s\n", size_format_roughly(bytes).text);
+    return EXIT_SUCCESS;
 }

@@ -38,7 +38,7 @@ static const struct usage import_usage = {
     .command = "image import",
     .help = "Usage: sandboxd image import [--tag TAG] NAME DIR|TAR|-\n"
             "\n"
-            "Makes an image from a directory or a tar archive (plain, gzip or zstd; - is standard\n"
+            "Makes an image from a directory or a tar archive (plain or compressed; - is standard\n"
             "input) that holds a root filesystem, an OCI layout or the work of `docker save`. It\n"
             "replaces an image of the same name, and sandboxes that exist keep the old one.\n"
             "\n"
@@ -82,9 +82,15 @@ static void draw_progress(const struct layer_progress *layer)
     io_write_all(STDERR_FILENO, line.data, line.size);
 }
 
-static struct image_order make_order(const char *name)
+static void say_note(const char *text)
 {
-    return (struct image_order){cli_tenant(), name, isatty(STDERR_FILENO) ? draw_progress : NULL};
+    cli_say("%s", text);
+}
+
+struct image_order image_command_order(const char *name)
+{
+    return (struct image_order){cli_tenant(), name, isatty(STDERR_FILENO) ? draw_progress : NULL,
+                                say_note};
 }
 
 static int fail(const struct image_order *order, const struct err *e)
@@ -109,7 +115,7 @@ int image_command_pull(int argc, char **argv)
         return cli_fail(&e);
 
     const struct image_order order =
-        make_order(optind + 1 < argc ? argv[optind + 1] : pull.reference.name);
+        image_command_order(optind + 1 < argc ? argv[optind + 1] : pull.reference.name);
     if (image_pull(&order, &pull, &e) < 0)
         return fail(&order, &e);
     puts(order.name);
@@ -122,7 +128,7 @@ int image_command_import(int argc, char **argv)
 
     cli_parse(argc, argv, 2, 2, &import_usage);
 
-    const struct image_order order = make_order(argv[optind]);
+    const struct image_order order = image_command_order(argv[optind]);
     if (image_need_local_root(import_usage.command, &e) < 0 ||
         image_import(&order, argv[optind + 1], cli_flag('t'), &e) < 0)
         return fail(&order, &e);

@@ -54,6 +54,24 @@ static int is_unwanted(void *context, curl_off_t down_total, curl_off_t down, cu
     return poll(&(struct pollfd){FETCH_FD_SOCKET, POLLRDHUP, 0}, 1, 0) > 0;
 }
 
+/* Each address is judged as it is dialled, so a name cannot give another in between. */
+static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *to)
+{
+    struct http *http = context;
+    struct address address;
+
+    if (!address_from_socket(&to->addr, &address))
+        return CURL_SOCKET_BAD;
+
+    const struct verdict verdict =
+        network_judge_address(http->network, &http->host, http->port, &address,
+                              address_is_own(&address) ? ADDRESS_OWN : ADDRESS_FOREIGN);
+    if (verdict.allowed)
+        return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
+    http->verdict = verdict;
+    return CURL_SOCKET_BAD;
+}
+
 int http_open(struct http *http, struct err *e)
 {
     auto_buf struct buf roots = {0};
@@ -68,6 +86,10 @@ int http_open(struct http *http, struct err *e)
     if (roots.size) {
         curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &blob);
         curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    }
+    if (http->network) {
+        curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
+        curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, http);
     }
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_DISALLOW_USERNAME_IN_URL, 1L);
@@ -107,19 +129,33 @@ static char *server_of(const char *url)
     return server;
 }
 
-static int check_server(const struct http *http, const char *server, struct err *e)
+static int refuse(const struct http *http, const char *server, struct err *e)
 {
-    if (server && (strncmp(server, "https:", 6) == 0 ||
-                   (http->allows_plain && strncmp(server, "http:", 5) == 0)))
+    return err_set(e, EPERM, "%.200s is refused: %s; a policy's \"network\" can allow it", server,
+                   http->verdict.rule);
+}
+
+static int check_server(struct http *http, const char *server, struct err *e)
+{
+    if (!server || !(strncmp(server, "https:", 6) == 0 ||
+                     (http->allows_plain && strncmp(server, "http:", 5) == 0)))
+        return err_set(e, EPERM, "the %s points to %.200s, and only https is followed",
+                       http->network ? "URL" : "registry",
+                       server ? server : "something that is no web address");
+    if (!http->network)
         return 0;
-    return err_set(e, EPERM, "the registry points to %.200s, and only https is followed",
-                   server ? server : "something that is no web address");
+    if (host_parse_authority(span_of(strstr(server, "://") + 3), &http->host, &http->port, e) < 0)
+        return -1;
+    http->verdict = network_judge_connection(http->network, &http->host, http->port);
+    return http->verdict.allowed ? 0 : refuse(http, server, e);
 }
 
 static int explain(const struct http *http, const char *server, CURLcode result, struct err *e)
 {
     const char *reason = *http->reason ? http->reason : curl_easy_strerror(result);
 
+    if (http->network && !http->verdict.allowed)
+        return refuse(http, server, e);
     switch (result) {
     case CURLE_PEER_FAILED_VERIFICATION:
         return err_set(e, EACCES, "%s: %s; --ca-file can name a certificate to trust", server,

@@ -3,11 +3,18 @@
 
 #include <curl/curl.h>
 
+#include "policy/network.h"
 #include "sink.h"
 
 struct http {
     CURL *curl;
     bool allows_plain;
+    const struct network *network; /* what may be reached; NULL for anything */
+
+    /* The rest is the module's own. */
+    struct host host;
+    uint16_t port;
+    struct verdict verdict;
     char reason[CURL_ERROR_SIZE];
 };
 

@@ -3,17 +3,8 @@
 #include <limits.h>
 
 #include "base/units.h"
+#include "image/platform.h"
 #include "protocol/layer_tool.h"
-
-#if defined(__x86_64__)
-#define ARCHITECTURE "amd64"
-#define BASE_VARIANT "v1"
-#elif defined(__aarch64__)
-#define ARCHITECTURE "arm64"
-#define BASE_VARIANT "v8"
-#else
-#error "OCI's name for this architecture is missing here"
-#endif
 
 #define MAX_INDEX_DEPTH 4
 #define MAX_NAMED_PLATFORMS 16

@@ -2,6 +2,7 @@
 
 #include "base/io.h"
 #include "bundle.h"
+#include "download.h"
 #include "registry_client.h"
 
 #define PROGRESS_INTERVAL_MS 100
@@ -31,6 +32,8 @@ static int make_plan(struct origin **origin, struct plan *plan, struct err *e)
 
     if (fetch_receive(FETCH_FD_SOCKET, &storage, &request, &files, e) < 0)
         return -1;
+    if (request.type == FETCH_FILE)
+        return download_file(&request, files, e);
 
     int result = request.type == FETCH_FROM_BUNDLE
                      ? bundle_open(fd_take(&files), wire_get_text(&request), origin, plan, e)

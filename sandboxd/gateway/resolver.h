@@ -30,6 +30,3 @@ void resolver_free(struct resolver *resolver);
 /* `name` has to last until the answer. */
 void lookup_start(struct lookup *lookup, struct resolver *resolver, const struct host *name);
 void lookup_abandon(struct lookup *lookup);
-
-/* Whether packets for it would stay on this machine. In doubt, yes. */
-bool address_is_own(const struct address *address);

@@ -155,25 +155,31 @@ static int furnish_users(int root, struct err *e)
     return replace_file(root, "/etc/sudoers.d", "sandboxd", 0440, rule, e);
 }
 
-int layer_furnish(int root, struct err *e)
+int layer_furnish_system(int root, struct err *e)
 {
     static const struct {
         const char *name;
         mode_t mode;
-    } where_missing[] = {{"proc", 0555}, {"sys", 0555}, {"dev", 0755}, {"root", 0700}};
+    } where_missing[] = {{"proc", 0555}, {"sys", 0555}, {"dev", 0755}};
 
     for (size_t i = 0; i < COUNT(where_missing); i++)
         if (mkdirat(root, where_missing[i].name, where_missing[i].mode) < 0 && errno != EEXIST)
             return err_sys(e, "make the image's directory /%s", where_missing[i].name);
-    if (claim_dir(root, "/tmp", 0, 0, 01777, e) < 0 ||
-        replace_file(root, "/etc", "hostname", 0644, SANDBOX_HOSTNAME "\n", e) < 0 ||
+    if (replace_file(root, "/etc", "hostname", 0644, SANDBOX_HOSTNAME "\n", e) < 0 ||
         replace_file(root, "/etc", "hosts", 0644,
                      "127.0.0.1\tlocalhost\n"
                      "127.0.1.1\t" SANDBOX_HOSTNAME "\n"
                      "::1\tlocalhost ip6-localhost ip6-loopback\n",
                      e) < 0)
         return -1;
-    return furnish_users(root, e);
+    return 0;
+}
+
+int layer_furnish(int root, struct err *e)
+{
+    if (mkdirat(root, "root", 0700) < 0 && errno != EEXIST)
+        return err_sys(e, "make the image's directory /root");
+    return layer_furnish_system(root, e) ?: claim_dir(root, "/tmp", 0, 0, 01777, e) ?: furnish_users(root, e);
 }
 
 int layer_furnish_directory(int root, const char *path, struct err *e)

@@ -6,6 +6,7 @@
 #include "base/io.h"
 #include "layer.h"
 #include "protocol/layer_tool.h"
+#include "tree_digest.h"
 
 static const struct unpack_limits limits = {LAYER_MAX_ENTRIES, LAYER_MAX_BYTES};
 
@@ -14,15 +15,19 @@ static int answer(const char *text, struct err *e)
     return io_write_all(STDOUT_FILENO, text, strlen(text)) < 0 ? err_sys(e, "answer") : 0;
 }
 
-static int finish_image(int root, const char *directory, struct err *e)
+static int word_digest(int root, struct err *e)
 {
     struct digest digest;
 
-    if (layer_furnish(root, e) < 0 ||
-        (*directory && layer_furnish_directory(root, directory, e) < 0) ||
-        tree_digest(root, &digest, e) < 0)
-        return -1;
-    return answer(digest.text, e);
+    return tree_digest(root, &digest, e) ?: answer(digest.text, e);
+}
+
+int word_digest_changes(int root, struct err *e)
+{
+    auto_fd base = open(LAYER_SOURCE, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    struct digest digest;
+
+    return changes_digest(root, base, &digest, e) ?: answer(digest.text, e);
 }
 
 static bool has(int root, const char *name)
@@ -65,7 +70,7 @@ int word_unpack(int root, struct err *e)
 {
     if (layer_unpack(STDIN_FILENO, root, &limits, e) < 0)
         return -1;
-    return is_bundle(root) ? lend_files(root, e) : finish_image(root, "", e);
+    return is_bundle(root) ? lend_files(root, e) : layer_furnish(root, e) ?: word_digest(root, e);
 }
 
 int word_stack(int root, struct err *e)
@@ -81,5 +86,12 @@ int word_furnish(int root, struct err *e)
 
     if (io_read_all(STDIN_FILENO, PATH_MAX, &directory) < 0)
         return err_sys(e, "read the working directory's name");
-    return finish_image(root, buf_text(&directory), e);
+    return layer_furnish(root, e)
+               ?: directory.size ? layer_furnish_directory(root, directory.data, e)
+                                 : 0;
+}
+
+int word_finish(int root, struct err *e)
+{
+    return word_furnish(root, e) ?: word_digest(root, e);
 }

@@ -6,3 +6,5 @@
 int word_unpack(int root, struct err *e);
 int word_stack(int root, struct err *e);
 int word_furnish(int root, struct err *e);
+int word_finish(int root, struct err *e);
+int word_digest_changes(int root, struct err *e);

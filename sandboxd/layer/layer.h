@@ -25,6 +25,26 @@ int layer_apply(int input, int root, const struct unpack_limits *limits, struct 
 /* The same for a layer of an OCI image. Only `digest` tells whether the stream was whole. */
 int layer_stack(int input, int root, const struct unpack_limits *limits, struct digest *digest,
                 struct err *e);
+
+struct source;
+struct archive_entry;
+
+#define UNPACK_SKIP 1
+
+struct unpack_filter {
+    /* It may change the entry, or deal with it itself and give UNPACK_SKIP. */
+    int (*adjust)(struct unpack_filter *filter, struct source *source, struct archive_entry *entry,
+                  struct err *e);
+};
+
+/* As layer_unpack(), for an archive that may be empty. */
+int layer_unpack_through(int input, int root, const struct unpack_limits *limits,
+                         struct unpack_filter *filter, struct err *e);
+/* Writes one regular file, which holds the rest of `input`. */
+int layer_unpack_file(int input, struct archive_entry *entry, int root, struct err *e);
+
+/* The part of layer_furnish() that has no users: mount points, and the host's name. */
+int layer_furnish_system(int root, struct err *e);
 /* Adds what every sandbox expects of its image: the user, /workspace, /tmp and the like. */
 int layer_furnish(int root, struct err *e);
 /* After that: makes the image's working directory, for the user, unless it is there. */

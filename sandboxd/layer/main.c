@@ -10,8 +10,10 @@
 #include "layer.h"
 #include "memory.h"
 #include "protocol/layer_tool.h"
+#include "selection.h"
 #include "skill.h"
 #include "snapshot_words.h"
+#include "step_words.h"
 #include "trust.h"
 
 static const struct unpack_limits limits = {LAYER_MAX_ENTRIES, LAYER_MAX_BYTES};
@@ -30,6 +32,8 @@ static const struct layer_word {
     {"furnish", word_furnish}, {"apply", apply},
     {"carry", word_carry},     {"export", word_export},
     {"diff", word_diff},       {"diff-archive", word_diff_archive},
+    {"finish", word_finish},   {"digest-changes", word_digest_changes},
+    {"place", word_place},     {"prepare", word_prepare},
 };
 
 static int make_layer(const struct layer_word *word, struct err *e)
@@ -72,6 +76,8 @@ int main(int argc, char **argv)
         return report(skill_keep_only(SANDBOX_SKILLS, argv + 2, &e), &e);
     if (argc == 2 && strcmp(argv[1], "trust") == 0)
         return report(trust(&e), &e);
+    if (argc == 3 && (strcmp(argv[1], "select") == 0 || strcmp(argv[1], "fingerprint") == 0))
+        return report(selection_from_host(argv[2], *argv[1] == 's', &e), &e);
     if (argc >= 2 && strcmp(argv[1], "files") == 0)
         return files_main(argc - 2, argv + 2);
     for (size_t i = 0; argc == 2 && i < COUNT(layer_words); i++)

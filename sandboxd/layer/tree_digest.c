@@ -2,54 +2,52 @@
  * The digest of a tree: its names, types, modes, owners, link targets and contents. Times, holes
  * and hard links do not count, since they differ with the way that the tree has travelled.
  */
+#include "tree_digest.h"
+
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
-#include "crypto/crypto.h"
+#include "changes.h"
 #include "layer.h"
 
 #define BLOCK 4096
 
-struct hashing {
-    struct hasher hash;
-    char blocks[64 * BLOCK];
-};
+static char blocks[64 * BLOCK];
 
-static void add_text(struct hashing *job, const char *text)
+static void add_text(struct hasher *hash, const char *text)
 {
-    hasher_add(&job->hash, text, strlen(text) + 1);
+    hasher_add(hash, text, strlen(text) + 1);
 }
 
-static void add_number(struct hashing *job, uint64_t number)
+static void add_number(struct hasher *hash, uint64_t number)
 {
     char text[24];
 
     snprintf(text, sizeof text, "%" PRIu64, number);
-    add_text(job, text);
+    add_text(hash, text);
 }
 
 /* Each block that is not all zeroes, after its offset. So a hole costs nothing, however large. */
-static int add_contents(struct hashing *job, int dir, const char *name)
+int digest_add_contents(struct hasher *hash, int file)
 {
     static const char zeroes[BLOCK];
-    auto_fd file = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
     off_t at = 0;
 
     while (file >= 0 && (at = lseek(file, at, SEEK_DATA)) >= 0) {
         at -= at % BLOCK;
 
-        ssize_t got = pread(file, job->blocks, sizeof job->blocks, at);
+        ssize_t got = pread(file, blocks, sizeof blocks, at);
         if (got <= 0)
             return (int)got;
         for (ssize_t i = 0; i < got; i += BLOCK) {
             size_t size = got - i < BLOCK ? (size_t)(got - i) : BLOCK;
 
-            if (memcmp(job->blocks + i, zeroes, size) != 0) {
-                add_number(job, (uint64_t)(at + i));
-                hasher_add(&job->hash, job->blocks + i, size);
+            if (memcmp(blocks + i, zeroes, size) != 0) {
+                add_number(hash, (uint64_t)(at + i));
+                hasher_add(hash, blocks + i, size);
             }
         }
         at += got;
@@ -57,37 +55,40 @@ static int add_contents(struct hashing *job, int dir, const char *name)
     return errno == ENXIO ? 0 : -1;
 }
 
-static int add_children(struct hashing *job, int parent, const char *name, unsigned depth);
+static int add_children(struct hasher *hash, int parent, const char *name, unsigned depth);
 
-static int add_entry(struct hashing *job, int dir, const char *name, unsigned depth)
+/* With a `depth` of 0, a directory goes without what it holds. */
+static int add_entry(struct hasher *hash, int dir, const char *name, unsigned depth)
 {
     struct stat status;
 
     if (fstatat(dir, name, &status, AT_SYMLINK_NOFOLLOW) < 0)
         return -1;
-    add_text(job, name);
-    add_number(job, status.st_mode);
-    add_number(job, status.st_uid);
-    add_number(job, status.st_gid);
+    add_text(hash, name);
+    add_number(hash, status.st_mode);
+    add_number(hash, status.st_uid);
+    add_number(hash, status.st_gid);
     if (S_ISLNK(status.st_mode)) {
-        ssize_t size = readlinkat(dir, name, job->blocks, PATH_MAX);
+        ssize_t size = readlinkat(dir, name, blocks, PATH_MAX);
 
         if (size < 0)
             return -1;
-        hasher_add(&job->hash, job->blocks, (size_t)size);
+        hasher_add(hash, blocks, (size_t)size);
     } else if (S_ISREG(status.st_mode)) {
-        add_number(job, (uint64_t)status.st_size);
-        if (add_contents(job, dir, name) < 0)
+        auto_fd file = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
+
+        add_number(hash, (uint64_t)status.st_size);
+        if (digest_add_contents(hash, file) < 0)
             return -1;
-    } else if (S_ISDIR(status.st_mode) && add_children(job, dir, name, depth + 1) < 0) {
+    } else if (S_ISDIR(status.st_mode) && depth && add_children(hash, dir, name, depth + 1) < 0) {
         return -1;
     }
     /* No name or number is empty, so this ends the entry beyond doubt. */
-    add_text(job, "");
+    add_text(hash, "");
     return 0;
 }
 
-static int add_children(struct hashing *job, int parent, const char *name, unsigned depth)
+static int add_children(struct hasher *hash, int parent, const char *name, unsigned depth)
 {
     auto_fd dir = openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     auto_strings struct strings names = {0};
@@ -102,20 +103,45 @@ static int add_children(struct hashing *job, int parent, const char *name, unsig
     }
     strings_sort(&names);
     for (size_t i = 0; i < names.count; i++)
-        if (add_entry(job, dir, names.items[i], depth) < 0)
+        if (add_entry(hash, dir, names.items[i], depth) < 0)
             return -1;
     return 0;
 }
 
 int tree_digest(int root, struct digest *digest, struct err *e)
 {
-    auto_free struct hashing *job = mem_new(struct hashing);
+    struct hasher hash;
 
-    hasher_start(&job->hash);
-    if (add_children(job, root, ".", 1) < 0)
+    hasher_start(&hash);
+    if (add_children(&hash, root, ".", 1) < 0)
         return errno == ENAMETOOLONG
                    ? err_set(e, errno, "a path is more than %d levels deep", LAYER_MAX_DEPTH)
                    : err_sys(e, "read the image's files");
-    *digest = hasher_finish(&job->hash);
+    *digest = hasher_finish(&hash);
+    return 0;
+}
+
+static int add_changed(void *hash, const struct change *change, struct err *e)
+{
+    add_text(hash, change->path);
+    return add_entry(hash, change->from, change->name, 0) < 0 ? err_sys(e, "read it") : 0;
+}
+
+static int add_removed(void *hash, const struct change *change, struct err *e)
+{
+    add_text(hash, change->path);
+    add_text(hash, "");
+    return 0;
+}
+
+int changes_digest(int tree, int base, struct digest *digest, struct err *e)
+{
+    struct hasher hash;
+
+    hasher_start(&hash);
+    if (changes_walk(tree, base,
+                     &(struct change_visitor){add_changed, .removed = add_removed, &hash}, e) < 0)
+        return -1;
+    *digest = hasher_finish(&hash);
     return 0;
 }

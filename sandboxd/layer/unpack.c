@@ -6,6 +6,8 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdbool.h>
+#include <stdio.h>
+#include <sys/sendfile.h>
 #include <sys/stat.h>
 
 #include "base/io.h"
@@ -14,34 +16,32 @@
 #include "trees/whiteout.h"
 #include "trees/xattrs.h"
 
+#define NOBODY 65534
+
 struct unpacking {
     struct source *source;
     int root;
     const struct unpack_limits *limits;
     struct map *written; /* NULL unless the archive is one of changes */
-    bool keeps_xattrs;
+    bool replaces_xattrs;
+    struct unpack_filter *filter; /* may be NULL */
+    struct map skipped;           /* the paths of devices and sockets */
+    uint64_t disowned;
 };
 
-static int check_size(const struct unpacking *job, uint64_t coming, struct err *e)
+/* A sandbox has no higher ids. What would be setuid to such a one must not be so to nobody. */
+static void fit_owner(struct unpacking *job, struct archive_entry *entry)
 {
-    if (source_position(job->source) + coming <= job->limits->bytes)
-        return 0;
-    return err_set(e, EFBIG,
-                   "the archive expands to more than %" PRIu64 " MiB; leave something out",
-                   job->limits->bytes >> 20);
-}
+    bool has_uid = (uint64_t)archive_entry_uid(entry) <= LAYER_MAX_ID;
+    bool has_gid = (uint64_t)archive_entry_gid(entry) <= LAYER_MAX_ID;
 
-static int check_owner(struct archive_entry *entry, struct err *e)
-{
-    la_int64_t uid = archive_entry_uid(entry), gid = archive_entry_gid(entry);
-
-    if (uid >= 0 && uid <= LAYER_MAX_ID && gid >= 0 && gid <= LAYER_MAX_ID)
-        return 0;
-    return err_set(e, ERANGE,
-                   "its owner is %" PRId64 ":%" PRId64
-                   ", and a sandbox's ids end at %d; change the "
-                   "owner, or make the archive with `tar --owner=0 --group=0`",
-                   uid, gid, LAYER_MAX_ID);
+    if (!has_uid)
+        archive_entry_set_uid(entry, NOBODY);
+    if (!has_gid)
+        archive_entry_set_gid(entry, NOBODY);
+    archive_entry_set_perm(entry, archive_entry_perm(entry) &
+                                      ~(mode_t)((has_uid ? 0 : S_ISUID) | (has_gid ? 0 : S_ISGID)));
+    job->disowned += !has_uid || !has_gid;
 }
 
 /* A later entry replaces an earlier one of the same name. */
@@ -59,24 +59,9 @@ static int make_file(const struct unpacking *job, struct archive_entry *entry, i
                      const char *name, struct err *e)
 {
     auto_fd file = openat(parent, name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    struct span piece;
-    int64_t offset, end = 0;
-    int more;
 
-    if (file < 0)
-        return err_sys(e, "create it");
-    while ((more = source_read(job->source, &piece, &offset, e)) > 0) {
-        if (check_size(job, 0, e) < 0)
-            return -1;
-        if ((offset != end && lseek(file, offset, SEEK_SET) < 0) ||
-            io_write_all(file, piece.data, piece.size) < 0)
-            return err_sys(e, "write it");
-        end = piece.size ? offset + (int64_t)piece.size : -1;
-    }
-    if (more == 0 && end != archive_entry_size(entry) &&
-        ftruncate(file, archive_entry_size(entry)) < 0)
-        return err_sys(e, "set its size");
-    return more;
+    return file < 0 ? err_sys(e, "create it")
+                    : source_write_to(job->source, entry, file, job->limits->bytes, e);
 }
 
 static int make_hard_link(const struct unpacking *job, const char *target, int parent,
@@ -155,7 +140,7 @@ static bool is_kept(mode_t type)
     return type == AE_IFREG || type == AE_IFDIR || type == AE_IFLNK || type == AE_IFIFO;
 }
 
-static int unpack_entry(const struct unpacking *job, struct archive_entry *entry, const char *path,
+static int unpack_entry(struct unpacking *job, struct archive_entry *entry, const char *path,
                         struct err *e)
 {
     const char *linked = archive_entry_hardlink(entry);
@@ -164,14 +149,21 @@ static int unpack_entry(const struct unpacking *job, struct archive_entry *entry
     struct stat before;
 
     if (place_parse(path, &place, e) < 0 ||
-        check_size(job, sparse ? 0 : (uint64_t)archive_entry_size(entry), e) < 0)
+        source_check_size(job->source, sparse ? 0 : (uint64_t)archive_entry_size(entry),
+                          job->limits->bytes, e) < 0)
         return -1;
     /* A whiteout goes by its name alone: some tools store it as a device or a link. */
     if (job->written && whiteout_is_named(&place))
         return whiteout_apply(job->root, &place, job->written, e);
     /* The root keeps its own mode: an archive of a private directory would lock the user out. */
-    if (!*place.name || (!linked && !is_kept(archive_entry_filetype(entry))))
+    if (!*place.name)
         return 0;
+    if (linked ? map_get(&job->skipped, linked) != NULL : !is_kept(archive_entry_filetype(entry))) {
+        map_put(&job->skipped, path, job);
+        return 0;
+    }
+    map_remove(&job->skipped, path);
+    fit_owner(job, entry);
     if (job->written)
         whiteout_spare(job->written, &place);
 
@@ -181,9 +173,10 @@ static int unpack_entry(const struct unpacking *job, struct archive_entry *entry
     if (linked) {
         if (make_hard_link(job, linked, parent, place.name, e) < 0)
             return -1;
-    } else if (check_owner(entry, e) < 0 || make_node(job, entry, parent, place.name, e) < 0 ||
+    } else if (make_node(job, entry, parent, place.name, e) < 0 ||
                set_attributes(entry, parent, place.name, e) < 0 ||
-               (job->keeps_xattrs && set_xattrs(entry, parent, place.name, e) < 0)) {
+               ((job->replaces_xattrs || archive_entry_xattr_count(entry)) &&
+                set_xattrs(entry, parent, place.name, e) < 0)) {
         return -1;
     }
     /* Putting the time back at once spares a list of all directories, to mend at the end. */
@@ -192,7 +185,7 @@ static int unpack_entry(const struct unpacking *job, struct archive_entry *entry
     return 0;
 }
 
-static int unpack_entries(const struct unpacking *job, struct err *e)
+static int unpack_entries(struct unpacking *job, struct err *e)
 {
     struct archive_entry *entry;
     int more;
@@ -206,7 +199,12 @@ static int unpack_entries(const struct unpacking *job, struct err *e)
                            job->limits->entries);
         if (!path)
             return err_set(e, EBADMSG, "entry %" PRIu64 " of the archive has no name", count);
-        if (unpack_entry(job, entry, path, e) < 0)
+
+        int adjusted = job->filter ? job->filter->adjust(job->filter, job->source, entry, e) : 0;
+        path = archive_entry_pathname(entry);
+        if (adjusted < 0)
+            return -1;
+        if (adjusted != UNPACK_SKIP && unpack_entry(job, entry, path, e) < 0)
             return err_wrap(e, "\"%.200s\"", path);
     }
     return more;
@@ -221,6 +219,10 @@ static int unpack(struct unpacking job, struct digest *digest, struct err *e)
     int result = unpack_entries(&job, e);
     if (result == 0 && digest)
         *digest = source_digest(job.source);
+    if (result == 0 && job.disowned)
+        fprintf(stderr, "%" PRIu64 " %s an owner or group above %d, which is now nobody\n",
+                job.disowned, job.disowned == 1 ? "file had" : "files had", LAYER_MAX_ID);
+    map_clear(&job.skipped, NULL);
     source_close(job.source);
     if (job.written)
         map_clear(job.written, NULL);
@@ -229,7 +231,7 @@ static int unpack(struct unpacking job, struct digest *digest, struct err *e)
 
 int layer_unpack(int input, int root, const struct unpack_limits *limits, struct err *e)
 {
-    return unpack((struct unpacking){source_open(input, false, e), root, limits, NULL, false}, NULL,
+    return unpack((struct unpacking){source_open(input, false, e), root, .limits = limits}, NULL,
                   e);
 }
 
@@ -237,7 +239,8 @@ int layer_apply(int input, int root, const struct unpack_limits *limits, struct 
 {
     struct map written = {0};
 
-    return unpack((struct unpacking){source_open(input, true, e), root, limits, &written, true},
+    return unpack((struct unpacking){source_open(input, true, e), root, limits, &written,
+                                     .replaces_xattrs = true},
                   NULL, e);
 }
 
@@ -246,6 +249,35 @@ int layer_stack(int input, int root, const struct unpack_limits *limits, struct 
 {
     struct map written = {0};
 
-    return unpack((struct unpacking){source_open_hashed(input, e), root, limits, &written, false},
-                  digest, e);
+    return unpack(
+        (struct unpacking){source_open_hashed(input, e), root, limits, .written = &written}, digest,
+        e);
+}
+
+int layer_unpack_through(int input, int root, const struct unpack_limits *limits,
+                         struct unpack_filter *filter, struct err *e)
+{
+    return unpack((struct unpacking){source_open(input, true, e), root, limits, .filter = filter},
+                  NULL, e);
+}
+
+int layer_unpack_file(int input, struct archive_entry *entry, int root, struct err *e)
+{
+    struct place place;
+    ssize_t sent;
+
+    if (place_parse(archive_entry_pathname(entry), &place, e) < 0)
+        return -1;
+
+    auto_fd parent = tree_ensure_dir(root, place.parent);
+    if (vacate(&(struct unpacking){0}, parent, place.name, e) < 0)
+        return -1;
+
+    auto_fd file = openat(parent, place.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+    do
+        sent = file < 0 ? -1 : sendfile(file, input, NULL, GiB);
+    while (sent > 0);
+    if (sent < 0)
+        return err_sys(e, "write %.200s", archive_entry_pathname(entry));
+    return set_attributes(entry, parent, place.name, e) ?: set_xattrs(entry, parent, place.name, e);
 }

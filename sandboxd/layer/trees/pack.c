@@ -311,6 +311,7 @@ static int pack_root(struct packing *job, const char *directory, struct err *e)
     auto_fd root = open("/", O_PATH | O_CLOEXEC);
     if (root < 0)
         return err_sys(e, "open %s", directory);
+    job->keeps_xattrs = true;
     buf_add_text(&job->path, ".");
     return pack_children(job, root, 1, e);
 }

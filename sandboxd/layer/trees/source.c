@@ -1,10 +1,11 @@
 #include "source.h"
 
+#include <inttypes.h>
 #include <poll.h>
 #include <stdbool.h>
-#include <sys/param.h>
 #include <unistd.h>
 
+#include "base/io.h"
 #include "base/mem.h"
 #include "crypto/crypto.h"
 
@@ -19,8 +20,7 @@ struct source {
     int fd;
     int read_error;
     bool has_entries, may_be_empty;
-    char magic[6];
-    size_t magic_size;
+    bool has_bytes;
     char block[256 * KiB];
 };
 
@@ -36,10 +36,7 @@ static la_ssize_t read_block(struct archive *archive, void *context, const void 
         }
         poll(&(struct pollfd){.fd = source->fd, .events = POLLIN}, 1, -1);
     }
-
-    size_t kept = MIN((size_t)got, sizeof source->magic - source->magic_size);
-    memcpy(source->magic + source->magic_size, source->block, kept);
-    source->magic_size += kept;
+    source->has_bytes |= got > 0;
     *block = source->block;
     return got;
 }
@@ -79,35 +76,27 @@ static const char *complaint(const struct source *source)
 
 static int explain(const struct source *source, struct err *e)
 {
-    static const struct {
-        const char *magic, *name;
-    } foreign[] = {{"\3757zXZ", "xz"}, {"BZh", "bzip2"}};
-
     if (source->read_error)
         return err_set(e, source->read_error, "read the archive: %s", strerror(source->read_error));
     if (source->has_entries)
         return err_set(e, EBADMSG,
                        "the archive is cut short or damaged (%s); make or fetch it again",
                        complaint(source));
-    if (source->magic_size == 0)
+    if (!source->has_bytes)
         return err_set(e, EBADMSG, "the input is empty; give a tar archive");
-    for (size_t i = 0; i < COUNT(foreign); i++)
-        if (memcmp(source->magic, foreign[i].magic, strlen(foreign[i].magic)) == 0)
-            return err_set(e, EBADMSG,
-                           "the input is compressed with %s, and only gzip and zstd are built in; "
-                           "pipe it through `%s -dc`",
-                           foreign[i].name, foreign[i].name);
     return err_set(e, EBADMSG,
                    "the input is not a tar archive, or is cut short; give a whole one, plain or "
-                   "compressed with gzip or zstd");
+                   "compressed with gzip, zstd, xz or bzip2");
 }
 
 static int open_input(struct source *source, struct archive *archive, struct err *e)
 {
     /* Anything short of ARCHIVE_OK for a filter means that it would start another program. */
     if (archive_read_support_filter_gzip(archive) != ARCHIVE_OK ||
-        archive_read_support_filter_zstd(archive) != ARCHIVE_OK)
-        return err_set(e, ENOTSUP, "libarchive was built without gzip or zstd");
+        archive_read_support_filter_zstd(archive) != ARCHIVE_OK ||
+        archive_read_support_filter_xz(archive) != ARCHIVE_OK ||
+        archive_read_support_filter_bzip2(archive) != ARCHIVE_OK)
+        return err_set(e, ENOTSUP, "libarchive was built without gzip, zstd, xz or bzip2");
     if (archive_read_open(archive, source, NULL, read_block, NULL) != ARCHIVE_OK)
         return explain(source, e);
     return 0;
@@ -210,6 +199,49 @@ int source_read(struct source *source, struct span *piece, int64_t *offset, stru
     if (status == ARCHIVE_EOF)
         return 0;
     return status == ARCHIVE_OK ? 1 : explain(source, e);
+}
+
+int source_check_size(const struct source *source, uint64_t coming, uint64_t limit, struct err *e)
+{
+    if (source_position(source) + coming <= limit)
+        return 0;
+    return err_set(e, EFBIG,
+                   "the archive expands to more than %" PRIu64 " MiB; leave something out",
+                   limit >> 20);
+}
+
+int source_write_to(struct source *source, struct archive_entry *entry, int file, uint64_t limit,
+                    struct err *e)
+{
+    struct span piece;
+    int64_t offset, end = 0;
+    int more;
+
+    while ((more = source_read(source, &piece, &offset, e)) > 0) {
+        if (source_check_size(source, 0, limit, e) < 0)
+            return -1;
+        if ((offset != end && lseek(file, offset, SEEK_SET) < 0) ||
+            io_write_all(file, piece.data, piece.size) < 0)
+            return err_sys(e, "write it");
+        end = piece.size ? offset + (int64_t)piece.size : -1;
+    }
+    if (more == 0 && end != archive_entry_size(entry) &&
+        ftruncate(file, archive_entry_size(entry)) < 0)
+        return err_sys(e, "set its size");
+    return more;
+}
+
+bool source_is_archive(int file)
+{
+    off_t start = lseek(file, 0, SEEK_CUR);
+    struct source *source = source_open(file, false, &(struct err){0});
+    struct archive_entry *entry;
+    bool is_archive = source && source_next(source, &entry, &(struct err){0}) > 0;
+
+    if (source)
+        source_close(source);
+    lseek(file, start, SEEK_SET);
+    return is_archive;
 }
 
 uint64_t source_position(const struct source *source)

@@ -21,5 +21,11 @@ void source_close(struct source *source);
 int source_next(struct source *source, struct archive_entry **entry, struct err *e);
 /* 1 for a piece of the entry's file and its place there, 0 after the last. Holes are left out. */
 int source_read(struct source *source, struct span *piece, int64_t *offset, struct err *e);
+/* Writes the entry's file, with its holes. It fails once the stream has passed `limit` bytes. */
+int source_write_to(struct source *source, struct archive_entry *entry, int file, uint64_t limit,
+                    struct err *e);
+int source_check_size(const struct source *source, uint64_t coming, uint64_t limit, struct err *e);
+/* Whether the rest of a file is a tar archive. It leaves the file's position as it was. */
+bool source_is_archive(int file);
 /* How much of the decompressed stream has been read. */
 uint64_t source_position(const struct source *source);

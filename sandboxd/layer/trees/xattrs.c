@@ -76,7 +76,8 @@ int xattrs_unpack(struct archive_entry *from, int to)
     archive_entry_xattr_reset(from);
     for (int left = archive_entry_xattr_count(from); left > 0; left--) {
         archive_entry_xattr_next(from, &name, &value, &size);
-        if (xattr_is_kept(name) && fsetxattr(to, name, value, size, 0) < 0)
+        /* An ACL or a capability that names an id which no sandbox has could do nothing there. */
+        if (xattr_is_kept(name) && fsetxattr(to, name, value, size, 0) < 0 && errno != EINVAL)
             return -1;
     }
     return 0;

@@ -1,32 +1,13 @@
 /* Making an image from the disk of a sandbox that ran on another. */
-#include <stdio.h>
-
 #include "draft.h"
 
 /* Its own two, and room for snapshots above them. */
 #define MAX_BASE_LAYERS (FETCH_MAX_LAYERS + 5)
 
-static int keep_disk(struct draft *draft, const char *sandbox, struct err *e)
-{
-    char layer[ID_LENGTH + 1];
-
-    id_generate(layer);
-
-    auto_free struct launcher_request *stop = launch_request(LAUNCHER_STOP, sandbox);
-    auto_free struct launcher_request *copy = launch_request(LAUNCHER_SNAPSHOT, layer);
-    auto_free struct launcher_request *delete = launch_request(LAUNCHER_DELETE, sandbox);
-    snprintf(copy->source, sizeof copy->source, "%s", sandbox);
-    if (private_launcher_call(&draft->launcher, stop, NULL, 0, e) < 0 ||
-        private_launcher_call(&draft->launcher, copy, NULL, 0, e) < 0 ||
-        draft_add_layer(draft, layer, e) < 0)
-        return -1;
-    return private_launcher_call(&draft->launcher, delete, NULL, 0, e);
-}
-
 static int build_into(struct draft *draft, struct build *build, struct err *e)
 {
     struct image *image = &draft->image;
-    char sandbox[ID_LENGTH + 1];
+    char sandbox[ID_LENGTH + 1], layer[ID_LENGTH + 1];
 
     if (build->find_base(draft->state, draft->order->tenant, build->base, image, e) < 0)
         return -1;
@@ -36,12 +17,14 @@ static int build_into(struct draft *draft, struct build *build, struct err *e)
     strings_set_variables(&image->env, &build->env);
     id_generate(sandbox);
     if (build->run(build, image, draft->launcher.socket, sandbox, e) < 0 ||
-        keep_disk(draft, sandbox, e) < 0)
+        draft_keep_disk(draft, sandbox, layer, e) < 0 || draft_add_layer(draft, layer, e) < 0 ||
+        draft_digest_top(draft, e) < 0)
         return -1;
     if (build->directory) {
         mem_replace(&image->directory, build->directory);
     }
-    return draft_furnish(draft, e) < 0 ? -1 : draft_publish(draft, e);
+    mem_replace(&image->source, NULL);
+    return draft_furnish_built(draft, e) < 0 ? -1 : draft_publish(draft, e);
 }
 
 int image_build(const struct image_order *order, struct build *build, struct err *e)
