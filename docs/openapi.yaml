@@ -167,6 +167,24 @@ paths:
         '200': { $ref: '#/components/responses/Sandbox' }
         default: { $ref: '#/components/responses/Error' }
 
+  /v1/sandboxes/{sandbox}/services:
+    parameters: [$ref: '#/components/parameters/sandbox']
+    get:
+      operationId: listServices
+      summary: Its services and its entry, without waking it
+      responses:
+        '200':
+          description: The services
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [services]
+                properties:
+                  services: { type: array, items: { $ref: '#/components/schemas/Service' } }
+        default: { $ref: '#/components/responses/Error' }
+
   /v1/sandboxes/{sandbox}/stats:
     parameters: [$ref: '#/components/parameters/sandbox']
     get:
@@ -615,8 +633,9 @@ paths:
                 budget: { type: object }
                 idle: { type: object }
                 env: { type: object }
-                user: { type: string }
+                user: { type: [string, 'null'] }
                 startup: { type: [object, 'null'] }
+                services: { type: object }
                 network: { type: object }
                 network_add: { $ref: '#/components/schemas/NetworkAddition' }
                 labels:
@@ -1406,7 +1425,8 @@ components:
         budget: { type: object, description: As in a policy file; a key may only tighten it }
         idle: { type: object, description: As in a policy file }
         env: { type: object, description: 'As in a policy file, but never expanded' }
-        user: { type: [string, integer], description: As in a policy file }
+        user: { type: [string, integer, 'null'], description: As in a policy file }
+        services: { type: object, description: As in a policy file }
         startup: { type: [object, 'null'], description: As in a policy file }
         network: { type: object, description: As in a policy file; a key may only narrow it }
         network_add: { $ref: '#/components/schemas/NetworkAddition' }
@@ -1414,10 +1434,24 @@ components:
         labels: { $ref: '#/components/schemas/Labels' }
         entry:
           $ref: '#/components/schemas/CommandLine'
-          description: Run in the background at each start, as the command `entry`
+          description: Run in the background at each start, as the command `entry`; by default the image's own
+        no_entry: { type: boolean, default: false, description: Do not run the image's command }
         timeout: { $ref: '#/components/schemas/Timeout' }
         on_timeout: { $ref: '#/components/schemas/DeadlineAction' }
-        wait: { type: boolean, default: true, description: Answer only after `startup` }
+        wait: { type: boolean, default: true, description: Answer only after `startup` and once the services are ready }
+
+    Service:
+      type: object
+      additionalProperties: false
+      required: [name, command, state, health, restarts, exit_code, message]
+      properties:
+        name: { type: string }
+        command: { type: string, description: 'Its id among the commands, which leads to its output' }
+        state: { enum: [starting, running, restarting, exited, failed, stopped, unknown] }
+        health: { enum: [starting, healthy, unhealthy, null] }
+        restarts: { type: integer, description: In this run }
+        exit_code: { type: [integer, 'null'], description: Of its last ending }
+        message: { type: [string, 'null'], description: Why that was a failure }
 
     Statistics:
       type: object
@@ -1462,6 +1496,7 @@ components:
         on_timeout: { $ref: '#/components/schemas/DeadlineAction' }
         host: { type: string, description: 'With a store: the URL of the host that owns it, or its id' }
         stored: { type: boolean, description: 'With a store: it is stopped or asleep, and all its files are there' }
+        services: { type: array, items: { $ref: '#/components/schemas/Service' } }
         resolved_policy: { type: object }
         entry: { type: array, items: { type: string } }
         backup_snapshot: { type: [string, 'null'], description: 'After a migration or a restore: the snapshot that has its old files' }
@@ -1522,9 +1557,9 @@ components:
     CommandRequest:
       type: object
       additionalProperties: false
-      required: [command]
       properties:
-        command: { $ref: '#/components/schemas/CommandLine' }
+        command: { $ref: '#/components/schemas/CommandLine', description: Required without `image_command` }
+        image_command: { type: boolean, description: "Run the image's Entrypoint and Cmd" }
         id:
           $ref: '#/components/schemas/Name'
           description: If a command has it, the answer is about that one, and nothing starts

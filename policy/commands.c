@@ -33,18 +33,18 @@ static int read_shell_text(struct reader *r, const struct field *field, const cJ
     return field_text.read(r, field, value, slot);
 }
 
-static const struct field_type shell_text = {read_shell_text, field_write_text};
+const struct field_type field_shell_text = {read_shell_text, field_write_optional_text};
 
 #define AT(member) .offset = offsetof(struct policy_command, member)
 
 const struct field hook_fields[] = {
-    {"command", &shell_text, AT(command)},
+    {"command", &field_shell_text, AT(command)},
     {"timeout", &field_time, AT(timeout_ms), 1, MAX_HOOK_TIMEOUT_MS},
     {0},
 };
 
 const struct field tool_fields[] = {
-    {"command", &shell_text, AT(command)},
+    {"command", &field_shell_text, AT(command)},
     {"timeout", &field_time, AT(timeout_ms), 1, MAX_TOOL_TIMEOUT_MS},
     {0},
 };

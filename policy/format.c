@@ -5,7 +5,9 @@
 
 #include "base/image_name.h"
 #include "base/text.h"
+#include "base/units.h"
 #include "protocol/launcher.h"
+#include "protocol/layer_tool.h"
 #include "syscalls.h"
 
 #define MAX_WARM 1000
@@ -51,7 +53,7 @@ static int read_snapshot(struct reader *r, const struct field *field, const cJSO
     return 0;
 }
 
-static cJSON *write_snapshot(const struct field *field, const void *slot)
+cJSON *field_write_optional_text(const struct field *field, const void *slot)
 {
     return *(char *const *)slot ? field_write_text(field, slot) : cJSON_CreateNull();
 }
@@ -87,6 +89,57 @@ static int read_user(struct reader *r, const struct field *field, const cJSON *v
 
     auto_json cJSON *text = id ? cJSON_CreateString(id) : NULL;
     return field_text.read(r, field, text ?: value, slot);
+}
+
+static int read_optional_user(struct reader *r, const struct field *field, const cJSON *value,
+                              void *slot)
+{
+    if (!cJSON_IsNull(value))
+        return read_user(r, field, value, slot);
+    mem_replace(slot, NULL);
+    return 0;
+}
+
+bool user_is_root(const char *user)
+{
+    size_t length = strcspn(user, ":");
+
+    return strspn(user, "0") == length || (length == 4 && text_starts_with(user, "root"));
+}
+
+const char *policy_choose_user(const struct policy *policy, const char *image_user)
+{
+    if (policy->user)
+        return policy->user;
+    return image_user && (policy->sudo || !user_is_root(image_user)) ? image_user : SANDBOX_USER;
+}
+
+static int read_shm(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    if (!cJSON_IsNull(value))
+        return field_size.read(r, field, value, slot);
+    *(uint64_t *)slot = 0;
+    return 0;
+}
+
+static cJSON *write_shm(const struct field *field, const void *slot)
+{
+    return *(const uint64_t *)slot ? field_size.write(field, slot) : cJSON_CreateNull();
+}
+
+static int check_shm(const struct policy *policy, struct err *e)
+{
+    if (policy->resources.shm <= policy->resources.memory)
+        return 0;
+    return err_set(
+        e, EINVAL, "\"shm\" is %s, which is more than the memory of %s; lower it, or raise that",
+        size_format(policy->resources.shm).text, size_format(policy->resources.memory).text);
+}
+
+static int read_resources(struct reader *r, const struct field *field, const cJSON *value,
+                          void *slot)
+{
+    return field_object.read(r, field, value, slot) < 0 ? -1 : check_shm(slot, r->e);
 }
 
 /* Whoever writes when to stop or to delete a sandbox does not expect it to happen sooner. */
@@ -189,8 +242,11 @@ static cJSON *write_members(const struct field *field, const void *slot)
 
 static const struct field_type extends = {read_extends, write_extends};
 const struct field_type field_image = {read_image, field_write_text};
-static const struct field_type snapshot = {read_snapshot, write_snapshot};
+static const struct field_type snapshot = {read_snapshot, field_write_optional_text};
 const struct field_type field_user = {read_user, field_write_text};
+const struct field_type field_optional_user = {read_optional_user, field_write_optional_text};
+static const struct field_type shm = {read_shm, write_shm};
+static const struct field_type resources = {read_resources, write_members};
 static const struct field_type idle = {read_idle, write_members};
 static const struct field_type every = {read_every, write_every};
 static const struct field_type allowed = {read_allowed, write_calls};
@@ -204,6 +260,7 @@ static const struct field resource_fields[] = {
     {"memory", &field_size, AT(resources.memory), LIMIT_MIN_MEMORY, LIMIT_MAX_MEMORY},
     {"pids", &field_count, AT(resources.pids), LIMIT_MIN_PIDS, LIMIT_MAX_PIDS},
     {"disk", &field_size, AT(resources.disk), LIMIT_MIN_DISK, LIMIT_MAX_DISK},
+    {"shm", &shm, AT(resources.shm), MiB, LIMIT_MAX_MEMORY},
     {0},
 };
 
@@ -239,10 +296,10 @@ const struct field policy_fields[] = {
     {"extends", .type = &extends},
     {"image", &field_image, AT(image)},
     {"snapshot", &snapshot, AT(snapshot)},
-    {"user", &field_user, AT(user)},
+    {"user", &field_optional_user, AT(user)},
     {"sudo", &field_flag, AT(sudo)},
     {"env", .type = &field_policy_env},
-    {"resources", &field_object, .members = resource_fields},
+    {"resources", &resources, .members = resource_fields},
     {"budget", &field_object, .members = budget_fields},
     {"idle", &idle, .members = idle_fields},
     {"stop_grace", &field_time, AT(stop_grace_ms), 0, MAX_STOP_GRACE_MS},
@@ -255,6 +312,7 @@ const struct field policy_fields[] = {
     {"finish", &field_hook, AT(finish), .members = hook_fields},
     {"worker", &field_hook, AT(worker), .members = hook_fields},
     {"tools", .type = &field_tools},
+    {"services", .type = &field_services},
     {"warm", &field_count, AT(warm), 0, MAX_WARM},
     {0},
 };
@@ -267,7 +325,7 @@ int policy_override(struct policy *policy, const char *flag, const char *value, 
         field = field_find(policy_fields, flag);
     if (!field)
         return err_set(e, EINVAL, "--%s is not part of a policy", flag);
-    if (field_read_text(field, value, policy, e) < 0)
+    if (field_read_text(field, value, policy, e) < 0 || check_shm(policy, e) < 0)
         return err_wrap(e, "--%s", flag);
     if (strcmp(flag, "image") == 0) {
         mem_replace(&policy->snapshot, NULL);
@@ -307,6 +365,7 @@ void policy_free(struct policy *policy)
     mounts_free(&policy->mounts, &policy->mount_count);
     mounts_free(&policy->volumes, &policy->volume_count);
     commands_free(policy);
+    services_free(policy);
     strings_free(&policy->syscalls.allow);
     strings_free(&policy->syscalls.deny);
     network_free(&policy->network);

@@ -16,3 +16,13 @@ void mounts_free(struct policy_mount **mounts, size_t *count);
 extern const struct field_type field_hook, field_tools;
 extern const struct field hook_fields[], tool_fields[];
 void commands_free(struct policy *policy);
+
+/* Both are a char *, which is NULL for null. */
+extern const struct field_type field_shell_text, field_optional_user;
+cJSON *field_write_optional_text(const struct field *field, const void *slot);
+
+/* Its slot is the whole policy. */
+extern const struct field_type field_services;
+extern const struct field service_fields[];
+void services_copy_requested(struct policy *to, const struct policy *from);
+void services_free(struct policy *policy);

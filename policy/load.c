@@ -231,7 +231,8 @@ int policy_amend(struct policy *policy, const cJSON *document, struct err *e)
 {
     struct reader r = {.context = &policy->requested, .e = e};
 
-    policy->requested.user |= json_get(document, "user") != NULL;
+    if (json_get(document, "user"))
+        policy->requested.user = !cJSON_IsNull(json_get(document, "user"));
     return fields_read(&r, policy_fields, document, policy) < 0 ? reader_blame(&r) : 0;
 }
 

@@ -4,7 +4,21 @@
 
 #define REQUESTED "requested"
 
+static int read_names(struct reader *r, const struct field *field, const cJSON *value, void *slot)
+{
+    json_add_texts_to(slot, value);
+    return 0;
+}
+
+static cJSON *write_names(const struct field *field, const void *slot)
+{
+    return json_from_texts(slot);
+}
+
+static const struct field_type names = {read_names, write_names};
+
 static const struct field requested_fields[] = {
+    {"services", &names, .offset = offsetof(struct policy, requested.services)},
     {"env", &field_env, .offset = offsetof(struct policy, requested.env)},
     {"user", &field_flag, .offset = offsetof(struct policy, requested.user)},
     {0},
@@ -63,5 +77,6 @@ struct policy *policy_copy(const struct policy *policy)
 void policy_copy_requested(struct policy *to, const struct policy *from)
 {
     strings_set_variables(&to->requested.env, &from->requested.env);
+    services_copy_requested(to, from);
     to->requested.user = from->requested.user;
 }

@@ -137,10 +137,15 @@ const struct field_type field_policy_env = {read_policy_env, write_policy_env};
 /* What the runner gives a command whose image sets none of these. */
 static void add_defaults(struct strings *known, const char *user)
 {
+    strings_add(known, "PATH=" RUNNER_DEFAULT_PATH);
+    if (!user) {
+        strings_add(known, "USER=" RUNNER_USER_MARK);
+        strings_add(known, "HOME=" RUNNER_HOME_MARK);
+        return;
+    }
+
     auto_free char *who = mem_copy(user, strcspn(user, ":"));
     const char *name = strcmp(who, "0") == 0 ? "root" : strcmp(who, "1000") == 0 ? "user" : who;
-
-    strings_add(known, "PATH=" RUNNER_DEFAULT_PATH);
     strings_take(known, mem_printf("USER=%s", name));
     strings_take(known, mem_printf("HOME=%s/%s", strcmp(name, "root") == 0 ? "" : "/home", name));
 }

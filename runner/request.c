@@ -10,6 +10,7 @@
 #include "jobs/task.h"
 #include "port.h"
 #include "run_limits.h"
+#include "services.h"
 #include "shutdown.h"
 #include "tools/bash.h"
 
@@ -131,9 +132,10 @@ static int serve_prepare(struct request *request, struct failure *failure)
 
     context.user = mem_strdup(wire_get_text(&request->frame));
     context.directory = mem_strdup(wire_get_text(&request->frame));
+    bool refuses_root = request->frame.rest.size && wire_get_u32(&request->frame);
     if (check_fields(request, &failure->err) < 0)
         return -1;
-    task_start_prepare(answer_with_job(request, NULL, NULL), &context);
+    task_start_prepare(answer_with_job(request, NULL, NULL), &context, refuses_root);
     return 0;
 }
 
@@ -388,6 +390,18 @@ static int serve_shut_down(struct request *request, struct failure *failure)
     return 0;
 }
 
+static int serve_services(struct request *request, struct failure *failure)
+{
+    uint64_t known = wire_get_u64(&request->frame);
+
+    if (!request->cut)
+        services_start(request->runner, &request->frame);
+    if (check_fields(request, &failure->err) < 0)
+        return -1;
+    services_await(request->runner, request->reader, known);
+    return 0;
+}
+
 static int dispatch(struct request *request, struct failure *failure)
 {
     static handler *const handlers[] = {
@@ -408,6 +422,7 @@ static int dispatch(struct request *request, struct failure *failure)
         [RUNNER_SET_LIMITS] = serve_set_limits,
         [RUNNER_COUNT_OWN] = serve_count_own,
         [RUNNER_SHUT_DOWN] = serve_shut_down,
+        [RUNNER_SERVICES] = serve_services,
     };
     uint32_t type = request->frame.type;
 

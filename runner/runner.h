@@ -40,6 +40,15 @@ struct limits {
     bool is_overdue, has_paused;
 };
 
+/* services.c's own. */
+struct services {
+    struct service *all;
+    size_t count;
+    uint64_t number;  /* rises with each change */
+    struct job *news; /* ends at the next one; NULL until somebody waits for that */
+    bool are_stopping;
+};
+
 struct runner {
     struct loop loop;
     struct watch listener;
@@ -56,6 +65,7 @@ struct runner {
     struct ledger ledger;
     struct shutdown shutdown;
     struct limits limits;
+    struct services services;
 };
 
 /* Serves the descriptors of protocol/runner.h. It returns only if it cannot start. */

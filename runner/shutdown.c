@@ -9,6 +9,7 @@
 #include "jobs/ledger.h"
 #include "jobs/sweep.h"
 #include "run_limits.h"
+#include "services.h"
 
 #define LONGEST_PAUSE_MS 20
 /* Whoever is left this long after SIGKILL is stuck in the kernel, and is the host's to wait for. */
@@ -81,8 +82,8 @@ struct job *shutdown_begin(struct runner *runner, uint64_t grace_ms, enum runner
         if (job->command)
             command_note_shutdown(job->command, ending);
     }
-    /* Keepers block it. A stopped process could not act on it. */
-    kill(-1, SIGTERM);
+    /* Keepers block SIGTERM. A stopped process could not act on it. */
+    services_stop_all_processes(runner);
     kill(-1, SIGCONT);
     timer_start(&shutdown->next_look, 0);
     return shutdown->job;

@@ -92,10 +92,23 @@ static int prepare(const void *argument, const struct user *user, struct failure
     return 0;
 }
 
-void task_start_prepare(struct job *job, struct context *context)
+static int prepare_unless_root(const void *argument, const struct user *user,
+                               struct failure *failure)
 {
-    struct spawn spawn = {
-        .context = context, .stay_root = true, .body = prepare, .argument = context->directory};
+    if (user->uid == 0)
+        return err_set(&failure->err, EPERM,
+                       "the image's user '%.100s' is root by another name, and the policy has no "
+                       "sudo; name a user in the policy or the request",
+                       user->name);
+    return prepare(argument, user, failure);
+}
+
+void task_start_prepare(struct job *job, struct context *context, bool refuses_root)
+{
+    struct spawn spawn = {.context = context,
+                          .stay_root = true,
+                          .body = refuses_root ? prepare_unless_root : prepare,
+                          .argument = context->directory};
 
     task_start(job, spawn, PREPARE_SECONDS);
 }

@@ -20,6 +20,7 @@ static void swap_limits(struct sandbox_change *change)
 
     SWAP(ours->resources.millicores, other->resources.millicores);
     SWAP(ours->resources.memory, other->resources.memory);
+    SWAP(ours->resources.shm, other->resources.shm);
     SWAP(ours->resources.pids, other->resources.pids);
     SWAP(ours->sudo, other->sudo);
     SWAP(ours->mounts, other->mounts);
@@ -45,6 +46,8 @@ static void adopt_the_rest(struct sandbox_change *change)
     SWAP(ours->startup, other->startup);
     SWAP(ours->finish, other->finish);
     SWAP(ours->worker, other->worker);
+    SWAP(ours->services, other->services);
+    SWAP(ours->service_count, other->service_count);
     SWAP(ours->tools, other->tools);
     SWAP(ours->tool_count, other->tool_count);
     sandbox->woke_despite_budget &= sandbox_check_budget(sandbox, &(struct err){0}) < 0;

@@ -160,10 +160,10 @@ static const char *const trust_variables[] = {
     "SSL_CERT_FILE=" SANDBOX_CA_BUNDLE,
 };
 
-static void put_context(struct buf *request, const struct sandbox *sandbox,
-                        const struct command_spec *command)
+void command_put_context(struct buf *request, const struct sandbox *sandbox,
+                         const struct command_spec *command)
 {
-    const char *user = command->user ?: sandbox->policy->user;
+    const char *user = command->user ?: sandbox_default_user(sandbox);
     const char *base = command->from_home ? "." : sandbox->image.directory ?: SANDBOX_WORKSPACE;
     const char *given = command->directory;
     auto_free char *directory = given && *given != '/' ? mem_printf("%s/%s", base, given)
@@ -173,7 +173,8 @@ static void put_context(struct buf *request, const struct sandbox *sandbox,
     for (size_t i = 0; uplink_needs_trust(sandbox) && i < COUNT(trust_variables); i++)
         strings_add(&env, trust_variables[i]);
     strings_set_variables(&env, &sandbox->image.env);
-    policy_add_variables(sandbox->policy, user, &env);
+    /* A runner of the last release cannot look them up, and never has an image with a user. */
+    policy_add_variables(sandbox->policy, sandbox->image.config.user ? NULL : user, &env);
     strings_set_variables(&env, &command->env);
     wire_put_text(request, user);
     wire_put_text(request, directory);
@@ -213,7 +214,7 @@ void job_run_command(struct job *job, struct sandbox *sandbox, const char *id,
                      const struct command_spec *command)
 {
     begin_about(&job->request, RUNNER_EXEC, id);
-    put_context(&job->request, sandbox, command);
+    command_put_context(&job->request, sandbox, command);
     wire_put_strings(&job->request, &command->argv);
     wire_put_u32(&job->request, command->flags);
     wire_put_u64(&job->request, command->timeout_ms);
@@ -229,7 +230,8 @@ void job_call_tool(struct job *job, struct sandbox *sandbox, const char *id, con
                    const char *directory, struct span input)
 {
     begin_about(&job->request, RUNNER_TOOL, id);
-    put_context(&job->request, sandbox, &(struct command_spec){.directory = SANDBOX_WORKSPACE});
+    command_put_context(&job->request, sandbox,
+                        &(struct command_spec){.directory = SANDBOX_WORKSPACE});
     wire_put_text(&job->request, thread);
     buf_add(&job->request, input.data, input.size);
     wire_put_text(&job->request, directory ? directory : "");

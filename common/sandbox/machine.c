@@ -5,6 +5,7 @@
 #include "budget.h"
 #include "change.h"
 #include "idle.h"
+#include "service_watch.h"
 #include "uplink.h"
 #include "users.h"
 
@@ -181,8 +182,10 @@ static uint64_t tend_live(struct sandbox *sandbox)
         if (admitted(sandbox))
             resume(sandbox);
     } else if (!is_linking && (!sandbox->host->may_serve || sandbox->host->may_serve(sandbox))) {
+        services_tend(sandbox);
         users_tell_ready(sandbox);
-        if (sandbox->state == SANDBOX_RUNNING && !sandbox->hook && sandbox->wants_pause)
+        if (sandbox->state == SANDBOX_RUNNING && !sandbox->hook && sandbox->wants_pause &&
+            !(services_are_awaited(sandbox) && users_are_waiting(sandbox)))
             machine_set_paused(sandbox, true);
     }
 

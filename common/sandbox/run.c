@@ -7,6 +7,7 @@
 #include "machine.h"
 #include "protocol/layer_tool.h"
 #include "sandbox/channel.h"
+#include "service_watch.h"
 #include "uplink.h"
 #include "users.h"
 
@@ -24,6 +25,7 @@ void run_drop_handles(struct sandbox *sandbox)
     idle_reset(sandbox);
     channel_drop_orders(sandbox);
     uplink_end_run(sandbox);
+    services_end_run(sandbox);
     sandbox->awaits_network = false;
     for (size_t i = 0; i < HANDLE_COUNT; i++)
         if (i != HANDLE_CACHE && i != HANDLE_DISK)
@@ -92,10 +94,17 @@ static void on_prepared(void *owner, struct wire_frame *frame)
                                  frame ? wire_get_text(frame) : "its runner ended at once"));
 }
 
+/* Only the runner can tell whether the image's name for its user stands for root. */
+static bool must_refuse_root(const struct sandbox *sandbox)
+{
+    return !sandbox->policy->sudo && !sandbox->policy->user && sandbox->image.config.user;
+}
+
 /* Every image is ready for the usual user. */
 static bool needs_preparing(const struct sandbox *sandbox)
 {
-    return !sandbox->host->runs_steps && strcmp(sandbox->policy->user, SANDBOX_USER) != 0;
+    return !sandbox->host->runs_steps &&
+           (strcmp(sandbox_default_user(sandbox), SANDBOX_USER) != 0 || must_refuse_root(sandbox));
 }
 
 bool sandbox_counts_on_disk(const struct sandbox *sandbox)
@@ -111,8 +120,9 @@ static void prepare_disk(struct sandbox *sandbox)
     struct buf request = {0};
     request_begin(&request, RUNNER_PREPARE);
 
-    wire_put_text(&request, sandbox->policy->user);
+    wire_put_text(&request, sandbox_default_user(sandbox));
     wire_put_text(&request, SANDBOX_WORKSPACE);
+    wire_put_u32(&request, must_refuse_root(sandbox));
     sandbox->preparing = channel_open(sandbox, &request, &handlers, sandbox);
 }
 
@@ -150,6 +160,8 @@ static void on_started(struct sandbox *sandbox, enum launcher_verb verb,
     sandbox->unified = reply->unified;
     disk_use_begin(sandbox, reply);
     sandbox->may_lack_disk = false;
+    /* `run` attaches to a warm sandbox, which has never been used. */
+    sandbox->is_inherited = verb == LAUNCHER_ATTACH && sandbox->facts.run_started_ms;
     watch_start(&sandbox->process, sandbox->handles[HANDLE_PROCESS], UV_READABLE, on_runner_gone);
     memory_kills_watch(sandbox);
     /* The runner's limits are unknown. An impossible grace makes sure that they are sent again. */

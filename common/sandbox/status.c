@@ -59,3 +59,8 @@ bool sandbox_is_at_rest(const struct sandbox *sandbox)
     return sandbox->state == SANDBOX_STOPPED ||
            (sandbox->state == SANDBOX_PAUSED && sandbox->facts.is_asleep);
 }
+
+const char *sandbox_default_user(const struct sandbox *sandbox)
+{
+    return policy_choose_user(sandbox->policy, sandbox->image.config.user);
+}

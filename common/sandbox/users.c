@@ -1,6 +1,7 @@
 #include "users.h"
 
 #include "idle.h"
+#include "service_watch.h"
 
 void sandbox_enter(struct sandbox *sandbox, struct sandbox_user *user)
 {
@@ -51,7 +52,8 @@ bool sandbox_is_expected_in_use(const struct sandbox *sandbox)
 void users_tell_ready(struct sandbox *sandbox)
 {
     for (struct sandbox_user *user = TAILQ_FIRST(&sandbox->users); user;) {
-        if (user->told_ready || (sandbox->hook && !user->is_hook)) {
+        if (user->told_ready ||
+            ((sandbox->hook || services_are_awaited(sandbox)) && !user->is_hook)) {
             user = TAILQ_NEXT(user, link);
             continue;
         }

@@ -127,6 +127,7 @@ struct entry_spec {
     const struct policy *policy;
     const cJSON *labels;           /* may be NULL */
     const struct strings *command; /* likewise */
+    bool runs_image;               /* the image's own command becomes its entry */
 };
 
 /* The snapshot or the image that the policy names now. */

@@ -6,6 +6,11 @@
 
 #include "base/mem.h"
 #include "policy/network.h"
+#include "protocol/runner.h"
+
+#define ENTRY_SERVICE "entry"
+#define POLICY_MAX_SERVICES (RUNNER_MAX_SERVICES - 1) /* the entry is one too */
+#define POLICY_MAX_SERVICE_NAME 48
 
 struct policy_mount {
     char *source; /* a path of the host's, or a volume's name */
@@ -25,11 +30,18 @@ struct policy_tool {
     struct policy_command run;
 };
 
+struct policy_service {
+    char *name, *command;
+    char *ready, *user; /* may be NULL */
+    uint64_t ready_timeout_ms;
+    enum service_restart restart;
+};
+
 /* Fully resolved and checked, within the limits of protocol/launcher.h. */
 struct policy {
     char *image;
     char *snapshot; /* to start from, in place of the image; or NULL */
-    char *user;
+    char *user;     /* NULL for the image's: see policy_choose_user() */
     bool sudo;
     struct strings env; /* "NAME=value", as written: see policy_add_variables() */
     struct {
@@ -70,6 +82,8 @@ struct policy {
     struct policy_command worker; /* serves a session; its timeout is for silence */
     struct policy_tool *tools;
     size_t tool_count;
+    struct policy_service *services;
+    size_t service_count;
     uint32_t warm; /* how many unused sandboxes the daemon keeps ready for it */
     /* After policy_load(): whether a policy other than the built-in default has that key. */
     struct {
@@ -77,7 +91,8 @@ struct policy {
     } chosen;
     /* What a request has chosen for one sandbox. It outlasts a change of that one's policy. */
     struct {
-        struct strings env; /* "NAME=value", never expanded */
+        struct strings env;      /* "NAME=value", never expanded */
+        struct strings services; /* their names */
         bool user;
     } requested;
 };
@@ -104,13 +119,20 @@ struct policy *policy_copy(const struct policy *policy);
 void policy_copy_requested(struct policy *to, const struct policy *from);
 void policy_free(struct policy *policy);
 bool policy_has_same_volumes(const struct policy *a, const struct policy *b);
+bool policy_has_same_services(const struct policy *a, const struct policy *b);
 /* Adds the keys that differ and that take effect only at a start. */
 void policy_list_start_differences(const struct policy *a, const struct policy *b,
                                    struct strings *keys);
 
+/* Whom commands run as, in an image whose configuration has `image_user`, which may be NULL. */
+const char *policy_choose_user(const struct policy *policy, const char *image_user);
+/* By its usual name or its number, with any group. */
+bool user_is_root(const char *user);
+
 /*
  * Lays its variables over those of the image, which `env` holds, for a command of `user`. In the
- * policy's own, $NAME and ${NAME} stand for the image's.
+ * policy's own, $NAME and ${NAME} stand for the image's. With no `user`, the runner is left to fill
+ * in $HOME and $USER.
  */
 void policy_add_variables(const struct policy *policy, const char *user, struct strings *env);
 

@@ -26,10 +26,15 @@
 #define RUNNER_MAX_JOB_ID 256
 #define RUNNER_MAX_LABEL 1024
 #define RUNNER_MAX_NOTE (4 * KiB)
+#define RUNNER_MAX_SERVICES 33
 #define RUNNER_APPEND UINT64_MAX /* for RUNNER_FEED */
 #define RUNNER_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define RUNNER_DEFAULT_GRACE_MS 10000 /* until RUNNER_SET_LIMITS gives another */
 #define RUNNER_KNOWN_GRACE UINT64_MAX /* for RUNNER_SHUT_DOWN: the one that the runner has */
+/* In a context's variables, these stand for the user's home and name. Neither is UTF-8. */
+#define RUNNER_HOME_MARK "\377HOME\377"
+#define RUNNER_USER_MARK "\377USER\377"
+#define SERVICE_LONGEST_PAUSE_MS 30000
 
 /* What the runner is given when it starts. Standard input, output and error are /dev/null. */
 enum {
@@ -46,7 +51,9 @@ enum {
  */
 enum runner_frame {
     /* Requests that are answered with RUNNER_DONE. */
-    RUNNER_PREPARE = 1, /* text user, text directory: on a new disk, give it to that user */
+    /* Text user, text directory: on a new disk, give it to that user. u32: refuse if that is root.
+     */
+    RUNNER_PREPARE = 1,
     RUNNER_SIGNAL,      /* text job, u32 signal: to the command's process group */
     RUNNER_KILL,        /* text job: the whole tree; the job then ends as ENDED_KILLED */
     RUNNER_RESIZE,      /* text job, u32 rows, u32 columns */
@@ -89,6 +96,18 @@ enum runner_frame {
      * bytes that hold the end of its stdout and of its stderr, as bytes too.
      */
     RUNNER_SHUT_DOWN,
+    /*
+     * u64 number, u32 count, and that many services, which start unless this run has had some. Each
+     * is a field of bytes: text job, text label, context, strings argv, u32 enum service_restart,
+     * u32 stop signal, u64 ms to become ready in (0: it is once it runs), and its check: strings
+     * argv, u64 timeout, u64 interval (0: until it passes), u64 start period, u64 start interval,
+     * u32 retries.
+     *
+     * The answer comes once their states have another number. Its bytes hold that u64, and a field
+     * of bytes for each: text job, u32 state, u32 health, u32 wait, u32 restarts, u32 failures,
+     * bytes: the last frame of its latest ending, and as bytes the end of its stdout and stderr.
+     */
+    RUNNER_SERVICES,
 
     /* Answered with RUNNER_SOCKET, and then RUNNER_DONE. */
     RUNNER_CONNECT = 24, /* u32 IP version (4 or 6), u32 port: on loopback */
@@ -116,6 +135,36 @@ enum runner_frame {
     RUNNER_FAILED, /* u32 enum runner_failure, text that names the cause and the remedy */
 
     RUNNER_SOCKET = 120, /* empty; a TCP socket that has begun to connect travels with it */
+};
+
+enum service_restart {
+    RESTART_NO,
+    RESTART_ON_FAILURE,
+    RESTART_ALWAYS,
+};
+
+enum service_state {
+    SERVICE_STARTING,
+    SERVICE_RUNNING,
+    SERVICE_RESTARTING, /* it has ended, and waits for its next start */
+    SERVICE_EXITED,
+    SERVICE_FAILED,
+    SERVICE_STOPPED, /* by RUNNER_KILL, or with its sandbox */
+    SERVICE_UNKNOWN, /* no runner says this */
+};
+
+enum service_health {
+    HEALTH_NONE,
+    HEALTH_STARTING,
+    HEALTH_GOOD,
+    HEALTH_BAD,
+};
+
+/* Of the wait for a service to be ready for the first time in a run. */
+enum service_wait {
+    WAIT_PENDING,
+    WAIT_OVER,
+    WAIT_FAILED,
 };
 
 enum tool_status {

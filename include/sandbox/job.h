@@ -4,6 +4,8 @@
 #include "protocol/runner.h"
 #include "sandbox/sandbox.h"
 
+#define SERVICE_ID_PREFIX "service."
+
 enum job_end {
     JOB_EXITED,    /* `code` is the status */
     JOB_SIGNALLED, /* `code` is the signal */
@@ -82,6 +84,15 @@ void command_spec_from_policy(struct command_spec *spec, const struct sandbox *s
 void command_spec_with_one_output(struct command_spec *spec, const struct sandbox *sandbox,
                                   const struct policy_command *command);
 void command_spec_free(struct command_spec *spec);
+/* Appends a "context" of protocol/runner.h. */
+void command_put_context(struct buf *request, const struct sandbox *sandbox,
+                         const struct command_spec *command);
+
+/* The id in a job's name, or NULL if that is not a caller's command. */
+const char *command_id_of(const char *job);
+/* The caller frees these two. The second is the start of the command as one would type it. */
+char *command_job_name(const char *id);
+char *command_label(const struct strings *argv);
 
 /* If the runner knows the id, these take that job up and start nothing. */
 void job_run_command(struct job *job, struct sandbox *sandbox, const char *id,

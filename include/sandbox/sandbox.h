@@ -21,6 +21,7 @@ enum sandbox_state {
 };
 
 struct sandbox;
+struct service_report;
 
 struct hook_report {
     const char *name;    /* "startup" or "finish" */
@@ -58,6 +59,7 @@ struct sandbox_host {
     /* The state or `facts` changed. A deleted sandbox may be freed in here. */
     void (*changed)(struct sandbox *sandbox);
     void (*hook_ended)(struct sandbox *sandbox, const struct hook_report *report);
+    void (*service_changed)(struct sandbox *sandbox, const struct service_report *report);
     /* A deletion was called off, because `finish` had not saved the sandbox's work. */
     void (*spared)(struct sandbox *sandbox, const struct err *why);
     /* The bytes of the answer to RUNNER_SHUT_DOWN. It comes before the stop is reported as done. */
@@ -151,6 +153,7 @@ struct sandbox {
     struct err *reason;       /* why it last stopped or failed, or is being deleted; may be NULL */
     const char *tenant;       /* whose secrets it uses; the owner's to set */
     char *session, *metadata; /* for the policy's commands; the owner's to set, or NULL */
+    const struct strings *entry; /* a command that runs as a service; the owner's to set, or NULL */
     struct strings shares;
     uint64_t grant_replied_at; /* by loop_now(): when it last got one of its grant's replies */
     void *owner;
@@ -177,6 +180,9 @@ struct sandbox {
     uint64_t retirement_began_ms;
     struct sandbox_user finisher; /* wakes it, if `finish` has to run before a deletion */
     struct idle_watch idle;
+    bool is_inherited; /* this run began under an earlier daemon */
+    bool has_begun_services;
+    struct service_watch *services;     /* NULL in a run that has none */
     struct runner_limits runner_limits; /* as last sent */
     struct channel *shutdown;           /* while its processes have their grace */
     struct timer shutdown_timer;
@@ -279,6 +285,8 @@ struct sandbox_change {
 int sandbox_apply(struct sandbox *sandbox, const struct policy *policy,
                   struct sandbox_change *change, struct err *e);
 
+/* Whom its commands run as, unless they name a user. */
+const char *sandbox_default_user(const struct sandbox *sandbox);
 /* Whether a stop or a deletion has been asked for; the second, a deletion alone. */
 bool sandbox_is_ending(const struct sandbox *sandbox);
 bool sandbox_is_deleting(const struct sandbox *sandbox);

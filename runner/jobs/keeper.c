@@ -94,10 +94,26 @@ static int enter_directory(const struct spawn *spawn, const struct user *user, s
     return err_remedy(e, "create it, or choose one that the user may enter");
 }
 
+static void fill_in(char **variable, const char *mark, const char *value)
+{
+    size_t at = 0;
+
+    for (const char *found; (found = strstr(*variable + at, mark)); at += strlen(value)) {
+        auto_free char *old = *variable;
+
+        at = (size_t)(found - old);
+        *variable = mem_printf("%.*s%s%s", (int)at, old, value, found + strlen(mark));
+    }
+}
+
 static void set_environment(const struct spawn *spawn, const struct user *user)
 {
     struct context *context = spawn->context;
 
+    for (size_t i = 0; i < context->environment.count; i++) {
+        fill_in(&context->environment.items[i], RUNNER_HOME_MARK, user->home);
+        fill_in(&context->environment.items[i], RUNNER_USER_MARK, user->name);
+    }
     context_default(context, "HOME", user->home);
     context_default(context, "USER", user->name);
     context_default(context, "LOGNAME", user->name);

@@ -15,4 +15,4 @@ void task_start(struct job *job, struct spawn spawn, unsigned timeout_seconds);
 
 /* The two tasks that the host can ask for. The input's spans must be visible to a child. */
 void task_start_file_tool(struct job *job, struct context *context, const struct tool_input *input);
-void task_start_prepare(struct job *job, struct context *context);
+void task_start_prepare(struct job *job, struct context *context, bool refuses_root);

@@ -38,6 +38,7 @@ int command_pause(int argc, char **argv);
 int command_policy(int argc, char **argv);
 int command_preview(int argc, char **argv);
 int command_ps(int argc, char **argv);
+int command_services(int argc, char **argv);
 int command_restore(int argc, char **argv);
 int command_rm(int argc, char **argv);
 int command_run(int argc, char **argv);

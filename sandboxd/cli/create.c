@@ -7,6 +7,7 @@ enum {
     FLAG_FROM,
     FLAG_REUSE,
     FLAG_NO_WAIT,
+    FLAG_NO_ENTRY,
     FLAG_ON_TIMEOUT,
     FLAG_REMOVE_LABEL,
 };
@@ -39,14 +40,15 @@ static const struct usage create_usage = {
     .help = "Usage: sandboxd create [FLAGS] [-- COMMAND [ARG...]]\n"
             "\n"
             "Makes a sandbox, waits until it is ready, and prints its id. COMMAND is run in the\n"
-            "background whenever the sandbox starts.\n"
+            "background whenever the sandbox starts. With none, that is the image's own command.\n"
             "\n"
             "  --name NAME              a name to call it by\n"
             "  --reuse                  if one has that name, wake it, unless it differs\n"
             "  --from SNAPSHOT          start with a snapshot's files\n" SANDBOX_HELP
             "  -e, --env NAME[=VALUE]   a variable for all its commands\n"
             "  -u, --user USER          who they run as\n" DEADLINE_HELP
-            "  --no-wait                return before the policy's startup command has ended\n"
+            "  --no-entry               do not run the image's command\n"
+            "  --no-wait                return before its startup command and services are ready\n"
             "  --json                   print the whole sandbox\n"
             "\n"
             "Examples:\n"
@@ -60,6 +62,7 @@ static const struct usage create_usage = {
                                        {"env", required_argument, NULL, 'e'},
                                        {"user", required_argument, NULL, 'u'},
                                        {"no-wait", no_argument, NULL, FLAG_NO_WAIT},
+                                       {"no-entry", no_argument, NULL, FLAG_NO_ENTRY},
                                        {"json", no_argument, NULL, 'j'},
                                        DEADLINE_OPTIONS,
                                        SANDBOX_OPTIONS,
@@ -99,6 +102,8 @@ static cJSON *read_creation(int argc, char **argv, struct err *e)
         cJSON_AddItemToArray(request, item);
     cJSON_AddBoolToObject(request, "reuse", cli_flag(FLAG_REUSE) != NULL);
     cJSON_AddBoolToObject(request, "wait", !cli_flag(FLAG_NO_WAIT));
+    if (cli_flag(FLAG_NO_ENTRY))
+        cJSON_AddTrueToObject(request, "no_entry");
     if (env.count)
         cJSON_AddItemToObject(request, "env", json_from_variables(&env));
     if (optind < argc)

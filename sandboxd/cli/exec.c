@@ -83,7 +83,10 @@ cJSON *exec_request(const char *id, const struct command_spec *command, const st
 
     cJSON *request = cJSON_CreateObject();
     json_set_text(request, "id", id);
-    cJSON_AddItemToObject(request, "command", json_from_texts(&command->argv));
+    if (command->argv.count)
+        cJSON_AddItemToObject(request, "command", json_from_texts(&command->argv));
+    else
+        cJSON_AddTrueToObject(request, "image_command");
     cJSON_AddItemToObject(request, "env", json_from_variables(&command->env));
     cJSON_AddBoolToObject(request, "input", (command->flags & EXEC_INPUT) != 0);
     cJSON_AddBoolToObject(request, "background", (command->flags & EXEC_BACKGROUND) != 0);

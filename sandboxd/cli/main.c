@@ -27,6 +27,7 @@ static const struct usage usage = {
         "Inside one:\n"
         "  exec       run a command\n"
         "  ps         list its commands\n"
+        "  services   list its services, and how they are\n"
         "  attach     follow a command that is running\n"
         "  kill       signal or end a command\n"
         "  cp         copy files in or out\n"
@@ -113,6 +114,7 @@ static const struct command commands[] = {
     {"run", command_run},
     {"secret", command_secret},
     {"serve", command_serve},
+    {"services", command_services},
     {"sessions", command_sessions},
     {"snapshot", command_snapshot},
     {"ssh-config", command_ssh_config},

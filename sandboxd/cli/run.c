@@ -6,6 +6,7 @@
 #include "client.h"
 #include "exec.h"
 #include "foreground.h"
+#include "sandbox/services.h"
 #include "settings/settings.h"
 #include "state/cgroup_home.h"
 #include "state/programs.h"
@@ -14,11 +15,12 @@
 
 static const struct usage usage = {
     .command = "run",
-    .help = "Usage: sandboxd run [FLAGS] -- COMMAND [ARGUMENT...]\n"
+    .help = "Usage: sandboxd run [FLAGS] [-- COMMAND [ARGUMENT...]]\n"
             "\n"
             "Runs one command in a new sandbox, and then throws the sandbox away. It needs root\n"
             "and no daemon, but starts sooner with one, whose warm sandboxes it takes. With\n"
             "SANDBOXD_URL or SANDBOXD_KEY, or with a volume, the daemon runs it instead.\n"
+            "With no command, it runs the image's Entrypoint and Cmd.\n"
             "\n" SANDBOX_HELP COMMAND_HELP "\n" STATUS_HELP "\n"
             "Examples:\n"
             "  sandboxd run -it -- bash\n"
@@ -39,7 +41,7 @@ static void read_flags(int argc, char **argv, struct run *run)
     for (int flag; (flag = cli_next_flag(argc, argv, &usage)) != -1;)
         if (!sandbox_flags_read(&run->sandbox, flag, &usage))
             command_flags_read(&run->command, flag, &usage);
-    if (optind == argc)
+    if (optind == argc && !cli_flag(FLAG_IMAGE) && !run->sandbox.policy)
         cli_misuse(&usage, "run needs a command, as in `sandboxd run -- ls`");
     for (int i = optind; i < argc; i++)
         strings_add(&run->command.argv, argv[i]);
@@ -65,7 +67,7 @@ static struct policy *read_policy(const struct run *run, struct err *e)
 }
 
 /* All that needs root. */
-static struct sandbox *prepare(const struct run *run, struct sandbox_host *host,
+static struct sandbox *prepare(struct run *run, struct sandbox_host *host,
                                struct private_launcher *launcher, struct err *e)
 {
     struct launcher_request wanted = {.verb = LAUNCHER_CREATE};
@@ -80,7 +82,8 @@ static struct sandbox *prepare(const struct run *run, struct sandbox_host *host,
     if (state < 0 && e->code == ENOENT)
         image_missing(policy->image, e);
     if (state >= 0 &&
-        store_images_find(state, cli_tenant() ?: DEFAULT_TENANT, policy->image, &image, e) == 0) {
+        store_images_find(state, cli_tenant() ?: DEFAULT_TENANT, policy->image, &image, e) == 0 &&
+        (run->command.argv.count || command_spec_from_image(&run->command, &image, e) == 0)) {
         image_hold(state, &image);
         launch_set_policy(&wanted, policy);
         launch_set_image(&wanted, &image);

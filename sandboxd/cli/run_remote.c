@@ -44,6 +44,7 @@ static char *create_sandbox(const struct sandbox_flags *flags, struct err *e)
         return NULL;
     json_set_text(request, "timeout", LEASE);
     cJSON_AddFalseToObject(request, "wait");
+    cJSON_AddTrueToObject(request, "no_entry");
 
     auto_json cJSON *sandbox =
         client_ask(&(struct client_request){"POST", "/v1/sandboxes", .body = request}, e);

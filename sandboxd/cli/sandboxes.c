@@ -1,6 +1,26 @@
 /* `sandboxd ls` and `sandboxd inspect`. */
 #include "asking.h"
 
+/* "running" alone would hide that what it was made to run does not. */
+static void add_trouble_to_state(cJSON *sandbox)
+{
+    const cJSON *service;
+
+    cJSON_ArrayForEach (service, json_get(sandbox, "services")) {
+        const char *trouble = json_text_is(service, "state", "failed")       ? "failed"
+                              : json_text_is(service, "state", "restarting") ? "restarting"
+                              : json_text_is(service, "health", "unhealthy") ? "unhealthy"
+                                                                             : NULL;
+        if (!trouble)
+            continue;
+
+        auto_free char *state = mem_printf("%s (%s %s)", json_text_or(sandbox, "state", ""),
+                                           json_text_or(service, "name", ""), trouble);
+        json_replace(sandbox, "state", cJSON_CreateString(state));
+        return;
+    }
+}
+
 int command_ls(int argc, char **argv)
 {
     static const struct option options[] = {
@@ -54,6 +74,11 @@ int command_ls(int argc, char **argv)
 
     auto_json cJSON *sandboxes = cli_get_pages("/v1/sandboxes", &filter, "sandboxes", NULL, &e);
     const size_t hidden = !cli_flag('A');
+    cJSON *sandbox;
+
+    if (!cli_flag('j'))
+        cJSON_ArrayForEach (sandbox, sandboxes)
+            add_trouble_to_state(sandbox);
     return sandboxes ? cli_show_rows(sandboxes, columns + hidden, COUNT(columns) - hidden)
                      : cli_fail(&e);
 }

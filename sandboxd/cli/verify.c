@@ -230,6 +230,7 @@ static int verify_limits(struct policy *trial, struct findings *findings, struct
 
     trial->resources.millicores = PROBE_MILLICORES;
     trial->resources.memory = PROBE_MEMORY;
+    trial->resources.shm = 0;
     trial->resources.pids = PROBE_PIDS;
     trial->resources.disk = PROBE_DISK;
     if (run_trial(&probing, trial, "limits", findings, e) < 0)

@@ -119,7 +119,7 @@ export function makeLayout(dir) {
 
 export const APP_CHECK = `id; pwd; echo "$GREETING $PATH"; echo x >written; cd /data
   find . -type f | sort; cat kept changed; stat -c %u:%g changed; find / -xdev -name '.wh.*' 2>/dev/null || :`;
-export const APP_OUTPUT = `uid=1000(user) gid=1000(user) groups=1000(user)
+export const APP_OUTPUT = `uid=0(root) gid=0(root) groups=0(root)
 /srv/app
 hello $world /opt/bin:/bin
 ./changed

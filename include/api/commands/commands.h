@@ -5,9 +5,9 @@
 #pragma once
 
 #include "core/db.h"
-#include "sandbox/job.h"
+#include "sandbox/services.h"
 
-#define ENTRY_COMMAND "entry"
+#define ENTRY_COMMAND ENTRY_SERVICE
 
 /* commands.c */
 /*
@@ -29,11 +29,6 @@ int command_refuse_unknown(const struct sandbox *sandbox, const char *id, struct
 struct err command_failure(const char *id, const struct job_outcome *outcome);
 /* Whether the runner has said that it has no such command. */
 bool command_is_unknown(const struct job_outcome *outcome);
-/* The id in a job's name, or NULL if that is not a caller's command. */
-const char *command_id_of(const char *job);
-/* The caller frees these two. The second is the start of the command as one would type it. */
-char *command_job_name(const char *id);
-char *command_label(const struct strings *argv);
 
 /* description.c */
 /* Whether the runner refused the request itself, so that there is no exit status. */
@@ -110,8 +105,8 @@ void history_note_end(const struct sandbox *sandbox, const char *id,
                       const struct job_outcome *outcome);
 /* The last endings of a run, from the answer to RUNNER_SHUT_DOWN. */
 void history_note_shutdown(struct sandbox *sandbox, struct span answer);
-/* For supervision.c: the entry command starts; a sandbox is recovered; its state changes. */
-void history_note_entry(struct sandbox *sandbox);
+/* For supervision.c: its services start; a sandbox is recovered; its state changes. */
+void history_note_services(struct sandbox *sandbox);
 void history_inherit(struct sandbox *sandbox);
 void history_note_state(struct sandbox *sandbox);
 

@@ -13,15 +13,16 @@ struct creation {
     cJSON *labels;
     uint64_t timeout_ms; /* NO_TIMEOUT_GIVEN if the request is silent on it */
     enum deadline_action on_timeout;
-    bool reuse, wait;
+    bool reuse, wait, no_entry;
     /* Of a fork: the source's id, and until its snapshot has been taken, the source. */
     const char *parent;
     const struct entry *source;
 };
 
 /* These keys mean what they do in a policy file. The others of a policy are root's to set. */
-static const char *const choices[] = {"image", "resources", "budget",  "idle",        "env",
-                                      "user",  "startup",   "network", "checkpoints", "volumes"};
+static const char *const choices[] = {"image",       "resources", "budget",  "idle",
+                                      "env",         "user",      "startup", "network",
+                                      "checkpoints", "volumes",   "services"};
 
 #define AT(member) .offset = offsetof(struct creation, member)
 
@@ -38,6 +39,7 @@ static const struct field fields[] = {
     {"env", &field_any, AT(choice)},
     {"user", &field_any, AT(choice)},
     {"startup", &field_any, AT(choice)},
+    {"services", &field_any, AT(choice)},
     {"network", &field_any, AT(choice)},
     {"checkpoints", &field_any, AT(choice)},
     {"volumes", &field_any, AT(choice)},
@@ -45,6 +47,7 @@ static const struct field fields[] = {
     {"network_client", &field_any, AT(choice)},
     {"labels", &field_labels, AT(labels)},
     {"entry", &field_command, AT(entry)},
+    {"no_entry", &field_flag, AT(no_entry)},
     {"timeout", &field_duration, AT(timeout_ms), 1, MAX_DURATION_MS},
     {"on_timeout", &field_deadline_action, AT(on_timeout)},
     {"wait", &field_flag, AT(wait)},
@@ -73,6 +76,9 @@ static int read_creation(const cJSON *request, struct creation *creation, struct
     }
     if (creation->image && creation->snapshot)
         return err_set(e, EINVAL, "a snapshot keeps its image; give one of the two");
+    if (creation->no_entry && creation->entry.count)
+        return err_set(e, EINVAL,
+                       "\"no_entry\" (--no-entry) rules out a command; give one of the two");
     if (creation->reuse && !creation->name)
         return err_set(e, EINVAL, "\"reuse\" needs a \"name\"");
     if (creation->name && id_valid(creation->name))
@@ -201,6 +207,8 @@ static struct entry *make(const struct exchange *exchange, const cJSON *request,
                               .parent = creation->parent,
                               .labels = creation->labels,
                               .command = &creation->entry,
+                              .runs_image = !creation->entry.count && !creation->no_entry &&
+                                            !creation->parent,
                               .is_unbound = exchange->is_root};
     struct policy *policy = choose_policy(exchange, request, creation, &spec.policy_name, e);
     bool has_timeout = creation->timeout_ms != NO_TIMEOUT_GIVEN;

@@ -127,8 +127,7 @@ static int check_files(const struct settings *settings, const struct entry *entr
 /* With no sudo, a policy means that nothing runs as root, whoever was asked for. */
 static void keep_requested(struct policy *wanted, const struct policy *old)
 {
-    bool is_root =
-        strcmp(old->user, "root") == 0 || strncmp(old->user, "0", strcspn(old->user, ":")) == 0;
+    bool is_root = old->user && user_is_root(old->user);
 
     policy_copy_requested(wanted, old);
     wanted->requested.user &= wanted->sudo || !is_root;
@@ -150,6 +149,8 @@ static int plan(const struct application *application, const struct entry *entry
     list_file_differences(old, wanted, &unchanged);
     if (sandbox_is_live(entry->sandbox))
         policy_list_start_differences(old, wanted, &at_next_start);
+    if (sandbox_is_live(entry->sandbox) && !policy_has_same_services(old, wanted))
+        strings_add(&at_next_start, "services");
     cJSON_AddItemToObject(application->answer, "unchanged", json_from_texts(&unchanged));
     cJSON_AddItemToObject(application->answer, "at_next_start", json_from_texts(&at_next_start));
     if (entry->claimed && !wanted->worker.command != !old->worker.command)

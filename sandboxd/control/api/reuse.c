@@ -47,7 +47,8 @@ const char *reuse_first_difference(const cJSON *request, const struct entry *kno
         return "image";
     if (json_get(request, "snapshot") && strcmp(wanted->snapshot, has->snapshot ?: "") != 0)
         return "snapshot";
-    if (json_get(request, "user") && strcmp(wanted->user, has->user) != 0)
+    if (json_get(request, "user") && strcmp(policy_choose_user(wanted, sandbox->image.config.user),
+                                            sandbox_default_user(sandbox)) != 0)
         return "user";
     if (json_get(request, "volumes") && !policy_has_same_volumes(has, wanted))
         return "list of volumes";

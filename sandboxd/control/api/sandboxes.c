@@ -6,6 +6,7 @@
 
 #include "api/listing.h"
 #include "base/units.h"
+#include "sandbox/services.h"
 
 #define DEFAULT_PAGE 100
 #define MAX_PAGE 1000
@@ -45,6 +46,29 @@ static void add_statistics(cJSON *json, const struct sandbox *sandbox)
     json_set_count(json, "disk_bytes", sandbox_disk_used(sandbox));
 }
 
+static cJSON *describe_services(const struct sandbox *sandbox)
+{
+    cJSON *list = cJSON_CreateArray();
+
+    for (size_t i = 0; i < sandbox_service_count(sandbox); i++) {
+        struct service_status service = sandbox_service(sandbox, i);
+        auto_free char *id = service_command_id(service.name);
+        cJSON *json = cJSON_CreateObject();
+
+        json_set_text(json, "name", service.name);
+        json_set_text(json, "command", id);
+        json_set_text(json, "state", service_state_name(service.state));
+        json_set_text(json, "health", service_health_name(service.health));
+        json_set_count(json, "restarts", service.restarts);
+        cJSON_AddItemToObject(json, "exit_code",
+                              service.exit_status < 0 ? cJSON_CreateNull()
+                                                      : cJSON_CreateNumber(service.exit_status));
+        json_set_text(json, "message", service.trouble);
+        cJSON_AddItemToArray(list, json);
+    }
+    return list;
+}
+
 cJSON *describe_sandbox(const struct entry *entry)
 {
     const struct sandbox *sandbox = entry->sandbox;
@@ -67,6 +91,7 @@ cJSON *describe_sandbox(const struct entry *entry)
              sandbox_in_use(sandbox) || sandbox_is_computing(sandbox) ? 0 : facts->idle_since_ms);
     set_time(json, "deadline", facts->deadline_ms);
     json_set_text(json, "on_timeout", deadline_action_name(facts->at_deadline));
+    cJSON_AddItemToObject(json, "services", describe_services(sandbox));
     add_statistics(json, sandbox);
     entry->registry->hooks->describe(entry, json);
     return json;
@@ -192,6 +217,15 @@ static void show_sandbox(struct exchange *exchange)
     exchange_reply(exchange, MHD_HTTP_OK, json);
 }
 
+static void list_services(struct exchange *exchange)
+{
+    const struct entry *entry = find_sandbox(exchange);
+
+    if (entry)
+        exchange_reply(exchange, MHD_HTTP_OK,
+                       json_wrap("services", describe_services(entry->sandbox)));
+}
+
 static void show_statistics(struct exchange *exchange)
 {
     const struct entry *entry = find_sandbox(exchange);
@@ -256,6 +290,7 @@ const struct route sandbox_routes[] = {
     {"POST", "/v1/sandboxes/*/pause", pause_sandbox, FOR_TENANTS, .about = ABOUT_SANDBOX},
     {"POST", "/v1/sandboxes/*/stop", stop_sandbox, FOR_TENANTS, ABOUT_SANDBOX,
      .when_cut_off = true},
+    {"GET", "/v1/sandboxes/*/services", list_services, FOR_TENANTS, .about = ABOUT_SANDBOX},
     {"GET", "/v1/sandboxes/*/stats", show_statistics, FOR_TENANTS, .about = ABOUT_SANDBOX},
     {0},
 };

@@ -46,6 +46,7 @@ static const struct field fields[] = {
     {"env", PASSED_ON},
     {"user", PASSED_ON},
     {"startup", PASSED_ON},
+    {"services", PASSED_ON},
     {"network", PASSED_ON},
     {"network_add", PASSED_ON},
     {"labels", PASSED_ON},

@@ -11,6 +11,7 @@
 #include "base/log.h"
 #include "base/units.h"
 #include "core/entry_row.h"
+#include "sandbox/services.h"
 #include "slots.h"
 
 /* The layer that its disk was cloned from may go once no daemon would make that disk again. */
@@ -189,6 +190,16 @@ static void on_hook_ended(struct sandbox *sandbox, const struct hook_report *rep
                                                    .duration_ms = report->duration_ms});
 }
 
+static void on_service_changed(struct sandbox *sandbox, const struct service_report *report)
+{
+    registry_record(sandbox->owner,
+                    (struct activity_event){.kind = report->event,
+                                            .call = report->name,
+                                            .outcome = report->failure ? "error" : "ok",
+                                            .detail = report->failure,
+                                            .output = report->output});
+}
+
 static void on_spared(struct sandbox *sandbox, const struct err *why)
 {
     static const char text[] =
@@ -274,6 +285,7 @@ static void add(struct registry *registry, struct entry *entry)
     entry->saving.done = on_saved;
     sandbox->owner = entry;
     sandbox->tenant = entry->tenant;
+    sandbox->entry = &entry->command;
     registry->last_created_us = MAX(registry->last_created_us, entry->created_us);
     while (older && older->created_us > entry->created_us)
         older = TAILQ_PREV(older, entry_list, link);
@@ -338,6 +350,8 @@ struct entry *registry_create(struct registry *registry, const struct entry_spec
     };
     for (size_t i = 0; spec->command && i < spec->command->count; i++)
         strings_add(&entry->command, spec->command->items[i]);
+    if (spec->runs_image)
+        image_add_command(&entry->sandbox->image, &entry->command);
     entry->sandbox->session = spec->is_session ? mem_strdup(spec->name) : NULL;
     entry->sandbox->facts.is_kept = spec->name != NULL;
     snprintf(entry->sandbox->facts.parent, ID_LENGTH + 1, "%s", spec->parent ?: "");
@@ -400,6 +414,7 @@ int registry_open(struct registry *registry, const struct registry_hooks *hooks,
     registry->host.find_volume = hooks->find_volume;
     registry->host.changed = on_changed;
     registry->host.hook_ended = on_hook_ended;
+    registry->host.service_changed = on_service_changed;
     registry->host.spared = on_spared;
     registry->host.memory_killed = on_memory_killed;
     registry->host.launcher_failed = on_launcher_failed;

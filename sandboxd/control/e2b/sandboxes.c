@@ -161,6 +161,8 @@ static int fill_in(const struct exchange *exchange, const struct arguments *args
         e2b_translate_network(args->network, args->allows_internet, request, &is_public, e) < 0)
         return -1;
     json_set_text(labels, LABEL_TEMPLATE, template);
+    /* E2B never runs an image's command. */
+    cJSON_AddTrueToObject(request, "no_entry");
     if (is_public)
         json_set_text(labels, LABEL_PUBLIC, "true");
     if (args->resumes)

@@ -99,6 +99,9 @@ static void swap(struct sandbox *sandbox, struct disk_and_image *other)
 
     memcpy(own.record, sandbox->disk_id, sizeof own.record);
     memcpy(own.base, sandbox->facts.base, sizeof own.base);
+    /* Its files are the usual user's, whom every image has. */
+    if (!sandbox->image.config.user && other->image.config.user && !sandbox->policy->user)
+        sandbox->policy->user = mem_strdup(sandbox_default_user(sandbox));
     sandbox->image = (struct image){0};
     sandbox_replace_disk(sandbox, other->record, &other->image);
     sandbox_set_base(sandbox, other->base);

@@ -76,6 +76,18 @@ export class Sandbox {
     return result;
   }
 
+  /** Its services and its entry. It does not wake the sandbox. */
+  services(): Promise<api.Service[]> {
+    return this.#transport.list(`${this.#route}/services`, 'services');
+  }
+
+  /** What a service has written so far in this run. */
+  async serviceOutput(name: string): Promise<{ stdout: string; stderr: string }> {
+    const route = `${this.#route}/commands/${encodeURIComponent(name === 'entry' ? name : `service.${name}`)}/output`;
+    const { stdout, stderr } = await this.#transport.call<api.CommandResult>('GET', route, { query: { follow: false } });
+    return { stdout, stderr };
+  }
+
   snapshot(name?: string): Promise<api.Snapshot> {
     return this.#transport.call('POST', `${this.#route}/snapshots`, { json: { name } });
   }

@@ -15,6 +15,8 @@ export interface Resources {
   memory?: Size;
   pids?: number;
   disk?: Size;
+  /** Null is half of the memory. */
+  shm?: Size | null;
 }
 
 export interface RequestMatch {
@@ -81,19 +83,46 @@ export interface SandboxChange {
   on_timeout?: 'delete' | 'stop' | 'pause';
 }
 
+export interface ServiceDefinition {
+  /** Shell text. Only a change to an inherited service may leave it out. */
+  command?: string;
+  /** Shell text that succeeds once the service is ready. */
+  ready?: string | null;
+  ready_timeout?: Duration;
+  restart?: 'on-failure' | 'always' | 'no';
+  user?: string | null;
+}
+
+export interface Service {
+  name: string;
+  /** Its id among the sandbox's commands. */
+  command: string;
+  state: 'starting' | 'running' | 'restarting' | 'exited' | 'failed' | 'stopped' | 'unknown';
+  health: 'starting' | 'healthy' | 'unhealthy' | null;
+  restarts: number;
+  /** Of its last ending. */
+  exit_code: number | null;
+  message: string | null;
+}
+
 export interface ForkRequest extends Choices, SandboxChange {
   count?: number;
   /** Several forks get `name-1`, `name-2` and so on. */
   name?: string;
   volumes?: readonly { name: string; target: string; writable?: boolean }[];
   env?: Record<string, string>;
-  user?: string;
+  /** Null is the image's. */
+  user?: string | null;
+  /** Null removes one of the policy's. */
+  services?: Record<string, ServiceDefinition | null>;
   startup?: { command: string; timeout?: Duration } | null;
   entry?: string | readonly string[];
 }
 
 export interface CreateRequest extends Omit<ForkRequest, 'count'> {
   reuse?: boolean;
+  /** Leaves out the image's own command, which is otherwise the default `entry`. */
+  no_entry?: boolean;
   image?: string;
   snapshot?: string;
   network_client?: ClientNetworkChange;
@@ -118,6 +147,7 @@ export interface SandboxInfo {
   idle_since: string | null;
   deadline: string | null;
   on_timeout: 'delete' | 'stop' | 'pause';
+  services?: Service[];
   /** These two come from a daemon that has a store. */
   host?: string;
   stored?: boolean;

@@ -29,6 +29,8 @@ static void assert_same_keys(const cJSON *schema, const struct field *fields)
             property = json_get(json_get(schema, "$defs"), "hook");
         if (field->type == &field_tools)
             assert_same_keys(json_get(property, "additionalProperties"), tool_fields);
+        if (field->type == &field_services)
+            assert_same_keys(json_get(property, "additionalProperties"), service_fields);
         if (field->members)
             assert_same_keys(property, field->members);
         if (field->type == &field_mounts)

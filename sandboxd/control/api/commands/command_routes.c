@@ -12,7 +12,7 @@ struct arguments {
     char *id, *user, *directory;
     const cJSON *input;
     struct terminal_size terminal; /* 0 by 0 for none */
-    bool background, follow;
+    bool background, follow, image_command;
 };
 
 struct reading {
@@ -55,11 +55,16 @@ static int read_input(struct reader *r, const struct field *field, const cJSON *
     return field_any.read(r, field, value, slot);
 }
 
-static int complete_spec(struct arguments *args, struct err *e)
+static int complete_spec(struct arguments *args, const struct image *image, struct err *e)
 {
     struct command_spec *spec = &args->spec;
     bool has_terminal = args->terminal.rows;
 
+    spec->directory = args->directory;
+    if (args->image_command && spec->argv.count)
+        return err_set(e, EINVAL, "give \"command\" or \"image_command\", and not both");
+    if (args->image_command && command_spec_from_image(spec, image, e) < 0)
+        return -1;
     if (spec->argv.count == 0)
         return err_set(e, EINVAL, "\"command\" is missing; give shell text, or a list of words");
     if (args->id && strcmp(args->id, ENTRY_COMMAND) == 0)
@@ -68,7 +73,6 @@ static int complete_spec(struct arguments *args, struct err *e)
         return err_set(e, EINVAL,
                        "a terminal takes no \"input\" text; send it once it has started");
     spec->user = args->user;
-    spec->directory = args->directory;
     spec->rows = args->terminal.rows;
     spec->columns = args->terminal.columns;
     spec->input = span_of(cJSON_IsString(args->input) ? args->input->valuestring : "");
@@ -86,6 +90,7 @@ static void run_command(struct exchange *exchange)
     static const struct field_type terminal = {.read = read_terminal}, input = {.read = read_input};
     static const struct field fields[] = {
         {"command", &field_command, .offset = offsetof(struct arguments, spec.argv)},
+        {"image_command", &field_flag, .offset = offsetof(struct arguments, image_command)},
         {"id", &field_name, .offset = offsetof(struct arguments, id)},
         {"env", &field_env, .offset = offsetof(struct arguments, spec.env)},
         {"user", &field_user, .offset = offsetof(struct arguments, user)},
@@ -105,7 +110,7 @@ static void run_command(struct exchange *exchange)
 
     id_generate(id);
     if (entry && exchange_read_body(exchange, fields, &args) == 0) {
-        if (complete_spec(&args, &e) < 0)
+        if (complete_spec(&args, &entry->sandbox->image, &e) < 0)
             exchange_fail_with(exchange, &e);
         else
             relay_new(exchange, entry->sandbox, args.id ? args.id : id, &args.spec);

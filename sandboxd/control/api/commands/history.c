@@ -19,7 +19,7 @@ struct history {
     struct map running; /* by id, the loop's time at its start; no other ending is recorded */
     struct job job;
     struct timer rest;
-    bool has_entry;
+    bool has_services;
     bool is_inherited; /* the runner has yet to say what the last daemon started */
     struct db_wait last_event;
     char *last_event_time; /* under the last daemon, which knew of no later ending */
@@ -134,7 +134,7 @@ struct command_origin command_origin_make(const char *caller, const struct sandb
                                           const struct command_spec *spec)
 {
     return (struct command_origin){.caller = mem_strdup(caller),
-                                   .user = mem_strdup(spec->user ?: sandbox->policy->user),
+                                   .user = mem_strdup(spec->user ?: sandbox_default_user(sandbox)),
                                    .label = command_label(&spec->argv)};
 }
 
@@ -159,15 +159,19 @@ void history_note_start(struct sandbox *sandbox, const char *id,
     follow(history_of(sandbox), id);
 }
 
-void history_note_entry(struct sandbox *sandbox)
+void history_note_services(struct sandbox *sandbox)
 {
     struct history *history = history_of(sandbox);
 
-    if (!history->has_entry) {
-        ended_commands_forget(sandbox, ENTRY_COMMAND);
-        follow(history, ENTRY_COMMAND);
+    for (size_t i = 0; !history->has_services && i < sandbox_service_count(sandbox); i++) {
+        struct service_status service = sandbox_service(sandbox, i);
+        auto_free char *id = service_command_id(service.name);
+
+        ended_commands_forget(sandbox, id);
+        if (strcmp(id, ENTRY_COMMAND) == 0)
+            follow(history, id);
     }
-    history->has_entry = true;
+    history->has_services = true;
 }
 
 static void on_listed(struct job *job, const struct job_outcome *outcome)
@@ -211,7 +215,7 @@ void history_inherit(struct sandbox *sandbox)
     struct history *history = history_of(sandbox);
 
     history->is_inherited = true;
-    history->has_entry = sandbox->facts.has_disk && sandbox->facts.run_started_ms;
+    history->has_services = sandbox->facts.has_disk && sandbox->facts.run_started_ms;
     history->last_event.done = on_last_event;
     activity_read_last_time(((const struct entry *)sandbox->owner)->registry->activity,
                             &history->last_event, sandbox->id);

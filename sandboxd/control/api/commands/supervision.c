@@ -1,4 +1,4 @@
-/* What goes on with no caller: entry commands, and staying awake for background commands. */
+/* What goes on with no caller: staying awake for background commands. */
 #include "api/commands/commands.h"
 #include "api/server.h"
 
@@ -9,13 +9,8 @@ struct background_wait {
     struct sandbox_user user;
 };
 
-struct entry_request {
-    struct sandbox *sandbox;
-    struct job job;
-};
-
-/* By the sandbox's id, so a runner that never answers holds one of each at most. */
-static struct map background_waits, entry_requests;
+/* By the sandbox's id, so a runner that never answers holds one at most. */
+static struct map background_waits;
 
 static void end_background_wait(const struct sandbox *sandbox)
 {
@@ -71,46 +66,6 @@ void commands_keep_awake(struct sandbox *sandbox)
     ask_runner(wait);
 }
 
-static void end_entry_request(const char *sandbox)
-{
-    struct entry_request *request = map_remove(&entry_requests, sandbox);
-
-    if (request)
-        job_close(&request->job);
-    free(request);
-}
-
-static void on_entry_started(struct job *job)
-{
-    end_entry_request(CONTAINER_OF(job, struct entry_request, job)->sandbox->id);
-}
-
-/* The runner keeps the reason, for whoever asks about the command. */
-static void on_entry_failed(struct job *job, const struct job_outcome *outcome)
-{
-    on_entry_started(job);
-}
-
-/* The runner never forgets it, so asking again within one run starts nothing. */
-static void start_entry(const struct entry *entry)
-{
-    struct sandbox *sandbox = entry->sandbox;
-    struct err e = {0};
-
-    if (entry->command.count == 0 || sandbox_check_budget(sandbox, &e) < 0)
-        return;
-    end_entry_request(sandbox->id);
-
-    struct entry_request *request = mem_new(struct entry_request);
-    *request = (struct entry_request){
-        sandbox, {.started = on_entry_started, .finished = on_entry_failed, .unnoticed = true}};
-    map_put(&entry_requests, sandbox->id, request);
-    command_start(
-        &request->job, sandbox, ENTRY_COMMAND,
-        &(struct command_spec){.argv = entry->command, .flags = EXEC_BACKGROUND | EXEC_LASTING});
-    history_note_entry(sandbox);
-}
-
 static void on_changed(struct registry_watch *watch, struct entry *entry)
 {
     struct sandbox *sandbox = entry->sandbox;
@@ -120,14 +75,13 @@ static void on_changed(struct registry_watch *watch, struct entry *entry)
     ended_commands_note_state(sandbox);
     if (sandbox->state == SANDBOX_DELETED)
         ended_commands_forget(sandbox, NULL);
-    if (!sandbox_is_live(sandbox)) {
+    if (!sandbox_is_live(sandbox))
         end_background_wait(sandbox);
-        end_entry_request(sandbox->id);
-    }
     if (sandbox->state != SANDBOX_RUNNING && sandbox->state != SANDBOX_PAUSED)
         return;
-    if (sandbox->state == SANDBOX_RUNNING)
-        start_entry(entry);
+    if (sandbox->state == SANDBOX_RUNNING && sandbox_service_count(sandbox) &&
+        sandbox_check_budget(sandbox, &(struct err){0}) == 0)
+        history_note_services(sandbox);
     if (wait && !wait->job.sent)
         ask_runner(wait);
 }

@@ -241,7 +241,7 @@ void file_operation_start(struct file_operation *operation, const struct file_ha
     if (events[verb]) {
         operation->entry = sandbox->owner;
         operation->caller = mem_strdup(caller);
-        operation->user = mem_strdup(user ?: sandbox->policy->user);
+        operation->user = mem_strdup(user ?: sandbox_default_user(sandbox));
         operation->paths = verb == FILES_MOVE
                                ? mem_printf("%s to %s", request->path, request->other)
                                : mem_strdup(request->path);

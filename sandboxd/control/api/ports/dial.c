@@ -6,6 +6,7 @@
 
 #include "base/io.h"
 #include "sandbox/channel.h"
+#include "sandbox/services.h"
 
 #define ANSWER_TIMEOUT_MS 30000
 /* How long after a start the entry command may take to open its port. */
@@ -46,7 +47,7 @@ static void try_next(struct dial *dial)
     drop_socket(dial);
     if (dial->ip_version == 4) {
         ask_runner(dial, 6);
-    } else if (dial->has_entry_command && clock_wall_ms() - started_ms < OPENING_MS) {
+    } else if (dial->has_services && clock_wall_ms() - started_ms < OPENING_MS) {
         timer_start(&dial->timer, RETRY_MS, on_retry);
     } else {
         dial->failed(dial,
@@ -159,7 +160,7 @@ void dial_start(struct dial *dial, struct entry *entry, uint16_t port)
 {
     dial->socket = -1;
     dial->port = port;
-    dial->has_entry_command = entry->command.count > 0;
+    dial->has_services = sandbox_service_count(entry->sandbox) > 0;
     dial->user = (struct sandbox_user){.ready = on_ready, .lost = on_lost};
     sandbox_enter(entry->sandbox, &dial->user);
 }

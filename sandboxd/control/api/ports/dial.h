@@ -17,7 +17,7 @@ struct dial {
     struct sandbox_user user;
     uint16_t port;
     uint32_t ip_version;
-    bool has_entry_command;
+    bool has_services;
     struct watch watch;
     struct timer timer;
 };
