@@ -1496,8 +1496,12 @@ components:
         on_timeout: { $ref: '#/components/schemas/DeadlineAction' }
         host: { type: string, description: 'With a store: the URL of the host that owns it, or its id' }
         stored: { type: boolean, description: 'With a store: it is stopped or asleep, and all its files are there' }
-        services: { type: array, items: { $ref: '#/components/schemas/Service' } }
+        services:
+          type: array
+          items: { $ref: '#/components/schemas/Service' }
+          description: Left out where a listing shows another host's sandbox
         resolved_policy: { type: object }
+        user: { type: string, description: 'With `resolved_policy`: who its commands run as' }
         entry: { type: array, items: { type: string } }
         backup_snapshot: { type: [string, 'null'], description: 'After a migration or a restore: the snapshot that has its old files' }
 

@@ -83,7 +83,7 @@ static void read_ending(struct span frame, struct service_status *status)
         status->trouble = mem_strdup(e.text);
 }
 
-static bool read_status(struct span bytes, struct service_status *status, struct buf *output)
+bool service_status_read(struct span bytes, struct service_status *status, struct buf *output)
 {
     struct wire_frame fields = {.rest = bytes};
     const char *name = command_id_of(wire_get_text(&fields)) ?: "";
@@ -152,7 +152,7 @@ static void take_states(struct service_watch *watch, struct wire_frame *states, 
         struct service_status now, *known = &watch->all[i];
         auto_buf struct buf output = {0};
 
-        if (!read_status(wire_get_bytes(states), &now, &output))
+        if (!service_status_read(wire_get_bytes(states), &now, &output))
             return;
         if (is_news)
             report(watch->sandbox, known, &now, buf_text(&output));

@@ -21,6 +21,9 @@ struct service_report {
     const char *failure, *output; /* NULL for good news */
 };
 
+/* One item of the answer to RUNNER_SERVICES. If it is valid, the caller frees `trouble`. */
+bool service_status_read(struct span bytes, struct service_status *status, struct buf *output);
+
 size_t sandbox_service_count(const struct sandbox *sandbox);
 /* Outside a run, and under a runner that knows no services, it has little more than the name. */
 struct service_status sandbox_service(const struct sandbox *sandbox, size_t index);

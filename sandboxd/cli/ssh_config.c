@@ -3,6 +3,7 @@
  * to include it.
  */
 #include <fcntl.h>
+#include <glob.h>
 #include <libgen.h>
 #include <pwd.h>
 #include <spawn.h>
@@ -55,8 +56,7 @@ static char *usual_file(void)
     return mem_printf("%s/.ssh/config", home);
 }
 
-/* In one step, and through a link, as dotfile managers make. */
-static int replace_file(const char *path, struct span text, mode_t mode, struct err *e)
+int ssh_replace_file(const char *path, struct span text, mode_t mode, struct err *e)
 {
     auto_free char *real = realpath(path, NULL);
     auto_free char *draft = mem_printf("%s.XXXXXX", real ?: path);
@@ -94,7 +94,7 @@ static int set_include(const char *file, const char *folder, bool is_wanted, str
     }
     if (text.size == old.size && memcmp(buf_text(&text), buf_text(&old), old.size) == 0)
         return 0;
-    return replace_file(file, buf_span(&text), status.st_mode & ACCESSPERMS, e);
+    return ssh_replace_file(file, buf_span(&text), status.st_mode & ACCESSPERMS, e);
 }
 
 static int make_key(const char *folder, struct buf *public_key, struct err *e)
@@ -156,9 +156,9 @@ static int write_proxy(const char *folder, struct err *e)
     buf_add_text(&script, " ssh-proxy");
     if (cli_tenant())
         add_word(&script, " --tenant ", cli_tenant());
-    add_word(&script, " -- \"$1\" \"$2\" ", buf_text(&public_key));
+    add_word(&script, " \"$@\" ", buf_text(&public_key));
     buf_add_text(&script, "\n");
-    return replace_file(path, buf_span(&script), 0700, e);
+    return ssh_replace_file(path, buf_span(&script), 0700, e);
 }
 
 static int install(const char *file, const char *folder, struct err *e)
@@ -167,8 +167,10 @@ static int install(const char *file, const char *folder, struct err *e)
     auto_free char *config = mem_printf(
         "# From `sandboxd ssh-config`. The daemon vouches for the sandbox, whose host key is new\n"
         "# each time. What runs there is untrusted, so it gets neither the agent nor the display.\n"
+        "Match originalhost *" SSH_DOMAIN " exec \"'%s/proxy' --note-user '%s' -- '%%n' -\"\n"
         "Host *" SSH_DOMAIN "\n"
-        "    ProxyCommand '%s/proxy' '%%n' '%%r'\n"
+        "    ProxyCommand '%s/proxy' -- '%%n' '%%r'\n"
+        "    Include \"%s/*" SSH_DOMAIN "\"\n"
         "    User user\n"
         "    IdentityFile \"%s/key\"\n"
         "    IdentitiesOnly yes\n"
@@ -178,11 +180,11 @@ static int install(const char *file, const char *folder, struct err *e)
         "    LogLevel ERROR\n"
         "    ForwardAgent no\n"
         "    ForwardX11 no\n",
-        folder, folder);
+        folder, folder, folder, folder, folder);
 
     if (mkdir(folder, 0700) < 0 && errno != EEXIST)
         return err_sys(e, "cannot make %s", folder);
-    if (write_proxy(folder, e) < 0 || replace_file(path, span_of(config), 0600, e) < 0 ||
+    if (write_proxy(folder, e) < 0 || ssh_replace_file(path, span_of(config), 0600, e) < 0 ||
         set_include(file, folder, true, e) < 0)
         return -1;
     fputs(config, stdout);
@@ -190,10 +192,22 @@ static int install(const char *file, const char *folder, struct err *e)
     return 0;
 }
 
+static void remove_logins(const char *folder)
+{
+    auto_free char *pattern = mem_printf("%s/*" SSH_DOMAIN, folder);
+    glob_t found = {0};
+
+    glob(pattern, 0, NULL, &found);
+    for (size_t i = 0; i < found.gl_pathc; i++)
+        unlink(found.gl_pathv[i]);
+    globfree(&found);
+}
+
 static int uninstall(const char *file, const char *folder, struct err *e)
 {
     if (set_include(file, folder, false, e) < 0)
         return -1;
+    remove_logins(folder);
     for (size_t i = 0; i < COUNT(own_files); i++) {
         auto_free char *path = mem_printf("%s/%s", folder, own_files[i]);
 

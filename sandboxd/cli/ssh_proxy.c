@@ -12,8 +12,11 @@ static const struct usage usage = {
             "and output. It runs as USER, and lets in that user with that key. It is the\n"
             "ProxyCommand that `sandboxd ssh-config` sets up.\n"
             "\n"
+            "  --note-user FOLDER   only write there whom ssh is to log in as by default\n"
+            "\n"
             "Example:\n"
             "  sandboxd ssh-proxy dev" SSH_DOMAIN " user \"$(cat ~/.ssh/id_ed25519.pub)\"\n",
+    .options = (const struct option[]){{"note-user", required_argument, NULL, 'n'}, {0}},
     .failure = EXIT_OWN_FAILURE,
 };
 
@@ -49,6 +52,7 @@ static const char script[] =
 int command_ssh_proxy(int argc, char **argv)
 {
     struct command_spec command = {.directory = "/", .flags = EXEC_INPUT};
+    struct err e = {0};
     char id[ID_LENGTH + 1];
 
     cli_parse(argc, argv, 3, 3, &usage);
@@ -56,6 +60,8 @@ int command_ssh_proxy(int argc, char **argv)
     char *sandbox = argv[optind], *domain = strrchr(sandbox, '.');
     if (domain && strcasecmp(domain, SSH_DOMAIN) == 0)
         *domain = '\0';
+    if (cli_flag('n'))
+        return ssh_note_login(cli_flag('n'), sandbox, &e) < 0 ? cli_fail(&e) : EXIT_SUCCESS;
     command.user = argv[optind + 1];
 
     const char *const words[] = {"/bin/sh", "-c", script, "sshd", argv[optind + 2]};

@@ -24,6 +24,13 @@ test('the client', async (t) => {
     assert.deepEqual(await client.list(), []);
   });
 
+  await t.test('shows services and their output', async () => {
+    const sandbox = await client.create({ services: { db: { command: 'echo up; touch up; exec sleep 600', ready: 'test -e up' } } });
+    assert.deepEqual((await sandbox.services()).map(({ name, state }) => [name, state]), [['db', 'running']]);
+    assert.deepEqual(await sandbox.serviceOutput('db'), { stdout: 'up\n', stderr: '' });
+    await sandbox.delete();
+  });
+
   await t.test('takes a sandbox through its life', async () => {
     const sandbox = await client.create({ name: 'dev', labels: { 'a b': 'c&d' } });
     await client.create();

@@ -38,12 +38,24 @@ static void read_entry(struct wire_frame frame)
     require(strlen(entry.target) + strlen(entry.owner) + strlen(entry.group) < frame.size);
 }
 
+static void read_service(struct span bytes)
+{
+    struct service_status status;
+    auto_buf struct buf output = {0};
+
+    if (!service_status_read(bytes, &status, &output))
+        return;
+    require(service_state_name(status.state) && utf8_valid(buf_span(&output)));
+    free(status.trouble);
+}
+
 static void fuzz(struct span input)
 {
     for (struct wire_frame frame; wire_next(input, RUNNER_MAX_REPLY, &frame) > 0;) {
         require(frame.size >= WIRE_HEADER_SIZE && frame.size <= input.size);
         read_outcome(frame);
         read_entry(frame);
+        read_service(frame.rest);
         take(&input, frame.size);
     }
 }

@@ -54,6 +54,7 @@ test('sandboxes live through an upgrade, with their commands and their network',
   await held.finish();
   await assertRanOnce(session);
   await reaches(api, paused, 'paused');
+  assert.equal(await shOk(api, dev, 'id -un'), 'user\n');
 
   // Its runner cannot say whose processes those are, so they are kept.
   await api.call('PATCH', `${dev.route}/policy`, { idle: { sleep_after: 1 } });

@@ -213,7 +213,7 @@ static void on_sandbox_lost(struct sandbox_user *user, const struct err *why)
         return;
     /* That reason quotes the command's output. */
     if (why->code == SANDBOX_HOOK_FAILED)
-        execution->cause = mem_strdup("the policy's startup command failed");
+        execution->cause = mem_strdup("the policy's startup command or one of its services failed");
     if (execution->resumed)
         fail_unknown(execution);
     else if (!execution->session->arrival.is_over)

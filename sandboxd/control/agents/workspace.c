@@ -99,7 +99,8 @@ static void on_hold_lost(struct sandbox_user *user, const struct err *why)
     workspace->hold_failed = true;
     if (why->code != SANDBOX_ASKED_TO_STOP)
         api_scope_fail(&workspace->session->scope, "the sandbox is not available",
-                       why->code == SANDBOX_HOOK_FAILED ? "its startup command failed" : why->text);
+                       why->code == SANDBOX_HOOK_FAILED ? "its startup command or a service failed"
+                                                        : why->text);
 }
 
 static void hold(struct workspace *workspace)

@@ -213,6 +213,7 @@ static void show_sandbox(struct exchange *exchange)
                      cJSON_CreateString(variable + strlen(name) + 1));
     }
     cJSON_AddItemToObject(json, "resolved_policy", policy);
+    json_set_text(json, "user", sandbox_default_user(entry->sandbox));
     cJSON_AddItemToObject(json, "entry", json_from_texts(&entry->command));
     exchange_reply(exchange, MHD_HTTP_OK, json);
 }

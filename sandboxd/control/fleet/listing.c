@@ -53,6 +53,9 @@ void fleet_describe_sandbox(struct fleet *fleet, const struct entry *entry, cJSO
     const cJSON *record = directory_get(fleet->directory, KIND_SANDBOX, entry->sandbox->id);
     const char *host = json_get_text(record, "host") ?: fleet->host;
     json_set_text(json, "host", host_label(fleet, host));
+    /* Only its owner knows how they are. */
+    if (strcmp(host, fleet->host) != 0)
+        cJSON_DeleteItemFromObjectCaseSensitive(json, "services");
     /* A host that is cut off cannot tell, since the sandbox may have run elsewhere. */
     cJSON_AddBoolToObject(
         json, "stored",

@@ -10,6 +10,7 @@ import test from 'node:test';
 import { examplesOn } from '../../lib/clients.mjs';
 import { countProcesses } from '../../lib/commands.mjs';
 import { Child, command, shOk, startApi, until } from '../../lib/index.mjs';
+import { Layout } from '../../lib/oci.mjs';
 import { keyFor } from '../../lib/tenants.mjs';
 
 /** ssh finds its files by the password database, so a folder covers the real ones in this test's mounts. */
@@ -65,6 +66,20 @@ test('ssh', async (t) => {
       assert.deepEqual([status, stdoutBytes.equals(input), stderr], [7, true, 'aside\n']);
       assert.equal(await shell("ssh dev.sandboxd 'whoami; printenv ODD'"), `user\n${odd}\n`);
       assert.equal(await shell(`ssh root@${dev.id}.sandboxd 'whoami; echo $HOME'`), 'root\n/root\n');
+    });
+
+    await t.test("logs in as the image's user", async () => {
+      const layout = new Layout(`${installation.dir}/layout`);
+      layout.derive('base', undefined, 'mkdir etc; echo app:x:1234:1234::/:/bin/sh >etc/passwd');
+      for (const [User, login] of [['', 'root'], ['app', 'app'], ['1234:1234', 'app']]) {
+        layout.craft('own', 'base', [], (image) => (image.config.config = { User }));
+        await installation.succeed(['image', 'import', '--tag', 'own', `own${User.length}`, layout.dir]);
+        const own = await api.create({ name: 'own', image: `own${User.length}` });
+        assert.match(await shell('ssh -G own.sandboxd'), new RegExp(`^user ${login}$`, 'm'));
+        assert.match(await shell('ssh -G other@own.sandboxd'), /^user other$/m);
+        assert.match(await shell('ssh -G dev.sandboxd'), /^user user$/m);
+        await api.call('DELETE', own.route);
+      }
     });
 
     await t.test('gives terminals, even with no sudo, and wakes the sandbox', async () => {

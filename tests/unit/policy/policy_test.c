@@ -52,7 +52,12 @@ static void the_built_in_policies(void **state)
     auto_policy strict = load("strict");
 
     assert_string_equal(base->image, "debian");
-    assert_string_equal(base->user, "user");
+    assert_null(base->user);
+    assert_string_equal(policy_choose_user(base, NULL), "user");
+    assert_string_equal(policy_choose_user(base, "root"), "root");
+    assert_string_equal(policy_choose_user(strict, "root:staff"), "user");
+    assert_string_equal(policy_choose_user(strict, "00"), "user");
+    assert_string_equal(policy_choose_user(strict, "1000:0"), "1000:0");
     assert_true(base->sudo);
     assert_int_equal(base->resources.millicores, 1000);
     assert_int_equal(base->resources.memory, GiB);

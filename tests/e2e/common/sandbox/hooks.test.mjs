@@ -27,6 +27,28 @@ async function serveWithOut(t, policy, settings) {
 
 const waitFor = (name) => `until [ -e /out/${name} ]; do sleep 0.05; done`;
 
+concurrently('services', {
+  async "a session's first call finds them ready, and so does the first after a wake"(t) {
+    const db = { command: 'sleep 0.3; echo "$SANDBOXD_SESSION_ID" >/dev/shm/up; exec sleep 600', ready: 'test -s /dev/shm/up' };
+    const { api, installation } = await serveWithOut(t, { services: { db }, idle: { stop_after: seconds(1) } });
+    const session = api.createSession();
+    assert.equal((await session.bash('cat /dev/shm/up')).text, session.id);
+    session.endTurn();
+    await session.released();
+    await untilSandbox(installation, session, 'stopped');
+    assert.match((await session.bash('cat /dev/shm/up')).text, new RegExp(`${session.id}$`));
+  },
+
+  async 'the agent is told of one that fails, and its next call runs'(t) {
+    const db = { command: 'echo no such table; exit 3', ready: 'false', restart: 'no' };
+    const { api, daemon } = await serveWithOut(t, { services: { db } });
+    const session = api.createSession();
+    assertFailed(await session.bash('echo ran'), /"db" did not become ready: exit status 3.*no such table$/);
+    assert.equal((await session.bash('echo ran')).text, 'ran');
+    assert.doesNotMatch(daemon.stderr, /no such table|taking no work/);
+  },
+});
+
 concurrently('startup', {
   async 'runs once, before the first call, with the id and the metadata as data'(t) {
     const command = `sleep 0.3; echo "$SANDBOXD_SESSION_ID" >> id
