@@ -176,12 +176,12 @@ struct sandbox {
     bool is_spent;             /* it is being stopped for a budget, and gets little more CPU time */
     bool retires_for_deadline; /* and for nothing else, so a new deadline calls it off */
     bool unified;              /* its cgroup is of version 2 */
+    bool is_inherited;         /* this run began under an earlier daemon */
+    bool has_begun_services;
     struct err *retirement_reason;
     uint64_t retirement_began_ms;
     struct sandbox_user finisher; /* wakes it, if `finish` has to run before a deletion */
     struct idle_watch idle;
-    bool is_inherited; /* this run began under an earlier daemon */
-    bool has_begun_services;
     struct service_watch *services;     /* NULL in a run that has none */
     struct runner_limits runner_limits; /* as last sent */
     struct channel *shutdown;           /* while its processes have their grace */
