@@ -36,15 +36,12 @@ static FILE *open_database(const char *path, struct err *e)
     return file;
 }
 
-/* Reads an id from the start of `*text`, and steps over it. */
-static bool parse_id(const char **text, unsigned *id)
+static bool parse_id(const char *text, unsigned *id)
 {
-    size_t digits = strspn(*text, "0123456789");
-    unsigned long value = strtoul(*text, NULL, 10);
+    unsigned long value = strtoul(text, NULL, 10);
 
-    *text += digits;
     *id = (unsigned)value;
-    return digits > 0 && value <= HIGHEST_ID;
+    return *text && !text[strspn(text, "0123456789")] && value <= HIGHEST_ID;
 }
 
 /* Goes by `name`, or by user->uid if that is NULL. */
@@ -68,33 +65,50 @@ static int read_entry(const char *name, struct user *user, struct err *e)
     return 0;
 }
 
-int user_find(const char *text, struct user *user, struct err *e)
+static int find_account(const char *name, struct user *user, struct err *e)
 {
     /* Every system has a root, even one with no /etc/passwd, or a broken one to repair. */
-    const char *rest = strcmp(text, "root") == 0 ? "0" : text;
-    bool numeric = parse_id(&rest, &user->uid);
-    bool has_gid = numeric && *rest == ':';
-    gid_t gid = user->uid;
-
-    if (has_gid) {
-        rest++;
-        numeric = parse_id(&rest, &gid);
-    }
-    if (!numeric || *rest) {
-        if (read_entry(text, user, e) == 0)
-            return 0;
-        (void)err_wrap(e, "user '%.100s'", text);
-        return err_remedy(e, "name a user that the image has, or give uid[:gid] up to %d",
-                          HIGHEST_ID);
-    }
-    bool listed = read_entry(NULL, user, &(struct err){0}) == 0;
-    if (!listed) {
+    if (!parse_id(strcmp(name, "root") == 0 ? "0" : name, &user->uid))
+        return read_entry(name, user, e);
+    if (read_entry(NULL, user, &(struct err){0}) < 0) {
+        user->gid = user->uid;
         user->name = user->uid == 0 ? mem_strdup("root") : mem_printf("%u", user->uid);
         user->home = mem_strdup("/");
     }
-    if (has_gid || !listed)
-        user->gid = gid;
     return 0;
+}
+
+static int find_group(const char *name, gid_t *gid, struct err *e)
+{
+    if (parse_id(strcmp(name, "root") == 0 ? "0" : name, gid))
+        return 0;
+
+    FILE *file = open_database("/etc/group", e);
+    const struct group *entry;
+    if (!file)
+        return -1;
+    do
+        entry = fgetgrent(file);
+    while (entry && strcmp(entry->gr_name, name) != 0);
+    fclose(file);
+    if (!entry)
+        return err_set(e, ENOENT, "no such group in the sandbox's /etc/group");
+    *gid = entry->gr_gid;
+    return 0;
+}
+
+int user_find(const char *text, struct user *user, struct err *e)
+{
+    auto_free char *name = mem_strdup(text);
+    char *group = name;
+
+    strsep(&group, ":");
+    user->has_one_group = group && *group;
+    if (find_account(name, user, e) == 0 &&
+        (!user->has_one_group || find_group(group, &user->gid, e) == 0))
+        return 0;
+    (void)err_wrap(e, "user '%.100s'", text);
+    return err_remedy(e, "name a user that the image has, or give uid[:gid] up to %d", HIGHEST_ID);
 }
 
 static bool is_member(const struct group *group, const char *name)
@@ -107,7 +121,7 @@ static bool is_member(const struct group *group, const char *name)
 
 static size_t read_groups(const struct user *user, gid_t groups[MAX_GROUPS])
 {
-    FILE *file = open_database("/etc/group", &(struct err){0});
+    FILE *file = user->has_one_group ? NULL : open_database("/etc/group", &(struct err){0});
     size_t count = 0;
 
     groups[count++] = user->gid;

@@ -22,6 +22,11 @@ static void starts_clean(void **state)
         "61234\n61234 61236\n/tmp/home tester tester /tmp/work b c\n");
     expect_output(command(.script = "echo $HOME", .variable = "HOME=/x"), "/x\n");
     expect_output(command(.script = "id -u; id -g; echo $HOME", .user = "7:8"), "7\n8\n/\n");
+    expect_output(command(.script = "id -G; echo $HOME", .user = "7"), "7\n/\n");
+    expect_output(command(.script = "id -G", .user = "61234"), "61234 61236\n");
+    expect_output(command(.script = "id -u; id -G", .user = "tester:others"), "61234\n61235\n");
+    expect_output(command(.script = "id -u; id -G", .user = "7:crew"), "7\n61236\n");
+    expect_output(command(.script = "id -G; echo $HOME", .user = "tester:8"), "8\n/tmp/home\n");
     expect_output(command(.script = "ls /proc/$$/fd; cat /proc/$$/oom_score_adj; umask"),
                   "0\n1\n2\n1000\n0022\n");
     expect_output(command(.script = "[ $(ps -o sid= $$) = $$ ] && ps -o uid= $PPID | tr -d ' '"),
