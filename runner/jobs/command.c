@@ -5,6 +5,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/param.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <termios.h>
 
@@ -216,6 +217,18 @@ static int open_input_file(struct span input, struct spawn *spawn)
     return spawn->streams[STDIN_FILENO] < 0 ? -1 : 0;
 }
 
+/* The only path to a pipe is through /proc/PID/fd, which the kernel guards by itself. */
+int command_open_pipe(int ends[2], int own)
+{
+    if (pipe_open(ends, own) < 0)
+        return -1;
+    if (fchmod(ends[0], 0666) == 0)
+        return 0;
+    fd_drop(&ends[0]);
+    fd_drop(&ends[1]);
+    return -1;
+}
+
 static int open_pipes(struct command *command, const struct command_request *request,
                       struct spawn *spawn)
 {
@@ -227,7 +240,7 @@ static int open_pipes(struct command *command, const struct command_request *req
         struct watch *watch = fd == STDIN_FILENO ? &command->input : &command->output[fd - 1];
         int ends[2], own = fd == STDIN_FILENO;
 
-        if (pipe_open(ends, own) < 0)
+        if (command_open_pipe(ends, own) < 0)
             return -1;
         watch->fd = ends[own];
         spawn->streams[fd] = ends[!own];

@@ -15,6 +15,9 @@ struct command_request {
     const char *label, *note;
 };
 
+/* As pipe_open(), but a process that has changed its user can still open it as /dev/stdout. */
+int command_open_pipe(int ends[2], int own);
+
 /* The job owns the command. A failure ends the job. */
 void command_start(struct job *job, struct context *context, const struct command_request *request);
 /* Says that there may be room for more output. */

@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 #include <sys/wait.h>
 
+#include "../jobs/command.h"
 #include "../jobs/drain.h"
 #include "base/io.h"
 
@@ -150,7 +151,7 @@ static int open_streams(struct shell *shell, struct spawn *spawn)
     shell->control.fd = ends[0];
     spawn->streams[STDIN_FILENO] = ends[1];
     for (size_t stream = 0; stream < JOB_STREAMS; stream++) {
-        if (pipe_open(ends, 0) < 0)
+        if (command_open_pipe(ends, 0) < 0)
             return -1;
         shell->pipes[stream].fd = ends[0];
         spawn->streams[STDOUT_FILENO + stream] = ends[1];
