@@ -13,6 +13,7 @@
 #include "jobs/keeper.h"
 #include "jobs/ledger.h"
 #include "jobs/tree.h"
+#include "meminfo.h"
 #include "protocol/runner.h"
 #include "run_limits.h"
 
@@ -31,6 +32,7 @@ static void accept_connection(void *owner)
         return;
     }
     watch_set(&runner->listener, EPOLLIN);
+    meminfo_release();
     if (fd >= 0)
         connection_open(runner, fd);
 }
@@ -89,7 +91,7 @@ int runner_serve(void)
         raise_open_files(&runner.open_files) < 0 || loop_init(&runner.loop) < 0)
         return -1;
     int child_signals = open_child_signals();
-    if (child_signals < 0)
+    if (child_signals < 0 || meminfo_start(&runner.loop) < 0)
         return -1;
 
     /* Left alone, malloc raises these thresholds and keeps what a large buffer once needed. */

@@ -14,10 +14,25 @@ static uint32_t copy_names(char (*names)[LAUNCHER_MAX_SYSCALL_NAME], const struc
     return (uint32_t)list->count;
 }
 
+/* Other names are in the image's /etc/passwd, which nothing outside a sandbox reads. */
+static uint32_t mount_owner(const char *user)
+{
+    size_t length = strcspn(user, ":");
+    unsigned long id = strtoul(user, NULL, 10);
+
+    if (length == strlen("root") && strncmp(user, "root", length) == 0)
+        return 0;
+    if (length > 0 && strspn(user, "0123456789") == length && id < IDS_PER_SANDBOX)
+        return (uint32_t)id;
+    return ID_OF_USER;
+}
+
 void launch_set_policy(struct launcher_request *request, const struct policy *policy)
 {
     request->millicores = policy->resources.millicores;
     request->memory = policy->resources.memory;
+    request->shm = policy->resources.shm;
+    request->mount_owner = mount_owner(policy->user ?: "");
     request->pids = policy->resources.pids;
     request->disk = policy->resources.disk;
     request->sudo = policy->sudo;

@@ -42,6 +42,15 @@
 #define IDS_OF_SANDBOXES 0x50000000U
 #define IDS_MAX_RANGES 12000U /* so that every id stays below 2^31 */
 
+/* A new runner finds the file that shows as /proc/meminfo under this name too, and removes that. */
+#define MEMINFO_SOURCE "/dev/meminfo"
+/* For bash to read after a login's profile, which resets PATH. It brings back LOGIN_PATH's value.
+ */
+#define LOGIN_SCRIPT "/dev/.login"
+#define LOGIN_PATH "SANDBOX_PATH"
+
+#define ID_OF_USER 1000U /* inside a sandbox */
+
 /* With this argument, the launcher's sandboxes are throwaway ones, which end when it does. */
 #define LAUNCHER_PRIVATE "--private"
 
@@ -138,7 +147,9 @@ struct launcher_request {
     uint32_t millicores;
     uint32_t pids;
     uint64_t memory;
+    uint64_t shm; /* the size of /dev/shm; 0 for half of the memory */
     uint32_t sudo;
+    uint32_t mount_owner;      /* the id inside that a writable host mount's owner gets */
     uint32_t no_atime;         /* so that reading a file changes nothing */
     uint32_t needs_layer_tool; /* a private launcher's sandboxes get it only on request */
     uint32_t mount_count;

@@ -9,6 +9,7 @@ struct context {
     struct strings environment;
 };
 
+/* Also sets the variables that do not depend on the user's entry in /etc/passwd. */
 void context_get(struct wire_frame *frame, struct context *context);
 /* The value of a variable, or NULL. */
 const char *context_variable(const struct context *context, const char *name);

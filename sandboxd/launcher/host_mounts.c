@@ -25,7 +25,7 @@ int host_dev_make(const struct identity *identity, struct err *e)
 {
     uid_t root = identity->root;
     auto_fd dev = mount_new("tmpfs", MOUNT_ATTR_NOSUID, e,
-                            "source=shm,mode=0755,size=64k,nr_inodes=64,uid=%u,gid=%u", root, root);
+                            "source=shm,mode=0755,size=1m,nr_inodes=64,uid=%u,gid=%u", root, root);
 
     if (dev < 0)
         return -1;
@@ -80,8 +80,8 @@ static int open_source(const char *source, int shares)
 }
 
 /* Not recursive: what is mounted beneath the source stays out. */
-int host_mount_make(const struct launcher_mount *mount, int shares, const struct identity *identity,
-                    struct err *e)
+int host_mount_make(const struct launcher_mount *mount, int shares, unsigned owner,
+                    const struct identity *identity, struct err *e)
 {
     auto_fd tree = open_source(mount->source, shares);
     const uint64_t always = MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
@@ -99,7 +99,7 @@ int host_mount_make(const struct launcher_mount *mount, int shares, const struct
         return fd_take(&tree);
     }
 
-    auto_fd mapping = idmap_for_host_files(identity, source.st_uid, source.st_gid, e);
+    auto_fd mapping = idmap_for_host_files(identity, source.st_uid, source.st_gid, owner, e);
     if (mapping < 0)
         return -1;
     if (mount_restrict(tree, always, mapping) < 0) {

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <signal.h>
 #include <sys/capability.h>
+#include <sys/param.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
@@ -40,13 +41,13 @@ static void add_range(struct buf *map, unsigned on_disk, unsigned seen_as, unsig
 }
 
 /*
- * The directory's owner is the sandbox's user, unless that owner is root. Every other id of the
+ * The directory's owner is the id `inside`, unless that owner is root. Every other id of the
  * sandbox is written as one from IDS_OF_SHARED_FILES, the same on each run. The host's other ids
  * map to themselves: the sandbox cannot become them, but may use what they leave open to all.
  */
-static void describe(struct buf *map, unsigned root, unsigned owner)
+static void describe(struct buf *map, unsigned root, unsigned owner, unsigned inside)
 {
-    const unsigned shared = IDS_OF_SHARED_FILES, after_user = USER_ID + 1;
+    const unsigned shared = IDS_OF_SHARED_FILES;
 
     if (owner == 0 || owner >= shared) {
         add_range(map, 0, 0, shared);
@@ -54,13 +55,21 @@ static void describe(struct buf *map, unsigned root, unsigned owner)
         return;
     }
     add_range(map, 0, 0, owner);
-    add_range(map, owner, root + USER_ID, 1);
+    add_range(map, owner, root + inside, 1);
     add_range(map, owner + 1, owner + 1, shared - owner - 1);
-    add_range(map, shared, root, USER_ID);
-    add_range(map, shared + after_user, root + after_user, IDS_PER_SANDBOX - after_user);
+
+    /* What `inside` wrote while the owner was the default user stays in reach, as that user's. */
+    unsigned low = MIN(inside, ID_OF_USER), high = MAX(inside, ID_OF_USER);
+    add_range(map, shared, root, low);
+    if (low < high) {
+        add_range(map, shared + inside, root + ID_OF_USER, 1);
+        add_range(map, shared + low + 1, root + low + 1, high - low - 1);
+    }
+    add_range(map, shared + high + 1, root + high + 1, IDS_PER_SANDBOX - high - 1);
 }
 
-int idmap_for_host_files(const struct identity *identity, uid_t owner, gid_t group, struct err *e)
+int idmap_for_host_files(const struct identity *identity, uid_t owner, gid_t group, unsigned inside,
+                         struct err *e)
 {
     auto_buf struct buf users = {0};
     auto_buf struct buf groups = {0};
@@ -74,8 +83,8 @@ int idmap_for_host_files(const struct identity *identity, uid_t owner, gid_t gro
             pause();
         _exit(EXIT_SUCCESS);
     }
-    describe(&users, identity->root, owner);
-    describe(&groups, identity->root, group);
+    describe(&users, identity->root, owner, inside);
+    describe(&groups, identity->root, group, inside);
 
     int user_namespace = idmap_apply(child, users.data, groups.data, e);
     kill(child, SIGKILL);

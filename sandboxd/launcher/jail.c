@@ -24,7 +24,7 @@ static const cap_value_t kept_capabilities[] = {
 
 static int join_cgroup(struct jail *jail, struct err *e)
 {
-    for (size_t i = 0; !jail->unified && i < jail->cgroup_entries.count; i++)
+    for (size_t i = 0; !jail->cgroup->unified && i < jail->cgroup_entries.count; i++)
         if (write(jail->cgroup_entries.items[i], "0", 1) < 0)
             return err_sys(e, "write to tasks");
     return 0;

@@ -72,10 +72,12 @@ int jail_make_kernel_mounts(struct jail *jail, struct err *e)
     if (kernel->sys < 0)
         return err_remedy(e, "nothing may be mounted over a part of the host's /sys");
     kernel->cgroup = -1;
-    if (jail->unified) {
+    if (jail->cgroup->unified) {
         kernel->cgroup = mount_new("cgroup2", MOUNT_INERT | MOUNT_ATTR_RDONLY, e, "source=cgroup2");
         if (kernel->cgroup < 0)
             return -1;
+    } else if (!makes_layer(jail->task) && cgroup_view_open(jail->cgroup, &kernel->v1, e) < 0) {
+        return -1;
     }
     /* Terminals come from a pool that the whole host shares. */
     kernel->pts = mount_new("devpts", MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC, e,
@@ -147,8 +149,7 @@ static int attach(int mount, const char *path, struct err *e)
     return err_sys(e, "mount %s", path);
 }
 
-/* The paths below lie on our own mounts, where the image has no say. */
-static int cover(const char *source, const char *path, uint64_t attributes, struct err *e)
+int jail_cover(const char *source, const char *path, uint64_t attributes, struct err *e)
 {
     if (access(path, F_OK) < 0 && errno == ENOENT)
         return 0;
@@ -166,12 +167,12 @@ static int hide_host_details(struct err *e)
     const char *empty = "/sys/fs/cgroup";
 
     for (size_t i = 0; i < COUNT(hidden_files); i++)
-        if (cover("/dev/null", hidden_files[i], 0, e) < 0)
+        if (jail_cover("/dev/null", hidden_files[i], 0, e) < 0)
             return -1;
     for (size_t i = 0; i < COUNT(hidden_dirs); i++)
-        if (cover(empty, hidden_dirs[i], MOUNT_INERT, e) < 0)
+        if (jail_cover(empty, hidden_dirs[i], MOUNT_INERT, e) < 0)
             return -1;
-    return cover("/proc/sys", "/proc/sys", MOUNT_INERT, e);
+    return jail_cover("/proc/sys", "/proc/sys", MOUNT_INERT, e);
 }
 
 /* Programs may run from /dev/shm alone, and devices work everywhere but there. */
@@ -194,17 +195,21 @@ int jail_furnish(struct jail *jail, struct err *e)
     if (makes_layer(jail->task))
         return 0;
     if (attach(kernel->proc, "/proc", e) < 0 || attach(kernel->sys, "/sys", e) < 0 ||
-        attach_dev(jail->dev.items[0], e) < 0 || attach(kernel->pts, "/dev/pts", e) < 0)
+        attach_dev(jail->dev.items[0], e) < 0)
         return -1;
     for (size_t i = 0; i < COUNT(dev_links); i++)
         if (symlink(dev_links[i].target, dev_links[i].path) < 0)
             return err_sys(e, "make %s", dev_links[i].path);
-    if (hide_host_details(e) < 0 ||
-        cover("/dev/" MEMINFO_SOURCE, "/proc/meminfo", MOUNT_INERT, e) < 0)
+    if (hide_host_details(e) < 0 || jail_write_files(e) < 0 ||
+        jail_cover(MEMINFO_SOURCE, "/proc/meminfo", MOUNT_INERT, e) < 0 ||
+        jail_cover(BOOT_ID_SOURCE, "/proc/sys/kernel/random/boot_id", MOUNT_INERT, e) < 0)
         return -1;
-    if (unlink("/dev/" MEMINFO_SOURCE) < 0)
-        return err_sys(e, "remove /dev/" MEMINFO_SOURCE);
-    return kernel->cgroup < 0 ? 0 : attach(kernel->cgroup, "/sys/fs/cgroup", e);
+    if (unlink(BOOT_ID_SOURCE) < 0)
+        return err_sys(e, "remove " BOOT_ID_SOURCE);
+    if (jail->cgroup->unified ? attach(kernel->cgroup, CGROUP_ROOT, e) < 0
+                              : cgroup_view_attach(&kernel->v1, e) < 0)
+        return -1;
+    return attach(kernel->pts, "/dev/pts", e);
 }
 
 int jail_enter_root(struct jail *jail, struct err *e)

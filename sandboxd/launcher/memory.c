@@ -1,6 +1,6 @@
 /*
- * Shared memory and the files in /run outlive their processes, so no kill frees them. Each kind of
- * the first gets a quarter at most, and /run an eighth.
+ * Shared memory and the files in /run outlive their processes, so no kill frees them. /dev/shm gets
+ * half by default, System V objects a quarter, and /run an eighth.
  */
 #include <fcntl.h>
 #include <inttypes.h>
@@ -8,6 +8,8 @@
 
 #include "spawn.h"
 #include "state/mounting.h"
+
+#define DEV_INODES 64
 
 int memory_views_make(const struct identity *identity, bool with_run, struct memory_views *views,
                       struct err *e)
@@ -17,10 +19,6 @@ int memory_views_make(const struct identity *identity, bool with_run, struct mem
     views->dev = host_dev_make(identity, e);
     if (views->dev < 0)
         return -1;
-    views->meminfo =
-        openat(views->dev, MEMINFO_SOURCE, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0444);
-    if (views->meminfo < 0 || fchown(views->meminfo, root, root) < 0)
-        return err_sys(e, "make /proc/meminfo");
     /* A /proc of its own: in the host's, each look-up would pass every live sandbox's entry. */
     views->proc = mount_new("proc", MOUNT_INERT, e, "source=proc");
     if (views->proc < 0 || !with_run)
@@ -47,38 +45,24 @@ static int limit_system_v(int proc, uint64_t memory)
                   MIN(semaphores / 16, 32000));
 }
 
-/* Programs size themselves by MemTotal. The file is fixed, so all of it always looks free. */
-static int write_meminfo(int file, uint64_t memory)
+static int resize_tmpfs(int mount, uint64_t size, uint64_t inodes, struct err *e)
 {
-    static const char *const whole[] = {"MemTotal:", "MemFree:", "MemAvailable:"};
-    static const char *const none[] = {
-        "Buffers:",  "Cached:", "SwapCached:", "Active:", "Inactive:",    "SwapTotal:",
-        "SwapFree:", "Dirty:",  "Shmem:",      "Slab:",   "SReclaimable:"};
-    auto_buf struct buf text = {0};
-
-    for (size_t i = 0; i < COUNT(whole); i++)
-        buf_printf(&text, "%-16s%8" PRIu64 " kB\n", whole[i], memory / 1024);
-    for (size_t i = 0; i < COUNT(none); i++)
-        buf_printf(&text, "%-16s%8d kB\n", none[i], 0);
-    return pwrite(file, text.data, text.size, 0) < 0 ? -1 : ftruncate(file, (off_t)text.size);
-}
-
-static int resize_tmpfs(int mount, uint64_t size, struct err *e)
-{
-    /* An inode costs about 1 KiB. */
-    auto_free char *options =
-        mem_printf("size=%" PRIu64 ",nr_inodes=%" PRIu64, size - size / 32, size / 32 / 1024);
+    auto_free char *options = mem_printf("size=%" PRIu64 ",nr_inodes=%" PRIu64, size, inodes);
 
     return mount_reconfigure(mount, options, e);
 }
 
-int memory_fit(const struct memory_views *views, uint64_t memory, struct err *e)
+int memory_fit(const struct memory_views *views, const struct launcher_request *limits,
+               struct err *e)
 {
-    if (limit_system_v(views->proc, memory) < 0)
+    uint64_t run = limits->memory / 8, shm = MIN(limits->shm ?: limits->memory / 2, limits->memory);
+
+    if (limit_system_v(views->proc, limits->memory) < 0)
         return err_sys(e, "limit System V memory");
-    if (write_meminfo(views->meminfo, memory) < 0)
-        return err_sys(e, "write /proc/meminfo");
-    if (views->run >= 0 && resize_tmpfs(views->run, memory / 8, e) < 0)
+    /* An inode costs about 1 KiB, so they take a thirty-second part. */
+    if (views->run >= 0 && resize_tmpfs(views->run, run - run / 32, run / 32 / KiB, e) < 0)
         return -1;
-    return resize_tmpfs(views->dev, memory / 4, e);
+    /* What /dev itself holds comes on top, so that a file of the whole size fits. */
+    return resize_tmpfs(views->dev, shm + JAIL_FILES * (uint64_t)getpagesize(),
+                        DEV_INODES + shm / 32 / KiB, e);
 }

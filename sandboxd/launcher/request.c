@@ -15,12 +15,15 @@ static bool limits_valid(const struct launcher_request *request)
 {
     return within(request->millicores, LIMIT_MIN_MILLICORES, LIMIT_MAX_MILLICORES) &&
            within(request->memory, LIMIT_MIN_MEMORY, LIMIT_MAX_MEMORY) &&
+           request->shm <= LIMIT_MAX_MEMORY &&
            within(request->pids, LIMIT_MIN_PIDS, LIMIT_MAX_PIDS);
 }
 
 static bool mounts_valid(const struct launcher_request *request)
 {
     if (request->mount_count > (request->verb == LAUNCHER_MAKE_LAYER ? 0 : COUNT(request->mounts)))
+        return false;
+    if (request->mount_owner >= IDS_PER_SANDBOX)
         return false;
     for (size_t i = 0; i < request->mount_count; i++) {
         const struct launcher_mount *mount = &request->mounts[i];

@@ -6,12 +6,12 @@
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/param.h>
 #include <sys/pidfd.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <time.h>
 
 #include "state/mounting.h"
 #include "state/programs.h"
@@ -44,7 +44,7 @@ static int make_cgroup(struct launch *launch, struct err *e)
     if (cgroup_plan(cgroup, launch->sandbox->id, e) < 0 ||
         sandbox_dir_note_run(launch->sandbox, &launch->note, e) < 0 || cgroup_create(cgroup, e) < 0)
         return -1;
-    launch->jail.unified = cgroup->unified;
+    launch->jail.cgroup = cgroup;
     return cgroup_open_entries(cgroup, &launch->jail.cgroup_entries, e);
 }
 
@@ -119,6 +119,24 @@ static int give_up_oom_shelter(struct launch *launch, struct err *e)
     return 0;
 }
 
+/*
+ * The child is born into a time namespace whose boot is now, so that its uptime, its boot time and
+ * the ages of its processes agree. A kernel without CONFIG_TIME_NS leaves it the host's.
+ */
+static int start_uptime(struct launch *launch, struct err *e)
+{
+    struct timespec now;
+
+    if (unshare(CLONE_NEWTIME) < 0)
+        return errno == EINVAL ? 0 : err_sys(e, "unshare");
+    /* The offset's nanoseconds cannot be negative. */
+    if (clock_gettime(CLOCK_BOOTTIME, &now) < 0 ||
+        io_set(AT_FDCWD, "/proc/self/timens_offsets", "%d %ld %ld", CLOCK_BOOTTIME, -now.tv_sec - 1,
+               999999999 - now.tv_nsec) < 0)
+        return err_sys(e, "write timens_offsets");
+    return 0;
+}
+
 /* Left to itself, the scheduler often has the child wait for the worker's core. */
 static void keep_apart(pid_t child)
 {
@@ -141,7 +159,7 @@ static int clone_child(struct launch *launch, struct err *e)
         args.exit_signal = SIGCHLD;
     else
         args.flags |= CLONE_PARENT;
-    if (jail->unified) {
+    if (jail->cgroup->unified) {
         args.flags |= CLONE_INTO_CGROUP;
         args.cgroup = (unsigned)jail->cgroup_entries.items[0];
     }
@@ -218,8 +236,9 @@ static int hand_over_mounts(struct launch *launch, struct err *e)
         const struct launcher_mount *mount = &request->mounts[i];
 
         mounts.items[mounts.count] =
-            mount->is_volume ? volume_mount_make(launch->task, mount, &launch->identity, e)
-                             : host_mount_make(mount, shares, &launch->identity, e);
+            mount->is_volume
+                ? volume_mount_make(launch->task, mount, &launch->identity, e)
+                : host_mount_make(mount, shares, request->mount_owner, &launch->identity, e);
         result = mounts.items[mounts.count++] < 0 ? -1 : 0;
     }
     if (result == 0)
@@ -228,27 +247,11 @@ static int hand_over_mounts(struct launch *launch, struct err *e)
     return result;
 }
 
-/* Programs size themselves by their affinity, so it has just enough cores, unlike a neighbour's. */
-static int choose_cores(const struct run_note *note, uint32_t millicores, struct err *e)
+int spawn_limit(const struct task *task, const struct run_note *note, struct err *e)
 {
-    cpu_set_t available, chosen;
-
-    if (sched_getaffinity(0, sizeof available, &available) < 0)
-        return err_sys(e, "read the CPU affinity");
-
-    size_t count = (size_t)CPU_COUNT(&available);
-    size_t wanted = MIN((millicores + 999) / 1000, count), first = note->loop * wanted % count;
-    CPU_ZERO(&chosen);
-    for (size_t cpu = 0, index = 0; index < count; cpu++)
-        if (CPU_ISSET(cpu, &available) && (index++ + count - first) % count < wanted)
-            CPU_SET(cpu, &chosen);
-    return sched_setaffinity(note->pid, sizeof chosen, &chosen) < 0 ? err_sys(e, "set cores") : 0;
-}
-
-int spawn_limit(const struct run_note *note, const struct launcher_request *limits, struct err *e)
-{
-    return cgroup_limit(&note->cgroup, limits, e) < 0 ? -1
-                                                      : choose_cores(note, limits->millicores, e);
+    if (cgroup_limit(&note->cgroup, task->request, e) < 0)
+        return -1;
+    return cores_assign(task, note->pid, false, e);
 }
 
 /* The runner outranks its own commands, so that it can always end them. */
@@ -257,8 +260,9 @@ static int set_limits(struct launch *launch, struct err *e)
     const struct launcher_request *request = launch->task->request;
     pid_t pid = launch->note.pid;
 
-    if (spawn_limit(&launch->note, request, e) < 0 ||
-        (!makes_layer(launch->task) && memory_fit(&launch->views, request->memory, e) < 0))
+    if (cgroup_limit(&launch->note.cgroup, request, e) < 0 ||
+        cores_assign(launch->task, pid, true, e) < 0 ||
+        (!makes_layer(launch->task) && memory_fit(&launch->views, request, e) < 0))
         return -1;
     if (sched_setscheduler(pid, SCHED_OTHER | SCHED_RESET_ON_FORK, &(struct sched_param){0}) < 0 ||
         setpriority(PRIO_PROCESS, (id_t)pid, makes_layer(launch->task) ? 0 : RUNNER_NICE) < 0)
@@ -285,6 +289,7 @@ static const struct step {
     {"open the program", open_program},
     {"leave the host's namespaces", leave_host_namespaces},
     {"reset the out-of-memory score", give_up_oom_shelter},
+    {"start the uptime", start_uptime},
     {"create the namespaces", clone_child},
     {"map the ids", map_ids},
     {"make /dev", hand_over_devices},

@@ -9,8 +9,6 @@
 #include "policy/filter.h"
 #include "sandbox_dir.h"
 
-#define USER_ID 1000U
-
 /* The mounts that the worker hands over after /dev. The policy's come last. */
 enum {
     MOUNT_ROOT,
@@ -19,12 +17,11 @@ enum {
     MOUNT_BASE,
 };
 
-/* The mounts and files that are sized by a sandbox's memory limit. */
+/* The mounts that are sized by a sandbox's memory limit. */
 struct memory_views {
-    int dev;     /* the mount, of which /dev/shm is a directory */
-    int run;     /* the mount that holds what is written to /run */
-    int meminfo; /* the file */
-    int proc;    /* for the sysctls */
+    int dev;  /* the mount, of which /dev/shm is a directory */
+    int run;  /* the mount that holds what is written to /run */
+    int proc; /* for the sysctls */
 };
 
 /*
@@ -34,7 +31,11 @@ struct memory_views {
 int spawn_sandbox(const struct task *task, const struct sandbox_dir *sandbox, bool new_disk,
                   int *process, struct memory_views *views, struct err *e);
 /* Changes the cgroup's limits and the runner's cores. */
-int spawn_limit(const struct run_note *note, const struct launcher_request *limits, struct err *e);
+int spawn_limit(const struct task *task, const struct run_note *note, struct err *e);
+
+/* cores.c. Sets a runner's affinity. One that is not new keeps its cores if their number is right.
+ */
+int cores_assign(const struct task *task, pid_t pid, bool is_new, struct err *e);
 
 /* filters.c. As filter_compile(), unless it has been compiled before. */
 int filter_get(int templates, const struct launcher_syscalls *changes, struct filter *filter,
@@ -52,8 +53,9 @@ struct identity {
 int act_as(uid_t id);
 /* Gives a process its maps, and opens its user namespace. */
 int idmap_apply(pid_t pid, const char *users, const char *groups, struct err *e);
-/* A user namespace for mapping a writable host directory with that owner into the sandbox. */
-int idmap_for_host_files(const struct identity *identity, uid_t owner, gid_t group, struct err *e);
+/* A user namespace for mapping a writable host directory so that its owner is `inside`. */
+int idmap_for_host_files(const struct identity *identity, uid_t owner, gid_t group, unsigned inside,
+                         struct err *e);
 
 /*
  * rootfs.c. The working directory must be one that the worker's own mounts may cover. `run` is the
@@ -77,15 +79,26 @@ int volumes_visit(const struct task *task, bool flushes, struct launcher_reply *
 
 /* host_mounts.c */
 int host_dev_make(const struct identity *identity, struct err *e);
-int host_mount_make(const struct launcher_mount *mount, int shares, const struct identity *identity,
-                    struct err *e);
+int host_mount_make(const struct launcher_mount *mount, int shares, unsigned owner,
+                    const struct identity *identity, struct err *e);
 
-/* memory.c. The file starts out as MEMINFO_SOURCE in /dev, for the child to put in its place. */
-#define MEMINFO_SOURCE "meminfo"
+/* memory.c */
 int memory_views_make(const struct identity *identity, bool with_run, struct memory_views *views,
                       struct err *e);
 /* The caller must be in the sandbox's IPC namespace, and nothing may have run there yet. */
-int memory_fit(const struct memory_views *views, uint64_t memory, struct err *e);
+int memory_fit(const struct memory_views *views, const struct launcher_request *limits,
+               struct err *e);
+
+/* The sandbox's own groups on cgroup v1. */
+struct cgroup_view {
+    struct cgroup_mount {
+        const char *name;
+        dev_t hierarchy;
+        int mount;           /* -1 if it shares a hierarchy */
+        const char *same_as; /* with this earlier one */
+    } groups[4];
+    int cpuset; /* -1 if the host has no such hierarchy */
+};
 
 /* The filesystems that belong to the child's own namespaces. */
 struct kernel_mounts {
@@ -93,13 +106,14 @@ struct kernel_mounts {
     int sys;
     int cgroup; /* -1 on v1 */
     int pts;
+    struct cgroup_view v1;
 };
 
 /* The child. */
 struct jail {
     const struct task *task;
     int channel; /* to the worker */
-    bool unified;
+    const struct cgroup *cgroup;
     struct io_fds cgroup_entries;
     int program;
     struct io_fds program_fds;
@@ -112,7 +126,19 @@ struct jail {
 /* jail.c. Returns only if a step failed. */
 int jail_enter(struct jail *jail, struct err *e);
 
+/* jail_cgroup.c. The first needs the host's mounts in view, and the second /dev without /dev/pts.
+ */
+int cgroup_view_open(const struct cgroup *cgroup, struct cgroup_view *view, struct err *e);
+int cgroup_view_attach(const struct cgroup_view *view, struct err *e);
+
+/* jail_files.c. Writes MEMINFO_SOURCE, BOOT_ID_SOURCE and LOGIN_SCRIPT. */
+#define BOOT_ID_SOURCE "/dev/boot_id"
+#define JAIL_FILES 3
+int jail_write_files(struct err *e);
+
 /* jail_mounts.c */
+/* Shows `source` at `path`, read-only, if `path` exists. Both must lie on our own mounts. */
+int jail_cover(const char *source, const char *path, uint64_t attributes, struct err *e);
 int jail_make_kernel_mounts(struct jail *jail, struct err *e);
 int jail_enter_empty_root(struct jail *jail, struct err *e);
 int jail_furnish(struct jail *jail, struct err *e);

@@ -179,7 +179,7 @@ static int make_layer(const struct task *task, const struct sandbox_dir *sandbox
     return result;
 }
 
-static int change_run(const struct launcher_request *request, const struct sandbox_dir *sandbox,
+static int change_run(const struct task *task, const struct sandbox_dir *sandbox,
                       struct io_fds *listeners, struct err *e)
 {
     struct run_note note;
@@ -187,9 +187,9 @@ static int change_run(const struct launcher_request *request, const struct sandb
 
     if (process < 0)
         return -1;
-    if (request->verb == LAUNCHER_NETWORK)
+    if (task->request->verb == LAUNCHER_NETWORK)
         return network_open(process, listeners, e);
-    return spawn_limit(&note, request, e);
+    return spawn_limit(task, &note, e);
 }
 
 static int perform(const struct task *task, const struct sandbox_dir *sandbox,
@@ -217,9 +217,9 @@ static int perform(const struct task *task, const struct sandbox_dir *sandbox,
     case LAUNCHER_LIMIT:
         if (request_permit(task, sandbox->dir, e) < 0)
             return -1;
-        return change_run(task->request, sandbox, &outcome->handles, e);
+        return change_run(task, sandbox, &outcome->handles, e);
     case LAUNCHER_NETWORK:
-        return change_run(task->request, sandbox, &outcome->handles, e);
+        return change_run(task, sandbox, &outcome->handles, e);
     case LAUNCHER_TRIM:
         return sandbox_dir_trim(sandbox, e);
     case LAUNCHER_MAKE_LAYER:

@@ -75,7 +75,7 @@ int volume_furnish(const struct sandbox_dir *volume, struct err *e)
     auto_fd disk = disk_mount(&loop, "discard", e);
     if (disk < 0)
         return -1;
-    if (fchownat(disk, DISK_UPPER, USER_ID, USER_ID, 0) < 0 ||
+    if (fchownat(disk, DISK_UPPER, ID_OF_USER, ID_OF_USER, 0) < 0 ||
         fchmodat(disk, DISK_UPPER, 0777, 0) < 0)
         return err_sys(e, "open the volume to its users");
     return 0;

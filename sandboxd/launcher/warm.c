@@ -50,9 +50,9 @@ static int claim(const struct task *task, struct warm *warm, struct err *e)
     if (!launcher_builds_alike(built, wanted))
         return err_set(e, EINVAL, "the warm sandbox was built for another policy");
     if (!(same_memory && wanted->millicores == built->millicores && wanted->pids == built->pids) &&
-        (sandbox_dir_read_note(sandbox, &note, e) <= 0 || spawn_limit(&note, wanted, e) < 0))
+        (sandbox_dir_read_note(sandbox, &note, e) <= 0 || spawn_limit(task, &note, e) < 0))
         return -1;
-    if (!same_memory && memory_fit(&warm->views, wanted->memory, e) < 0)
+    if (!(same_memory && wanted->shm == built->shm) && memory_fit(&warm->views, wanted, e) < 0)
         return -1;
     if (wanted->verb == LAUNCHER_KEEP && renameat2(sandbox->home, sandbox->id, task->launcher->home,
                                                    sandbox->id, RENAME_NOREPLACE) < 0)

@@ -82,7 +82,7 @@ static int check_disk(struct err *e)
 
 static int check_shared_memory(struct err *e)
 {
-    return check_filling("/dev/shm/sandboxd-probe.fill", PROBE_MEMORY / 4, e);
+    return check_filling("/dev/shm/sandboxd-probe.fill", PROBE_MEMORY / 2, e);
 }
 
 static uint64_t milliseconds(struct timeval time)
@@ -118,7 +118,8 @@ const struct promise limit_promises[] = {
     {"memory limit", check_memory, "a process that passes a trial limit is killed"},
     {"pids limit", check_pids, "forks fail at a trial limit"},
     {"disk limit", check_disk, "writes fail at a trial limit"},
-    {"shared memory limit", check_shared_memory, "/dev/shm takes a quarter of the memory at most"},
+    {"shared memory limit", check_shared_memory,
+     "/dev/shm is held to half of a trial memory limit"},
     {"CPU limit", check_cpu, "busy processes are held to a trial share"},
     {0},
 };

@@ -14,7 +14,7 @@
 /* Spelled out here, so that a change to the launcher's list cannot pass unseen. */
 #define KEPT_CAPABILITIES "00000000a00405fb"
 #define NO_CAPABILITIES "0000000000000000"
-#define DEVICES "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
+#define DEVICES ".login fd full null ptmx pts random shm stderr stdin stdout tty urandom zero"
 #define MOST_PROCESSES 4 /* the runner, its keeper, the probe and this check */
 #define RESERVED_ADDRESS "192.0.2.1"
 
@@ -205,6 +205,23 @@ static int check_devices(struct err *e)
     return err_set(e, EPERM, "it can make a device");
 }
 
+/* Only the top of a hierarchy has a release_agent. */
+static int check_v1_groups(struct err *e)
+{
+    static const char *const names[] = {".", "cpu", "cpuacct", "cpuset", "memory", "pids"};
+
+    for (size_t i = 0; i < COUNT(names); i++) {
+        auto_free char *group = mem_printf("/sys/fs/cgroup/%s", names[i]);
+        auto_free char *agent = mem_printf("%s/release_agent", group);
+
+        if (access(agent, F_OK) == 0)
+            return err_set(e, EPERM, "it sees a whole cgroup v1 hierarchy");
+        if (access(group, F_OK) == 0 && expect_flags(group, ST_RDONLY, 0, e) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int check_kernel_settings(struct err *e)
 {
     static const char *const places[] = {"/proc/sys", "/sys", "/sys/fs/cgroup"};
@@ -213,8 +230,8 @@ static int check_kernel_settings(struct err *e)
     for (size_t i = 0; i < COUNT(places); i++)
         if (expect_flags(places[i], ST_RDONLY, 0, e) < 0)
             return -1;
-    if (access("/sys/fs/cgroup/release_agent", F_OK) == 0)
-        return err_set(e, EPERM, "it sees a cgroup v1 hierarchy");
+    if (check_v1_groups(e) < 0)
+        return -1;
     io_read_file(AT_FDCWD, "/proc/partitions", MiB, &partitions);
     return partitions.size ? err_set(e, EPERM, "it sees the host's disks") : 0;
 }

@@ -23,6 +23,6 @@ export const LIMITS = {
   'memory limit': /was not killed/,
   'pids limit': /^64 processes started/,
   'disk limit': /^32 MiB fitted/,
-  'shared memory limit': /^32 MiB fitted/,
+  'shared memory limit': /^64 MiB fitted/,
   'CPU limit': /got \d+ millicores/,
 };

@@ -91,6 +91,20 @@ test("a policy's mounts", async (t) => {
       for (const id of owners(path.join(installation.dir, name))) assert(id > 2 ** 30, name);
   });
 
+  await t.test("belong to the policy's user, if that is root or a number", async () => {
+    const dir = makeDirectory(installation, 'chowned', 0o755);
+    fs.chownSync(dir, OWNER, 0);
+    const mounts = [{ source: dir, target: '/m', writable: true }, { source: owned, target: '/owned', writable: true }];
+    for (const [user, id] of [['root', 0], ['2000:2000', 2000]]) {
+      const { stdout, stderr } = await installation.run(`touch /m/${id} && stat -c %u /m/${id} /owned/given`, { policy: { user, mounts } });
+      assert.equal(stdout + stderr, `${id}\n42\n`);
+      const { uid, gid } = fs.statSync(`${dir}/${id}`);
+      assert(uid === OWNER && gid > 2 ** 30, `${uid}:${gid}`);
+    }
+    const earlier = await installation.run('echo more >>/owned/root', { policy: { user: 'root', mounts } });
+    assert.deepEqual([earlier.status, earlier.stderr], [0, ''], 'root still has what it wrote through sudo');
+  });
+
   await t.test('need a source, and a target that is no link and is of the same kind', async () => {
     const start = (mount) => installation.run('echo ran', { policy: { mounts: [mount] } });
     assertNotStarted(

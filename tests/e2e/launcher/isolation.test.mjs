@@ -142,14 +142,25 @@ test('two sandboxes side by side', async (t) => {
   await t.test('its cgroup is the root of its view, and cannot be changed', async () => {
     for (const line of (await b.succeed('cat /proc/self/cgroup')).split('\n'))
       assert.match(line, /:\/$/);
-    const others = 'find /sys/fs/cgroup -mindepth 1 -type d -o -name release_agent';
+    const others = 'find /sys/fs/cgroup -mindepth 2 -type d -o -name release_agent -o -name "sandboxd*"';
     assert.equal(await b.succeed(others), '');
     if (fs.existsSync('/sys/fs/cgroup/cgroup.controllers')) {
+      assert.equal(await b.succeed('find /sys/fs/cgroup -mindepth 1 -type d'), '');
       assert.equal(await b.succeed('cat /sys/fs/cgroup/memory.max'), String(2 ** 30));
       await b.refuse('echo max > /sys/fs/cgroup/memory.max', READ_ONLY);
-    } else {
-      assert.equal(await b.succeed('ls /sys/fs/cgroup'), '');
+      return;
     }
+    assert(fs.existsSync('/sys/fs/cgroup/memory/release_agent'), 'the host has what the sandbox must not find');
+    assert.equal(await b.succeed('cat /sys/fs/cgroup/memory/memory.limit_in_bytes'), String(2 ** 30));
+    assert.equal(await b.succeed('ls -A /sys/fs/cgroup/cpuset'), '');
+    for (const group of ['cpu', 'cpuacct', 'memory', 'pids']) {
+      await b.succeed(`grep -x 1 /sys/fs/cgroup/${group}/cgroup.procs`);
+      assert.match(await b.succeed(`findmnt -no VFS-OPTIONS -T /sys/fs/cgroup/${group}/`), /^ro,nosuid,nodev,noexec/);
+      await b.refuse(`mkdir /sys/fs/cgroup/${group}/new`, READ_ONLY);
+    }
+    for (const file of ['memory.limit_in_bytes', 'cgroup.event_control'])
+      await b.refuse(`: > /sys/fs/cgroup/memory/${file}`, /Read-only file system|Permission denied/);
+    await b.refuse('umount /sys/fs/cgroup/cpuset', /superuser|not permitted/);
   });
 
   await t.test('its only network is a loopback of its own', async () => {

@@ -110,10 +110,13 @@ test('limits', async (t) => {
     await sandbox.refuse('for i in {1..32}; do ipcmk -M 2M || exit; done', NO_SPACE);
     await sandbox.refuse('for i in {1..32}; do ipcmk -Q || exit; done', NO_SPACE);
     await sandbox.refuse('for i in {1..32}; do ipcmk -S 2000 || exit; done', NO_SPACE);
+    // Here too, because this suite also runs on cgroup v2.
+    const shared = await sandbox.succeed(`sleep 1; awk '/^Shmem:/ { print $2 }' /proc/meminfo`);
+    assert(shared >= 32 * 1024 && shared < 34 * 1024, `${shared} KiB are shared`);
     const held = await sandbox.succeed(`stat -c %s /dev/shm/file
       ipcs -m | awk '/^0x/ { sum += $5 } END { print sum }'`);
     const [inFiles, inSegments] = held.split('\n').map(Number);
-    assert(inFiles >= 8 * MiB && inSegments >= 8 * MiB && inFiles + inSegments <= 32 * MiB, held);
+    assert(inFiles === 32 * MiB && inSegments >= 8 * MiB && inSegments <= 16 * MiB, held);
     assert.equal(memoryKills(sandbox), 0);
   });
 

@@ -249,13 +249,15 @@ static void a_bad_field_is_refused(void **state)
     REFUSED((r.verb = LAUNCHER_SNAPSHOT, memcpy(r.source, sandbox_id, ID_LENGTH)), "bad source");
     REFUSED(memcpy(r.seed, "../", 3), "bad seed or base");
     REFUSED(UNTERMINATE(r.base), "bad seed or base");
-    REFUSED((r.mount_count = 1, r.mounts[0] = (struct launcher_mount){"../x", "/v", 1, 1}),
+    REFUSED((r.mount_count = 1, r.mounts[0] = (struct launcher_mount){"../x", "/v", 1, 1, 0}),
             "bad mount");
     REFUSED(UNTERMINATE(r.tool), "bad tool");
     REFUSED(r.millicores = LIMIT_MIN_MILLICORES - 1, "bad limit");
     REFUSED(r.millicores = LIMIT_MAX_MILLICORES + 1, "bad limit");
     REFUSED(r.memory = LIMIT_MIN_MEMORY - 1, "bad limit");
     REFUSED(r.memory = UINT64_MAX, "bad limit");
+    REFUSED(r.shm = UINT64_MAX, "bad limit");
+    REFUSED(r.mount_owner = IDS_PER_SANDBOX, "bad mount");
     REFUSED(r.pids = 0, "bad limit");
     REFUSED(r.pids = LIMIT_MAX_PIDS + 1, "bad limit");
     REFUSED(r.disk = LIMIT_MIN_DISK - 1, "bad disk");
@@ -280,7 +282,7 @@ static void permit(const struct fixture *f, struct span permits)
 
 static void only_what_root_has_permitted_is_granted(void **state)
 {
-    const struct launcher_mount reading = {"/usr/share", "/data", 0, 0};
+    const struct launcher_mount reading = {"/usr/share", "/data", 0, 0, 0};
     const struct launcher_syscalls keyctl = {.allow_count = 1, .allow = {"keyctl"}};
     struct launcher_request r = sound(LAUNCHER_CREATE);
 
@@ -289,10 +291,10 @@ static void only_what_root_has_permitted_is_granted(void **state)
 
     /* The last was cut short. */
     permit(*state, BYTES("read /usr/share\0call keyctl\0call setns\0read /usr"));
-    const struct launcher_mount others[] = {{"/usr", "/data", 0, 0},
-                                            {"/usr/share/doc", "/data", 0, 0},
-                                            {"/usr/share/../../etc", "/data", 0, 0},
-                                            {"/usr/share", "/data", 1, 0}};
+    const struct launcher_mount others[] = {{"/usr", "/data", 0, 0, 0},
+                                            {"/usr/share/doc", "/data", 0, 0, 0},
+                                            {"/usr/share/../../etc", "/data", 0, 0, 0},
+                                            {"/usr/share", "/data", 1, 0, 0}};
     for (size_t i = 0; i < COUNT(others); i++)
         REFUSED((r.mount_count = 1, r.mounts[0] = others[i]), "no policy of this host's lets");
     REFUSED(r.syscalls = ((struct launcher_syscalls){.allow_count = 1, .allow = {"setns"}}),
@@ -318,19 +320,19 @@ static void a_private_launcher_grants_only_what_its_first_request_had(void **sta
     struct launcher_request r = sound(LAUNCHER_CREATE);
 
     r.mount_count = 1;
-    r.mounts[0] = (struct launcher_mount){"/usr/lib", "/data", 0, 0};
+    r.mounts[0] = (struct launcher_mount){"/usr/lib", "/data", 0, 0, 0};
     assert_string_equal(answer(&own, &r, sizeof r, 0).text, "");
     id_generate(r.id);
-    r.mounts[0] = (struct launcher_mount){"/etc", "/data", 0, 0};
+    r.mounts[0] = (struct launcher_mount){"/etc", "/data", 0, 0, 0};
     assert_contains(answer(&own, &r, sizeof r, 0).text, "lets a sandbox read /etc;");
     private_launcher_finish(&(struct private_launcher){own.launcher.socket, own.launcher.pid});
 }
 
 static void a_bad_mount_is_refused(void **state)
 {
-    struct launcher_mount mounts[] = {{"share", "/data", 1, 0}, {"/tmp", "relative", 0, 0},
-                                      {"/tmp", "/", 0, 0},      {"", "", 0, 0},
-                                      {"/tmp", "/data", 0, 0},  {"/tmp", "/data", 0, 0}};
+    struct launcher_mount mounts[] = {{"share", "/data", 1, 0, 0}, {"/tmp", "relative", 0, 0, 0},
+                                      {"/tmp", "/", 0, 0, 0},      {"", "", 0, 0, 0},
+                                      {"/tmp", "/data", 0, 0, 0},  {"/tmp", "/data", 0, 0, 0}};
     struct launcher_request r = sound(LAUNCHER_CREATE);
 
     UNTERMINATE(mounts[4].source);
@@ -407,7 +409,7 @@ static void a_warm_sandbox_serves_only_what_it_was_built_for(void **state)
     ENDS_WARM(id_generate(r.layers[0]), "another policy");
     ENDS_WARM((r.syscalls.deny_count = 1, memcpy(r.syscalls.deny[0], "ptrace", 7)),
               "another policy");
-    ENDS_WARM((r.mount_count = 1, r.mounts[0] = (struct launcher_mount){"/usr", "/mnt", 0, 0}),
+    ENDS_WARM((r.mount_count = 1, r.mounts[0] = (struct launcher_mount){"/usr", "/mnt", 0, 0, 0}),
               "another policy");
     ENDS_WARM(memcpy(r.id, layer_id, ID_LENGTH), "claimed first");
     ENDS_WARM(r.verb = LAUNCHER_ATTACH, "claimed first");
