@@ -12,8 +12,8 @@
 #include "connection.h"
 #include "jobs/keeper.h"
 #include "jobs/ledger.h"
+#include "jobs/meminfo.h"
 #include "jobs/tree.h"
-#include "meminfo.h"
 #include "protocol/runner.h"
 #include "run_limits.h"
 

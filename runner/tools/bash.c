@@ -5,8 +5,8 @@
 #include <sys/param.h>
 
 #include "../jobs/leftovers.h"
+#include "../jobs/meminfo.h"
 #include "../jobs/oom.h"
-#include "../meminfo.h"
 #include "bash_shell.h"
 #include "protocol/exit_status.h"
 

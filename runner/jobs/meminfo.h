@@ -1,7 +1,7 @@
 /* Keeps the sandbox's /proc/meminfo true to its cgroup. */
 #pragma once
 
-#include "jobs/loop.h"
+#include "loop.h"
 
 /* Once, before anything of the tenant's runs. */
 int meminfo_start(struct loop *loop);

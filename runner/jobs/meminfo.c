@@ -16,7 +16,9 @@
 #include "protocol/launcher.h"
 #include "state/cgroup_home.h"
 
+/* The figures are never older than these two together. */
 #define INTERVAL_MS 500
+#define FRESH_MS 250
 
 static const struct files {
     const char *limit, *usage, *details;
@@ -40,6 +42,7 @@ static const struct files {
 static struct {
     const struct files *files; /* NULL outside a sandbox */
     int file;
+    uint64_t written_ms;
     struct watch opens;
     struct timer next_lease;
 } meminfo;
@@ -107,11 +110,16 @@ static int rewrite(void)
 
 void meminfo_release(void)
 {
-    if (!meminfo.files || meminfo.next_lease.armed)
+    uint64_t now = clock_monotonic_ms();
+
+    if (!meminfo.files)
         return;
-    /* If that fails, old figures serve a reader better than a wait. */
-    rewrite();
-    fcntl(meminfo.file, F_SETLEASE, F_UNLCK);
+    if (!meminfo.next_lease.armed || now - meminfo.written_ms >= FRESH_MS) {
+        /* If that fails, old figures serve a reader better than a wait. */
+        rewrite();
+        meminfo.written_ms = now;
+        fcntl(meminfo.file, F_SETLEASE, F_UNLCK);
+    }
     timer_start(&meminfo.next_lease, INTERVAL_MS);
 }
 
