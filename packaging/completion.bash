@@ -8,7 +8,7 @@ _sandboxd_choices() {
     --policy) sandboxd policy ls | awk 'NR > 1 { print $1 }' && return ;;
     --image) sandboxd image ls | awk 'NR > 1 { print $1 }' && return ;;
     esac
-    if [[ $current != -* && "$command $operands" =~ ^image\ (rm|share|unshare)\  ]]; then
+    if [[ $current != -* && "$command $operands" =~ ^image\ (inspect|rm|share|unshare)\  ]]; then
         sandboxd image ls | awk 'NR > 1 { print $1 }'
         return
     fi

@@ -139,7 +139,11 @@ static void limit_sockets(struct builder *b)
         if (family != AF_UNIX && family != AF_INET && family != AF_INET6)
             refuse_if(b, EAFNOSUPPORT, socket, is(0, family));
     refuse_if(b, EAFNOSUPPORT, socket, SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
-    refuse_if(b, EPROTONOSUPPORT, socket, is(0, AF_NETLINK), SCMP_A2(SCMP_CMP_NE, NETLINK_ROUTE));
+    /* NETLINK_SOCK_DIAG lists the namespace's own sockets, for `ss`. */
+    for (uint32_t protocol = NETLINK_ROUTE + 1; protocol < NETLINK_SOCK_DIAG; protocol++)
+        refuse_if(b, EPROTONOSUPPORT, socket, is(0, AF_NETLINK), is(2, protocol));
+    refuse_if(b, EPROTONOSUPPORT, socket, is(0, AF_NETLINK),
+              SCMP_A2(SCMP_CMP_GT, NETLINK_SOCK_DIAG));
     limit_to_tcp_and_udp(b, AF_INET);
     limit_to_tcp_and_udp(b, AF_INET6);
     /* No other permitted family has pairs, but the kernel would make the sockets to find out. */

@@ -66,14 +66,21 @@ static const char *skip_id(const char *text)
     return length && length <= 5 && strtoul(text, NULL, 10) <= MAX_ID ? text + length : NULL;
 }
 
+static const char *skip_account(const char *text)
+{
+    size_t length = strspn(text, WORD ".-");
+
+    if (!isalpha((unsigned char)*text) && *text != '_')
+        return skip_id(text);
+    return length <= MAX_USER_NAME ? text + length : NULL;
+}
+
 static bool user_valid(const char *user)
 {
-    if (isalpha((unsigned char)*user) || *user == '_')
-        return strlen(user) <= MAX_USER_NAME && user[strspn(user, WORD ".-")] == '\0';
+    const char *rest = skip_account(user);
 
-    const char *rest = skip_id(user);
     if (rest && *rest == ':')
-        rest = skip_id(rest + 1);
+        rest = skip_account(rest + 1);
     return rest && *rest == '\0';
 }
 
@@ -83,9 +90,10 @@ static int read_user(struct reader *r, const struct field *field, const cJSON *v
     const char *user = id ?: cJSON_GetStringValue(value);
 
     if (user && !user_valid(user))
-        return err_set(r->e, EINVAL,
-                       "\"%.40s\" is not a user; write a name, UID or UID:GID, with ids up to %d",
-                       user, MAX_ID);
+        return err_set(
+            r->e, EINVAL,
+            "\"%.40s\" is not a user; write a name or UID, and any :GROUP, with ids up to %d", user,
+            MAX_ID);
 
     auto_json cJSON *text = id ? cJSON_CreateString(id) : NULL;
     return field_text.read(r, field, text ?: value, slot);
@@ -365,7 +373,7 @@ void policy_free(struct policy *policy)
     mounts_free(&policy->mounts, &policy->mount_count);
     mounts_free(&policy->volumes, &policy->volume_count);
     commands_free(policy);
-    services_free(policy);
+    policy_drop_services(policy);
     strings_free(&policy->syscalls.allow);
     strings_free(&policy->syscalls.deny);
     network_free(&policy->network);

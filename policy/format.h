@@ -25,4 +25,3 @@ cJSON *field_write_optional_text(const struct field *field, const void *slot);
 extern const struct field_type field_services;
 extern const struct field service_fields[];
 void services_copy_requested(struct policy *to, const struct policy *from);
-void services_free(struct policy *policy);

@@ -220,7 +220,9 @@ struct policy *policy_load(const char *config_dir, const char *reference, struct
             return NULL;
 
     struct policy *policy = resolve(&chain, e);
-    for (size_t i = 0; policy && i + 1 < chain.count; i++) {
+    for (size_t i = 0; policy && i < chain.count; i++) {
+        if (strcmp(chain.links[i].label, chain.links[chain.count - 1].label) == 0)
+            continue;
         policy->chosen.network |= json_get(chain.links[i].document, "network") != NULL;
         policy->chosen.resources |= json_get(chain.links[i].document, "resources") != NULL;
     }

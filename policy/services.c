@@ -149,10 +149,11 @@ void services_copy_requested(struct policy *to, const struct policy *from)
     }
 }
 
-void services_free(struct policy *policy)
+void policy_drop_services(struct policy *policy)
 {
     while (policy->service_count)
         drop(policy, &policy->services[policy->service_count - 1]);
     free(policy->services);
+    policy->services = NULL;
     strings_free(&policy->requested.services);
 }

@@ -14,7 +14,7 @@ static bool is_well_formed(const char *text)
 
         if (!isalnum((unsigned char)*at) && (starts_part || !strchr("._-/:@", *at)))
             return false;
-        if (strchr("/:@", *at) && !at[1])
+        if ((strchr("/:", *at) && !at[1]) || (*at == '@' && !text_starts_with(at, "@sha256:")))
             return false;
     }
     return *text;

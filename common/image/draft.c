@@ -231,8 +231,12 @@ int draft_finish_tool(struct draft *draft, struct tool_run *run, struct err *e)
 
 static int furnish(struct draft *draft, const char *word, struct tool_run *run, struct err *e)
 {
-    auto_fd input = io_memory_file(span_of(draft->image.directory ?: ""));
+    auto_buf struct buf paths = {0};
 
+    wire_put_text(&paths, draft->image.directory ?: "");
+    wire_put_strings(&paths, &draft->image.config.volumes);
+
+    auto_fd input = io_memory_file(buf_span(&paths));
     draft->image.is_bare_beneath = true;
     return draft_run_tool(draft, &(struct tool_order){word, .input = input}, run, e)
                ?: draft_add_layer(draft, run->layer, e);

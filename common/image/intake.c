@@ -103,13 +103,22 @@ static bool are_equal(const struct strings *a, const struct strings *b)
     return count == a->count && count == b->count;
 }
 
+/* An image answers to its source only if it has the name that a pull would choose. */
+static bool has_same_names(const struct draft *draft, const struct image *image)
+{
+    const char *source = draft->image.source;
+
+    return !source || strcmp(image_name_shorten(source).text, image->name) != 0 ||
+           image_is_called(image, source);
+}
+
 static bool is_same_image(const struct draft *draft, const struct image *image)
 {
     const char *directory = draft->image.directory;
 
     return are_equal(&image->env, &draft->image.env) &&
            image_config_equal(&image->config, &draft->image.config) &&
-           strcmp(image->source ?: "", draft->image.source ?: "") == 0 &&
+           has_same_names(draft, image) &&
            strcmp(image->directory ? image->directory : "", directory ? directory : "") == 0;
 }
 

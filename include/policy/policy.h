@@ -119,6 +119,7 @@ struct policy *policy_copy(const struct policy *policy);
 void policy_copy_requested(struct policy *to, const struct policy *from);
 void policy_free(struct policy *policy);
 bool policy_has_same_volumes(const struct policy *a, const struct policy *b);
+void policy_drop_services(struct policy *policy);
 bool policy_has_same_services(const struct policy *a, const struct policy *b);
 /* Adds the keys that differ and that take effect only at a start. */
 void policy_list_start_differences(const struct policy *a, const struct policy *b,

@@ -11,8 +11,8 @@
  *            after 0 with the open file. Once the socket closes it fails, so as to leave no layer.
  *   stack    As `apply`, for a layer of an OCI image, which needs no end marker. It answers with
  *            the digest of the decompressed stream.
- *   furnish  Furnishes the layers beneath, and makes the working directory that standard input
- *            names, if any.
+ *   furnish  Furnishes the layers beneath, and makes the directories that standard input names:
+ *            text the working directory or "", and strings the volumes.
  *   finish   The same, and it answers with the tree's digest.
  *   digest-changes  Answers with a digest of how the target differs from LAYER_SOURCE.
  *   place    Reads a frame with a file_order_put(), and puts those files in the target. They follow

@@ -5,6 +5,7 @@
 
 #include "base/io.h"
 #include "base/units.h"
+#include "meminfo.h"
 #include "protocol/exit_status.h"
 #include "protocol/runner.h"
 
@@ -24,6 +25,8 @@ bool oom_explains(int status, uint64_t count_before)
 
 uint64_t oom_memory_limit(void)
 {
+    meminfo_release();
+
     auto_fd meminfo = open("/proc/meminfo", O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     uint64_t total;
 

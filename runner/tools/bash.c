@@ -5,7 +5,6 @@
 #include <sys/param.h>
 
 #include "../jobs/leftovers.h"
-#include "../jobs/meminfo.h"
 #include "../jobs/oom.h"
 #include "bash_shell.h"
 #include "protocol/exit_status.h"
@@ -157,12 +156,10 @@ static void deliver_result(struct thread *thread, struct call *call)
                    "[The shell is gone. The next command gets a new one in %s, without this one's "
                    "variables and functions. Background jobs of earlier commands keep running.]",
                    thread->directory ? thread->directory : "the working directory");
-    if (call->out_of_memory) {
-        meminfo_release();
+    if (call->out_of_memory)
         oom_add_notice(next_line(&text));
-    } else if (status != 0 && !call->stopped && !call->timed_out) {
+    else if (status != 0 && !call->stopped && !call->timed_out)
         buf_printf(next_line(&text), "[exit status %d]", EXIT_OF_WAIT(status));
-    }
     enum tool_status ending = status != 0 || call->stopped ? TOOL_FAILED : TOOL_SUCCEEDED;
     end_call(call, call->timed_out ? TOOL_TIMED_OUT : ending, buf_text(&text));
 }

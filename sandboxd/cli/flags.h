@@ -52,7 +52,7 @@ enum {
     "  -i, --interactive        pass standard input on\n"                                \
     "  -t, --tty                give the command a terminal\n"                           \
     "  -e, --env NAME[=VALUE]   set a variable, or pass one of yours on\n"               \
-    "  -u, --user USER          a name, or UID[:GID] (default: the policy's)\n"          \
+    "  -u, --user USER          a name or UID, and any :GROUP (default: the policy's)\n" \
     "  -w, --workdir DIR        where it starts (default: the image's, or /workspace)\n" \
     "  --timeout DURATION       end it after, say, 90s or 1h30m\n"
 #define STATUS_HELP                                                                         \

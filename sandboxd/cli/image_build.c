@@ -130,6 +130,7 @@ struct policy *build_policy(const struct build_flags *flags, struct err *e)
         mem_replace(&policy->startup.command, NULL);
         mem_replace(&policy->finish.command, NULL);
         mem_replace(&policy->user, SANDBOX_USER);
+        policy_drop_services(policy);
     }
     return policy;
 }

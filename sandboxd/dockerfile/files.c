@@ -182,22 +182,3 @@ int step_work_directory(const struct step *step)
     return send_order(step,
                       &(struct file_order){.destination = directory, .owner = stage->config.user});
 }
-
-/* Docker makes these as a container starts. */
-int step_volumes(const struct step *step)
-{
-    auto_strings struct strings words = {0};
-
-    if (step_words(step, &words) < 0)
-        return -1;
-    for (size_t i = 0; i < words.count; i++) {
-        auto_free char *path = path_join("", words.items[i]);
-
-        if (!*words.items[i])
-            return err_set(step->e, EINVAL, "a volume's path is empty");
-        strings_add_once(&step->stage->config.volumes, words.items[i]);
-        if (send_order(step, &(struct file_order){.destination = path}) < 0)
-            return -1;
-    }
-    return 0;
-}

@@ -34,7 +34,7 @@ static const struct {
     [KEYWORD_SHELL] = {set_shell, false},
     [KEYWORD_STOPSIGNAL] = {set_stop_signal, false},
     [KEYWORD_USER] = {set_user, false},
-    [KEYWORD_VOLUME] = {step_volumes, true},
+    [KEYWORD_VOLUME] = {set_volumes, false},
     [KEYWORD_WORKDIR] = {step_work_directory, true},
 };
 

@@ -69,6 +69,7 @@ int set_entrypoint(const struct step *step);
 int set_shell(const struct step *step);
 int set_user(const struct step *step);
 int set_stop_signal(const struct step *step);
+int set_volumes(const struct step *step);
 int set_ports(const struct step *step);
 int set_health_check(const struct step *step);
 int set_trigger(const struct step *step);
@@ -76,7 +77,6 @@ int set_trigger(const struct step *step);
 /* files.c */
 int step_copy(const struct step *step);
 int step_work_directory(const struct step *step);
-int step_volumes(const struct step *step);
 /* Adds the clean form of a line of .dockerignore, unless that is a comment or empty. */
 void ignored_add(struct strings *patterns, const char *line);
 /* Has `order` take its sources from the stage or image `from`, or with "" from the context. */

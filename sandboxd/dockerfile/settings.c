@@ -5,6 +5,7 @@
 #include "protocol/fetch.h"
 
 #define MAX_ARGUMENTS (256 * KiB)
+#define MAX_VOLUMES 1024
 #define MAX_PORTS 4096
 
 static size_t size_of(const struct strings *list)
@@ -214,6 +215,23 @@ int set_ports(const struct step *step)
         if (*word && add_ports(step, word) < 0)
             return -1;
     return words ? 0 : -1;
+}
+
+int set_volumes(const struct step *step)
+{
+    struct strings *volumes = &step->stage->config.volumes;
+    auto_strings struct strings words = {0};
+
+    if (step_words(step, &words) < 0)
+        return -1;
+    for (size_t i = 0; i < words.count; i++) {
+        if (!*words.items[i] || volumes->count == MAX_VOLUMES)
+            return err_set(step->e, EINVAL,
+                           "an image may name %d volumes at most, and none can be empty",
+                           MAX_VOLUMES);
+        strings_add_once(volumes, words.items[i]);
+    }
+    return 0;
 }
 
 static int read_duration(const struct step *step, const char *name, uint64_t *milliseconds)

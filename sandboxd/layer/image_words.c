@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/io.h"
+#include "base/wire.h"
 #include "layer.h"
 #include "protocol/layer_tool.h"
 #include "tree_digest.h"
@@ -82,13 +83,23 @@ int word_stack(int root, struct err *e)
 
 int word_furnish(int root, struct err *e)
 {
-    auto_buf struct buf directory = {0};
+    auto_buf struct buf input = {0};
+    auto_strings struct strings volumes = {0};
 
-    if (io_read_all(STDIN_FILENO, PATH_MAX, &directory) < 0)
-        return err_sys(e, "read the working directory's name");
-    return layer_furnish(root, e)
-               ?: directory.size ? layer_furnish_directory(root, directory.data, e)
-                                 : 0;
+    if (io_read_all(STDIN_FILENO, MiB, &input) < 0)
+        return err_sys(e, "read the directories' names");
+
+    struct wire_frame frame = {.rest = buf_span(&input)};
+    const char *directory = wire_get_text(&frame);
+    wire_get_strings(&frame, &volumes);
+    if (layer_furnish(root, e) < 0 ||
+        (*directory && layer_furnish_directory(root, directory, e) < 0))
+        return -1;
+    /* Docker makes these as a container starts. One that cannot be made keeps nothing from running.
+     */
+    for (size_t i = 0; i < volumes.count; i++)
+        close(tree_ensure_dir(root, volumes.items[i]));
+    return 0;
 }
 
 int word_finish(int root, struct err *e)
