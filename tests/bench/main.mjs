@@ -7,7 +7,7 @@ import { watchLoopDevices } from './lib/loop-devices.mjs';
 import { printFindings, publish } from './lib/report.mjs';
 
 const GROUPS = [
-  ...['start', 'burst', 'command', 'session', 'snapshot', 'checkpoint', 'fork', 'transfer', 'work'],
+  ...['start', 'burst', 'command', 'session', 'snapshot', 'checkpoint', 'fork', 'transfer', 'work', 'build'],
   ...['neighbour', 'network', 'history', 'fleet', 'idle', 'crowd'],
 ];
 const RUN_GROUP = fileURLToPath(new URL('run-group.mjs', import.meta.url));

@@ -3,6 +3,7 @@ FUZZ_TARGETS := $(patsubst %.c,$(BUILD)/%,$(wildcard tests/fuzz/*.c))
 challenge_PART := fetch
 connect_frames_PART := control
 dns_PART := gateway
+dockerfile_PART := dockerfile
 etcd_news_PART := control
 event_stream_PART := control
 gateway_http_PART := gateway

@@ -1,5 +1,6 @@
 // Where each fuzz target starts from: a few sound inputs, by the target's name.
 import fs from 'node:fs';
+import { CORPUS } from '../fixtures/dockerfiles.mjs';
 
 const join = (...parts) => Buffer.concat(parts.flat().map((part) => Buffer.from(part)));
 const bytes = (...values) => Buffer.from(values);
@@ -44,6 +45,7 @@ const fenced = (page) =>
 export default {
   challenge: ['realm\nBearer realm="https://a.test/\\"x", scope=a:b , service = "c"'],
   connect_frames: [join(bytes(3, 0), sized(4, '{"a": [1]}'), bytes(0), sized(4, '{}'), bytes(2), sized(4, '{}'))],
+  dockerfile: Object.values(CORPUS).map(({ text }) => `!**/a.md\n${text}`),
   dns: [join(bytes(0, 7, 1, 0, 0, 1, 0, 0, 0, 0, 0, 0), '\x01a\x04Test\0', bytes(0, 1, 0, 1))],
   etcd_news: [
     `\x09${news({ kv: SOME_KEY }, { type: 'DELETE', kv: SOME_KEY })}{"result":{"canceled":true,"cancel_reason":"a"}}\n`,

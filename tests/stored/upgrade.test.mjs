@@ -38,7 +38,8 @@ test('sandboxes live through an upgrade, with their commands and their network',
   for (let depth = 1; depth <= 10; depth++) {
     await old(['exec', link.id, '--', 'sh', '-c', `echo ${depth} >>chain; rm -f last*; touch last${depth}`]);
     await old(['snapshot', 'create', link.id, `chain${depth}`]);
-    link = await create(`link${depth}`, '--from', `chain${depth}`);
+    link = await create(`next${depth}`, '--from', `chain${depth}`);
+    if (depth >= 7) await create(`link${depth}`, '--from', `chain${depth}`);
   }
   await old(['stop', 'link8']);
   const session = standIn.createSession();

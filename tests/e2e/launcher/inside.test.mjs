@@ -169,6 +169,6 @@ test('the default image', async (t) => {
 
   await t.test('has ss', async () => {
     const listen = `import os, socket; server = socket.create_server(("127.0.0.1", 4321)); os.system("ss -ltn")`;
-    assert.match(await sandbox.succeed(`python3 -c '${listen}'`), /^LISTEN .* 127\.0\.0\.1:4321 /m);
+    assert.match(await sandbox.succeed(`python3 -c '${listen}'`), /^State .*\nLISTEN .* 127\.0\.0\.1:4321 .*$/);
   });
 });

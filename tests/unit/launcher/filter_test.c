@@ -143,7 +143,7 @@ static uint32_t golden_socket(unsigned family, unsigned type, unsigned protocol)
         passes = (type == SOCK_STREAM || type == SOCK_DGRAM) &&
                  (protocol == 0 || protocol == IPPROTO_TCP || protocol == IPPROTO_UDP);
     else if (family == AF_NETLINK)
-        passes = protocol == NETLINK_ROUTE;
+        passes = protocol == NETLINK_ROUTE || protocol == NETLINK_SOCK_DIAG;
     else if (!passes)
         return FAIL(EAFNOSUPPORT);
     return passes ? ALLOW : FAIL(EPROTONOSUPPORT);

@@ -100,12 +100,18 @@ static void nothing_is_written_through_a_link(void **state)
     assert_attributes("root/twin", S_IFLNK | 0777, 1, 1);
 }
 
-static void refuses_owners_beyond_the_range(void **state)
+static void gives_owners_beyond_the_range_to_nobody(void **state)
 {
-    ARCHIVE(MEMBER("dir", .mode = S_IFDIR | 0755, .owner = LAYER_MAX_ID + 1));
-    assert_refused("its owner is 65536:65536, and a sandbox's ids end at 65535");
-    ARCHIVE(MEMBER("dir", .mode = S_IFDIR | 0755, .owner = 1LL << 32));
-    assert_refused("ids end at 65535");
+    struct stat status;
+
+    ARCHIVE(MEMBER("dir", .mode = S_IFDIR | 0755, .owner = LAYER_MAX_ID + 1),
+            MEMBER("file", .mode = S_IFREG | 06755, .text = "", .owner = 1LL << 32));
+    expect_unpack(NULL, NULL);
+    assert_return_code(fstatat(root, "dir", &status, 0), errno);
+    assert_int_equal(status.st_uid, 65534);
+    assert_return_code(fstatat(root, "file", &status, 0), errno);
+    assert_int_equal(status.st_gid, 65534);
+    assert_int_equal(status.st_mode, S_IFREG | 0755);
 }
 
 static void bounds_entries_bytes_and_depth(void **state)
@@ -162,7 +168,7 @@ static void explains_input_that_is_no_tar(void **state)
     write_file("input", "<html>404 Not Found</html>");
     assert_refused("not a tar archive");
     write_archive(ARCHIVE_FILTER_XZ, (struct member[]){REGULAR("a", ""), {0}});
-    assert_refused("`xz -dc`");
+    expect_unpack(NULL, NULL);
     write_archive(ARCHIVE_FILTER_BZIP2, (struct member[]){REGULAR("a", ""), {0}});
     assert_refused("`bzip2 -dc`");
 }
@@ -177,7 +183,7 @@ int main(void)
         fixture_test(absolute_paths_stay_inside),
         fixture_test(linked_parents_resolve_inside),
         fixture_test(nothing_is_written_through_a_link),
-        fixture_test(refuses_owners_beyond_the_range),
+        fixture_test(gives_owners_beyond_the_range_to_nobody),
         fixture_test(bounds_entries_bytes_and_depth),
         fixture_test(reads_gzip_and_zstd_and_notices_every_cut),
         fixture_test(explains_input_that_is_no_tar),

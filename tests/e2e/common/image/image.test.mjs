@@ -65,19 +65,14 @@ test('a bad source gets one message and leaves the old image as it was', async (
   for (const [input, pattern] of [
     ['', /the input is empty/],
     ['<html>Not Found</html>', /not a tar archive/],
-    ['BZh91AY&SY', /bzip2 -dc/],
+    ['BZh91AY&SY', /not a tar archive/],
     [whole.subarray(0, whole.length / 2), /cut short/],
-    [tar(tree, '--owner=70000'), /70000.*ids end at 65535/],
     [tar(tree, '-P', '--transform=s,^./version,../\x1b[2J,'), /\\x1b\[2J.*must not hold "\.\."/],
   ])
     await assertRefused(box, ['import', 'mine', '-'], pattern, { input });
 
   await assertRefused(box, ['import', 'mine', `${tree}/absent`], /No such file.*name a directory/);
   await assertRefused(box, ['import', '../mine', tree], /cannot be an image's name/);
-  // The first fails in unpacking while packing goes on; the second fails in packing.
-  fs.chownSync(`${tree}/bin`, 70000, 0);
-  await assertRefused(box, ['import', 'mine', tree], /"\.\/bin\/": its owner is 70000/);
-  fs.chownSync(`${tree}/bin`, 0, 0);
   const levels = `z${'/d'.repeat(1100)}`;
   execFileSync('sh', ['-ec', `mkdir -p ${levels}; cd ${levels}; mkdir -p ${levels}`], { cwd: tree });
   await assertRefused(box, ['import', 'mine', tree], /more than 2048 levels deep|longer than 4094 bytes/);
