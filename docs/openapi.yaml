@@ -1288,7 +1288,7 @@ components:
     file_user:
       name: user
       in: query
-      description: A name, UID or UID:GID, in place of the sandbox's user
+      description: A name or UID with any :GROUP, in place of the sandbox's user
       schema: { type: string }
     file_mode: { name: mode, in: query, description: In octal, schema: { type: string, pattern: '^[0-7]+$' } }
     file_follow: { name: follow, in: query, description: A link at the end of the path, schema: { type: boolean } }
@@ -1568,7 +1568,7 @@ components:
           $ref: '#/components/schemas/Name'
           description: If a command has it, the answer is about that one, and nothing starts
         env: { type: object, description: On top of the policy's }
-        user: { type: string, description: 'A name, or UID[:GID]' }
+        user: { type: string, description: 'A name or UID, with any :GROUP' }
         workdir: { type: string }
         timeout: { type: [string, number, 'null'], description: A duration; none by default }
         input:
