@@ -102,16 +102,11 @@ static void nothing_is_written_through_a_link(void **state)
 
 static void gives_owners_beyond_the_range_to_nobody(void **state)
 {
-    struct stat status;
-
     ARCHIVE(MEMBER("dir", .mode = S_IFDIR | 0755, .owner = LAYER_MAX_ID + 1),
             MEMBER("file", .mode = S_IFREG | 06755, .text = "", .owner = 1LL << 32));
     expect_unpack(NULL, NULL);
-    assert_return_code(fstatat(root, "dir", &status, 0), errno);
-    assert_int_equal(status.st_uid, 65534);
-    assert_return_code(fstatat(root, "file", &status, 0), errno);
-    assert_int_equal(status.st_gid, 65534);
-    assert_int_equal(status.st_mode, S_IFREG | 0755);
+    assert_attributes("root/dir", S_IFDIR | 0755, 65534, 65534);
+    assert_attributes("root/file", S_IFREG | 0755, 65534, 65534);
 }
 
 static void bounds_entries_bytes_and_depth(void **state)
