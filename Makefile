@@ -50,18 +50,18 @@ all: $(COMMAND) $(HELPERS)
 base_DIRS := $(addprefix common/,base crypto protocol state)
 policy_DIRS := policy
 policy_LIBS := -lpcre2-8 -lcjson -lm
-common_DIRS := $(base_DIRS) common/loop common/http policy common/settings common/image common/image/build common/sandbox
+common_DIRS := $(base_DIRS) common/loop common/http policy common/rules common/settings common/image common/image/build common/sandbox
 common_LIBS := -luv -lnettle $(policy_LIBS)
 cli_DIRS := sandboxd/supervisor sandboxd/cli
 # One more shared library would slow every command, and only builds need this one.
 cli_LIBS := -luv -l:libnettle.a $(policy_LIBS)
 launcher_DIRS := sandboxd/launcher
 launcher_LIBS := -lseccomp -lcap -lnl-3
-control_DIRS := $(addprefix sandboxd/control/,core tenant snapshot volume pool \
+control_DIRS := $(addprefix sandboxd/control/,core tenant snapshot volume builds pool \
 	agents/client agents/memory agents/skills agents api api/commands api/files api/ports e2b \
 	fleet/directory fleet fleet/api) sandboxd/control
 control_LIBS := -lseccomp -lcurl -lsqlite3 -lmicrohttpd -lgnutls $(common_LIBS)
-gateway_DIRS := sandboxd/gateway/tls sandboxd/gateway/rules sandboxd/gateway
+gateway_DIRS := sandboxd/gateway/tls sandboxd/gateway
 gateway_LIBS := -lseccomp -lcurl -lmbedtls -lmbedx509 -lmbedcrypto $(common_LIBS)
 fetch_DIRS := sandboxd/fetch
 fetch_LIBS := -lcurl -lnettle $(policy_LIBS)

@@ -860,6 +860,95 @@ paths:
                   images: { type: array, items: { $ref: '#/components/schemas/Image' } }
         default: { $ref: '#/components/responses/Error' }
 
+  /v1/images/{image}:
+    parameters:
+      - { name: image, in: path, required: true, schema: { type: string } }
+    get:
+      operationId: getImage
+      summary: The image that answers to this name
+      responses:
+        '200':
+          description: The image
+          content: { application/json: { schema: { $ref: '#/components/schemas/Image' } } }
+        default: { $ref: '#/components/responses/Error' }
+    put:
+      operationId: importImage
+      summary: Make the tenant an image from a root filesystem, an OCI layout or a `docker save` archive
+      parameters:
+        - { name: tag, in: query, description: 'Which image to take, where there are several', schema: { type: string } }
+      requestBody:
+        required: true
+        content: { application/x-tar: {} }
+      responses:
+        '200': { $ref: '#/components/responses/ImageProgress' }
+        '201': { $ref: '#/components/responses/NewImage' }
+        default: { $ref: '#/components/responses/Error' }
+    delete:
+      operationId: deleteImage
+      summary: Delete one of the tenant's own that no sandbox or snapshot uses
+      responses:
+        '204': { description: Deleted }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/images/{image}/pull:
+    parameters:
+      - { name: image, in: path, required: true, schema: { type: string } }
+    post:
+      operationId: pullImage
+      summary: Make the tenant an image from one in a registry
+      requestBody:
+        required: true
+        content:
+          application/json:
+            schema:
+              type: object
+              additionalProperties: false
+              required: [reference]
+              properties:
+                reference: { type: string, description: '[HOST[:PORT]/]REPOSITORY[:TAG][@DIGEST]' }
+                policy: { type: string, description: The one whose network the registry must be within }
+                username: { type: string }
+                password: { type: string }
+                identity_token: { type: string }
+                ca: { type: string, description: 'Certificates to trust in place of the system''s, as PEM' }
+      responses:
+        '200': { $ref: '#/components/responses/ImageProgress' }
+        '201': { $ref: '#/components/responses/NewImage' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/images/{image}/build:
+    parameters:
+      - { name: image, in: path, required: true, schema: { type: string } }
+    post:
+      operationId: buildImage
+      summary: Make the tenant an image from a Dockerfile, or from a script
+      requestBody:
+        required: true
+        description: One line of JSON, which is a DockerfileBuild, and then the context as a tar archive. A script needs only the line.
+        content:
+          application/octet-stream: {}
+          application/json: { schema: { $ref: '#/components/schemas/ScriptBuild' } }
+      responses:
+        '200': { $ref: '#/components/responses/ImageProgress' }
+        '201': { $ref: '#/components/responses/NewImage' }
+        default: { $ref: '#/components/responses/Error' }
+
+  /v1/build-cache:
+    delete:
+      operationId: pruneBuildCache
+      summary: Free the tenant's cache of steps, once it has no build under way
+      responses:
+        '200':
+          description: Freed
+          content:
+            application/json:
+              schema:
+                type: object
+                additionalProperties: false
+                required: [freed_bytes]
+                properties: { freed_bytes: { type: integer } }
+        default: { $ref: '#/components/responses/Error' }
+
   /v1/images/{image}/share:
     parameters:
       - { name: image, in: path, required: true, schema: { type: string } }
@@ -1056,8 +1145,11 @@ paths:
                     description: Totals over all pages; on the first page alone
                     items:
                       allOf: [$ref: '#/components/schemas/Usage']
-                      required: [snapshot_mib_ms, volume_mib_ms]
-                      properties: { snapshot_mib_ms: { type: integer }, volume_mib_ms: { type: integer } }
+                      required: [snapshot_mib_ms, volume_mib_ms, image_mib_ms]
+                      properties:
+                        snapshot_mib_ms: { type: integer }
+                        volume_mib_ms: { type: integer }
+                        image_mib_ms: { type: integer }
                       unevaluatedProperties: false
                   sandboxes:
                     type: array
@@ -1345,6 +1437,12 @@ components:
     Sandbox:
       description: The sandbox
       content: { application/json: { schema: { $ref: '#/components/schemas/Sandbox' } } }
+    NewImage:
+      description: The image
+      content: { application/json: { schema: { $ref: '#/components/schemas/Image' } } }
+    ImageProgress:
+      description: For a caller that accepts this type. The last line is the image or an error.
+      content: { application/x-ndjson: { schema: { $ref: '#/components/schemas/ImageEvent' } } }
     Text:
       description: Text
       content: { text/plain: { schema: { type: string } } }
@@ -1378,6 +1476,47 @@ components:
       properties:
         code: { type: string, description: Stable; docs/reference/api.md lists them }
         message: { type: string, description: The cause and the remedy }
+        output: { type: string, description: The end of what a failed build has printed }
+    ImageEvent:
+      type: object
+      additionalProperties: false
+      required: [type]
+      properties:
+        type: { enum: [output, layer, heartbeat, image, error] }
+        text: { type: string, description: 'Of `output`: steps, and what their commands print' }
+        state: { enum: [coming, done, shared], description: 'Of `layer`, as are the next five' }
+        index: { type: integer }
+        count: { type: integer }
+        digest: { type: string }
+        bytes: { type: integer }
+        total_bytes: { type: integer }
+        image: { $ref: '#/components/schemas/Image' }
+        error: { $ref: '#/components/schemas/Error' }
+    StepLimits:
+      type: object
+      properties:
+        policy: { type: string }
+        resources: { type: object, description: As in a policy file }
+        timeout: { $ref: '#/components/schemas/Timeout' }
+        encoding: { enum: [base64], description: 'Of `dockerfile`, `dockerignore`, `secrets` and `script`' }
+    DockerfileBuild:
+      allOf: [$ref: '#/components/schemas/StepLimits']
+      properties:
+        file: { type: string, description: The Dockerfile's path in the context }
+        dockerfile: { type: string, description: 'Its text, in place of the context''s' }
+        dockerignore: { type: string, description: Likewise }
+        args: { type: object, additionalProperties: { type: string } }
+        target: { type: string }
+        secrets: { type: object, additionalProperties: { type: string } }
+        no_cache: { type: boolean, default: false }
+    ScriptBuild:
+      allOf: [$ref: '#/components/schemas/StepLimits']
+      required: [script]
+      properties:
+        script: { type: string }
+        from: { type: string, description: 'The base; by default the policy''s image' }
+        env: { type: object, additionalProperties: { type: string } }
+        workdir: { type: string }
     Name: { type: string, pattern: '^[A-Za-z0-9][A-Za-z0-9._-]{0,62}$' }
     Time: { type: string, format: date-time }
     OptionalTime: { type: [string, 'null'], format: date-time }

@@ -9,6 +9,7 @@
 #include <sys/file.h>
 
 #include "base/io.h"
+#include "image/charges.h"
 #include "image/manifest.h"
 #include "image/sharing.h"
 #include "state/layers.h"
@@ -71,6 +72,7 @@ static int catalog_open(int state, struct catalog *catalog, struct err *e)
 static void catalog_close(struct catalog *catalog)
 {
     sweep(catalog);
+    charges_sweep(catalog->images, catalog->layers);
     fd_drop(&catalog->layers);
     fd_drop(&catalog->images);
 }

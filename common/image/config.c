@@ -32,6 +32,7 @@ static const struct member {
     {"retries", AT(health.retries), NUMBER, true},
 };
 
+/* NOLINTNEXTLINE(bugprone-macro-parentheses): it is a declaration. */
 #define EACH_MEMBER(it) for (const struct member *it = members; it < members + COUNT(members); it++)
 
 static void *slot_of(const struct image_config *config, const struct member *member)

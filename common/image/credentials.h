@@ -1,9 +1,10 @@
-/* The files that `docker login`, `podman login` and `skopeo login` write. */
+/* The files in which `docker login`, `podman login` and `skopeo login` save credentials. */
 #pragma once
 
 #include "image/making.h"
 
-/* Adds the base64 of "USER:PASSWORD" for this repository alone, if a file has that. */
-int credentials_find(const struct reference *reference, struct buf *encoded, struct err *e);
-/* The same in one file's document, or NULL. */
-const char *credentials_choose(const cJSON *file, const struct reference *reference);
+/* Fills in what one such file has for that repository, or has the helper that it names do so. */
+int credentials_choose(const cJSON *file, const struct reference *reference, struct login *login,
+                       struct err *e);
+/* Runs docker-credential-NAME as the caller. To know nothing of that host is no failure. */
+int credential_helper_ask(const char *name, const char *host, struct login *login, struct err *e);

@@ -9,6 +9,7 @@
 #include "base/units.h"
 #include "catalog.h"
 #include "crypto/crypto.h"
+#include "image/charges.h"
 #include "image/manifest.h"
 #include "protocol/layer_tool.h"
 #include "state/layers.h"
@@ -16,8 +17,6 @@
 
 #define MIN_FREE_SPACE (64 * MiB)
 #define SMALL_LAYER (8 * MiB)
-/* The rest is for what makes it fit to run, for builds on top, and for snapshots. */
-#define MOST_LAYERS 110
 #define SPACE_CHECK_INTERVAL_MS 50
 
 int draft_open(struct draft *draft, const struct image_order *order, struct err *e)
@@ -59,7 +58,7 @@ static uint64_t size_of(const struct draft *draft)
 
 bool draft_folds_into(const struct draft *draft, const struct strings *layers)
 {
-    return layers->count >= MOST_LAYERS ||
+    return layers->count >= DRAFT_MOST_LAYERS ||
            size_of_layer(draft, layers->items[layers->count - 1]) < SMALL_LAYER;
 }
 
@@ -68,6 +67,16 @@ int draft_delete(struct draft *draft, const char *id, struct err *e)
     auto_free struct launcher_request *request = launch_request(LAUNCHER_DELETE, id);
 
     return private_launcher_call(&draft->launcher, request, NULL, 0, e);
+}
+
+static int charge(const struct draft *draft, const char *layer, struct err *e)
+{
+    const struct image_order *order = draft->order;
+
+    if (order->tenant &&
+        charges_add(draft->state, order->tenant, layer, size_of_layer(draft, layer), e) < 0)
+        return -1;
+    return order->grew ? order->grew(e) : 0;
 }
 
 int draft_keep_disk(struct draft *draft, const char *sandbox, char layer[ID_LENGTH + 1],
@@ -82,7 +91,7 @@ int draft_keep_disk(struct draft *draft, const char *sandbox, char layer[ID_LENG
     if (private_launcher_call(&draft->launcher, stop, NULL, 0, e) < 0 ||
         private_launcher_call(&draft->launcher, keep, NULL, 0, e) < 0)
         return -1;
-    return draft_delete(draft, sandbox, e);
+    return draft_delete(draft, sandbox, e) ?: charge(draft, layer, e);
 }
 
 /* Nothing tells a writer that the disk file beneath its filesystem could not grow. */
@@ -121,7 +130,8 @@ int draft_adopt_reason(int report, struct err *e)
 
     if (size <= 0)
         return -1;
-    return err_set(e, EINVAL, "%.*s", (int)size - (text[size - 1] == '\n'), text);
+    return err_set(e, e->code == ENOSPC ? ENOSPC : EINVAL, "%.*s",
+                   (int)size - (text[size - 1] == '\n'), text);
 }
 
 /* The tool is shown the layers of a stopped sandbox. */
@@ -143,7 +153,7 @@ int draft_start_tool(struct draft *draft, const struct tool_order *order, struct
     auto_fd report = memfd_create("report", MFD_CLOEXEC);
     int pair[2];
 
-    *run = (struct tool_run){0};
+    *run = (struct tool_run){.is_layer = !order->stays_disk};
     if (layers->count >= LAUNCHER_MAX_LAYERS - 4)
         return err_set(e, EFBIG, "the image has too many layers; flatten its base");
     if (order->shown && pin(draft, order->shown, run->shown, e) < 0)
@@ -159,7 +169,7 @@ int draft_start_tool(struct draft *draft, const struct tool_order *order, struct
     request->millicores = 2000;
     request->pids = LIMIT_MIN_PIDS;
     request->memory = 1 * GiB;
-    request->disk = order->disk ?: LAYER_DISK_SIZE;
+    request->disk = order->disk ?: draft->order->layer_disk ?: LAYER_DISK_SIZE;
     request->stays_disk = order->stays_disk;
     snprintf(request->tool, sizeof request->tool, "%s", order->word);
     snprintf(request->seed, sizeof request->seed, "%s", order->seed ?: "");
@@ -192,7 +202,7 @@ void draft_abandon_tool(struct tool_run *run)
 }
 
 /* A tool that succeeds may still have something to say. */
-static int end_tool(struct draft *draft, struct tool_run *run, struct err *e)
+int draft_end_tool(struct draft *draft, struct tool_run *run, struct err *e)
 {
     auto_fd socket = fd_take(&run->reply);
     auto_fd report = fd_take(&run->report);
@@ -210,13 +220,13 @@ static int end_tool(struct draft *draft, struct tool_run *run, struct err *e)
     draft_adopt_reason(report, &said);
     if (said.code && draft->order->note)
         draft->order->note(said.text);
-    return check_space(draft, e);
+    return check_space(draft, e) ?: run->is_layer ? charge(draft, run->layer, e) : 0;
 }
 
 int draft_run_tool(struct draft *draft, const struct tool_order *order, struct tool_run *run,
                    struct err *e)
 {
-    return draft_start_tool(draft, order, run, e) ?: end_tool(draft, run, e);
+    return draft_start_tool(draft, order, run, e) ?: draft_end_tool(draft, run, e);
 }
 
 static int check_digest(const struct tool_run *run, struct err *e)
@@ -226,7 +236,7 @@ static int check_digest(const struct tool_run *run, struct err *e)
 
 int draft_finish_tool(struct draft *draft, struct tool_run *run, struct err *e)
 {
-    return end_tool(draft, run, e) ?: check_digest(run, e) ?: draft_add_layer(draft, run->layer, e);
+    return draft_end_tool(draft, run, e) ?: check_digest(run, e) ?: draft_add_layer(draft, run->layer, e);
 }
 
 static int furnish(struct draft *draft, const char *word, struct tool_run *run, struct err *e)

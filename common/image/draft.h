@@ -8,6 +8,9 @@
 #include "image/making.h"
 #include "state/programs.h"
 
+/* The rest is for what makes it fit to run, for builds on top, and for snapshots. */
+#define DRAFT_MOST_LAYERS 110
+
 struct draft {
     const struct image_order *order;
     struct image_name name;
@@ -45,7 +48,7 @@ struct tool_order {
     int input;
     const struct strings *layers; /* beneath its target; NULL for the draft's */
     const char *seed;             /* a layer that its disk is a copy of; may be NULL */
-    uint64_t disk;                /* 0 for LAYER_DISK_SIZE */
+    uint64_t disk;                /* 0 for the size that an archive gets */
     const struct strings *shown;  /* the layers to show at LAYER_SOURCE; may be NULL */
     bool stays_disk;              /* and does not become a layer */
 };
@@ -53,6 +56,7 @@ struct tool_order {
 /* The layer tool, making a layer. */
 struct tool_run {
     char layer[ID_LENGTH + 1], shown[ID_LENGTH + 1];
+    bool is_layer;
     int reply, output, report;
     char answer[8 * KiB];
     size_t answer_size;
@@ -67,7 +71,9 @@ int draft_start_tool(struct draft *draft, const struct tool_order *order, struct
 int draft_hear_tool(const struct draft *draft, struct tool_run *run, struct err *e);
 /* Has the launcher end it, and throw its layer away. */
 void draft_abandon_tool(struct tool_run *run);
-/* Waits for its end. After a success, the layer has been added and the answer is a digest. */
+/* Waits for its end. */
+int draft_end_tool(struct draft *draft, struct tool_run *run, struct err *e);
+/* The same. After a success, the layer has been added and the answer is a digest. */
 int draft_finish_tool(struct draft *draft, struct tool_run *run, struct err *e);
 /* What a tool said about its failure tells more than how it ended. Callers escape the text. */
 int draft_adopt_reason(int report, struct err *e);

@@ -74,21 +74,16 @@ int image_import(const struct image_order *order, const char *source, const char
                  struct err *e)
 {
     bool is_piped = strcmp(source, "-") == 0;
-    struct stat status;
+    struct stat status = {0};
     struct draft draft;
 
-    if (is_piped && isatty(STDIN_FILENO))
-        return err_set(e, EINVAL, "standard input is a terminal; pipe a tar archive into it");
-    if (!is_piped && stat(source, &status) < 0) {
-        err_sys(e, "cannot import %s", source);
-        return err_remedy(e, "name a directory or a tar file");
-    }
     if (draft_open(&draft, order, e) < 0)
         return -1;
 
-    int result = is_piped                  ? unpack(&draft, tag, STDIN_FILENO, e)
-                 : S_ISDIR(status.st_mode) ? unpack_directory(&draft, tag, source, e)
-                                           : unpack_file(&draft, tag, source, e);
+    int result = is_piped ? unpack(&draft, tag, STDIN_FILENO, e)
+                 : stat(source, &status) == 0 && S_ISDIR(status.st_mode)
+                     ? unpack_directory(&draft, tag, source, e)
+                     : unpack_file(&draft, tag, source, e);
     draft_close(&draft);
-    return result < 0 ? err_wrap(e, "cannot import %s", is_piped ? "standard input" : source) : 0;
+    return result < 0 ? err_wrap(e, "cannot import %s", is_piped ? "the archive" : source) : 0;
 }

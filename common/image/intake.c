@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 
 #include "image/manifest.h"
+#include "settings/gateway.h"
 #include "state/state.h"
 
 /* Other images mostly share the lowest ones, and can share only whole layers. */
@@ -47,8 +48,9 @@ static int receive(const struct intake *intake, struct buf *storage, struct wire
     if (frame->type != FETCH_FAILED)
         return 0;
 
-    int code = wire_get_u32(frame) == EPIPE ? EPIPE : EIO;
-    return err_set(e, code, "%s", wire_get_text(frame));
+    int code = (int)wire_get_u32(frame);
+    return err_set(e, code == EPIPE || code == EPERM ? code : PROGRAM_FAILED, "%s",
+                   wire_get_text(frame));
 }
 
 static int receive_plan(struct intake *intake, struct err *e)
@@ -259,21 +261,37 @@ static int take_image(struct intake *intake, struct err *e)
     return draft_furnish(draft, e) < 0 ? -1 : draft_publish(draft, e);
 }
 
+static int describe_reach(const struct network *network, struct buf *text, struct err *e)
+{
+    struct gateway_settings gateway = {0};
+    int result = gateway_settings_load(config_path(), &gateway, e);
+    auto_json cJSON *json = json_wrap("network", network_to_json(network));
+
+    cJSON_AddItemToObject(json, "gateway", gateway_settings_to_json(&gateway));
+    json_print(text, json, false);
+    gateway_settings_free(&gateway);
+    return result;
+}
+
 static pid_t start_fetcher(const struct fetcher *fetcher, int *socket, struct err *e)
 {
-    const char *ca_file = fetcher->ca_file ? fetcher->ca_file : "/dev/null";
     const struct service_user user = service_user_find();
-    auto_fd authorities = open(ca_file, O_RDONLY | O_NOCTTY | O_CLOEXEC);
     auto_strings struct strings env = {0};
+    auto_buf struct buf rules = {0};
 
-    if (authorities < 0)
-        return err_sys(e, "read %s", ca_file);
-    if (fetcher->uses_proxy)
+    if (fetcher->network && describe_reach(fetcher->network, &rules, e) < 0)
+        return -1;
+
+    auto_fd authorities = io_memory_file(fetcher->authorities);
+    auto_fd reach = io_memory_file(buf_span(&rules));
+    if (authorities < 0 || reach < 0)
+        return err_sys(e, "start " PROGRAM_FETCH);
+    if (fetcher->uses_proxy && !fetcher->network)
         fetch_add_proxies(&env);
     return program_connect((struct program){.name = PROGRAM_FETCH,
                                             .argument = FETCH_IMAGE,
                                             .environment = env.items,
-                                            .fds = {{-1, authorities}, 2},
+                                            .fds = {{-1, authorities, reach}, 3},
                                             .user = &user},
                            SOCK_SEQPACKET, socket, e);
 }

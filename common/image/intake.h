@@ -4,10 +4,11 @@
 #include "draft.h"
 
 struct fetcher {
-    struct buf request;  /* the first of protocol/fetch.h; it is freed */
-    int files;           /* to go with that, or -1 */
-    const char *ca_file; /* may be NULL */
-    bool uses_proxy;     /* the one that the environment names */
+    struct buf request;            /* the first of protocol/fetch.h; it is freed */
+    int files;                     /* to go with that, or -1 */
+    struct span authorities;       /* may be empty */
+    const struct network *network; /* what it may reach; NULL for anything */
+    bool uses_proxy;               /* the one that the environment names, if it has no `network` */
 };
 
 /* Fills an empty draft and publishes it, unless the image of its name is that one already. */

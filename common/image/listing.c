@@ -49,3 +49,28 @@ cJSON *image_describe_all(int images, const char *tenant, struct strings *faults
     }
     return list;
 }
+
+/* In the order of image_look_up(). */
+cJSON *image_pick(cJSON *list, const char *name, struct err *e)
+{
+    cJSON *item, *found = NULL;
+    struct image_name full;
+    int best = 0;
+
+    if (image_name_parse(name, &full, e) < 0)
+        return NULL;
+    cJSON_ArrayForEach (item, list) {
+        bool is_named = json_text_is(item, "name", full.text);
+        bool answers = json_text_is(item, "source", full.text) &&
+                       json_text_is(item, "name", image_name_shorten(full.text).text);
+        int rank = is_named || answers ? 1 + is_named + 2 * !!json_get_text(item, "tenant") : 0;
+
+        if (rank > best) {
+            best = rank;
+            found = item;
+        }
+    }
+    if (!found)
+        image_missing(full.text, e);
+    return cJSON_DetachItemViaPointer(list, found);
+}

@@ -44,6 +44,13 @@ char *const *cgroup_home_variables(void)
     return variables;
 }
 
+void cgroup_home_hand_down(struct strings *variables)
+{
+    if (*cgroup_home_variables())
+        strings_add(variables, *cgroup_home_variables());
+    strings_add(variables, IN_SCOPE "=0");
+}
+
 /* The caller's group in the hierarchy of a v1 controller or, with "", in that of v2. */
 static char *own_group(const char *controller, struct err *e)
 {

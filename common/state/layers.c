@@ -81,11 +81,15 @@ void layer_release(int layers, const char *layer, enum layer_user kind, const ch
 {
     auto_free char *entry = entry_path(layer, kind, user);
     auto_fd dir = openat(layers, layer, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    char charge[256] = "";
 
     unlinkat(layers, entry, 0);
     if (dir < 0 || (unlinkat(dir, USERS, AT_REMOVEDIR) < 0 && errno != ENOENT))
         return;
     disk_file_remove(disk_file_at(dir, POOLED_LAYER, layer));
+    if (readlinkat(dir, LAYER_CHARGE, charge, sizeof charge - 1) > 0)
+        unlinkat(dir, charge, 0);
+    unlinkat(dir, LAYER_CHARGE, 0);
     unlinkat(dir, LAYER_LOOP, 0);
     unlinkat(layers, layer, AT_REMOVEDIR);
 }

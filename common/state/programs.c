@@ -159,7 +159,7 @@ pid_t program_start(const struct program *program, struct err *e)
     if (programs < 0)
         return -1;
     /* Opened here, as the program's user may not be able to reach it. */
-    auto_fd file = openat(programs, program->name, O_PATH | O_CLOEXEC);
+    auto_fd file = openat(programs, program->file ?: program->name, O_PATH | O_CLOEXEC);
     if (file < 0) {
         err_sys(e, "cannot open %s", program->name);
         return err_remedy(e, "build or install sandboxd again");

@@ -31,6 +31,9 @@ struct fleet_hooks {
                                  enum sandbox_state *state);
     void (*add_images)(const struct fleet *fleet, const char *tenant, cJSON *list);
     bool (*has_images_of)(const struct fleet *fleet, const char *tenant);
+    void (*publish_images)(struct fleet *fleet, fleet_done *done, void *owner);
+    bool (*remove_image)(struct fleet *fleet, const char *tenant, const char *name,
+                         fleet_done *done, void *owner);
     void (*describe_layers)(const struct fleet *fleet, const struct image *image, cJSON *json);
     void (*describe_volume)(const struct fleet *fleet, const struct volume *volume, cJSON *json);
     size_t (*count_unsaved)(const struct fleet *fleet);

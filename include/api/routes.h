@@ -17,6 +17,7 @@ enum audience {
 enum about {
     ABOUT_HOST,        /* the host that was asked answers */
     ABOUT_SHARED,      /* keys, snapshots and the like, of which every host has a copy */
+    ABOUT_IMAGE,       /* the host that has it, or else the rest of the tenant's, answers */
     ABOUT_NEW_SANDBOX, /* any host with room may make it */
     ABOUT_SANDBOX,     /* its state or settings: its owner answers, and the others learn of it */
     ABOUT_CONTENTS,    /* a sandbox's commands, files or ports: its owner answers */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "agents/agents.h"
+#include "builds/builds.h"
 #include "crypto/crypto.h"
 #include "pool/pool.h"
 #include "snapshot/only_stored.h"
@@ -13,6 +14,7 @@ struct services {
     struct tenants *tenants;
     struct snapshots *snapshots;
     struct volumes *volumes;
+    struct builds *builds;
     struct only_stored *only_stored;
     struct pool *pool;
     struct agents *agents;

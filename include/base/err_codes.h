@@ -48,4 +48,6 @@ enum err_code {
     /* An image registry. */
     HTTP_NOT_TLS,
     HTTP_BROKEN_OFF,
+
+    IMAGE_FAILED, /* for its Dockerfile, its archive or its registry */
 };

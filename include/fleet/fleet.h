@@ -27,7 +27,10 @@ void fleet_note_snapshot(struct fleet *fleet, const char *tenant, const char *id
 void fleet_note_volume(struct fleet *fleet, const struct volume *volume);
 void fleet_note_keys(struct fleet *fleet);
 
-/* As image_load(), but a host with no image of that name takes the fleet's newest. */
+/* When a tenant's image, or the making of one, has come or gone. */
+void fleet_note_images(struct fleet *fleet);
+/* As image_load(), but it takes the fleet's newest of a tenant's, or of one that this host lacks.
+ */
 int fleet_load_image(const struct fleet *fleet, const char *tenant, const char *name,
                      struct image *image, struct err *e);
 /* Whether they are known to be on this host. */

@@ -4,6 +4,7 @@
 #include "image/making.h"
 #include "policy/policy.h"
 #include "protocol/launcher.h"
+#include "protocol/recipe.h"
 
 struct build_secret {
     const char *id;
@@ -29,9 +30,9 @@ enum step_news {
 };
 
 struct dockerfile_build {
-    const char *label; /* the Dockerfile's path, for errors */
-    struct span dockerfile, ignored;
-    const char *context; /* a directory */
+    struct recipe *recipe;
+    /* A directory, for a whole recipe. With NULL, it comes as an archive on standard input. */
+    const char *context;
     struct strings arguments;
     const char *target; /* or NULL for the last stage */
     bool skips_cache;

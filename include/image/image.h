@@ -61,6 +61,8 @@ bool image_from_json(const cJSON *manifest, struct image *image);
  * was left out as unreadable is added to `faults`.
  */
 cJSON *image_describe_all(int images, const char *tenant, struct strings *faults, struct err *e);
+/* Takes the one that answers to that name out of such an array, or fails. */
+cJSON *image_pick(cJSON *list, const char *name, struct err *e);
 
 /* These need root. With no tenant, the first is about one of root's. */
 int image_remove(const char *tenant, const char *name, struct err *e);

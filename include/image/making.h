@@ -6,6 +6,7 @@
 #pragma once
 
 #include "image/image.h"
+#include "policy/network.h"
 #include "protocol/fetch.h"
 
 enum layer_stage {
@@ -21,11 +22,26 @@ struct layer_progress {
     uint64_t bytes, total_bytes;
 };
 
+/* For a registry. Either may be empty. */
+struct login {
+    struct buf auth;     /* "USER:PASSWORD" in base64 */
+    struct buf identity; /* a token to trade for others, as `docker login` saves for some */
+};
+
+void login_set_password(struct login *login, const char *user, struct span password);
+void login_free(struct login *login);
+
 struct image_order {
     const char *tenant; /* NULL for an image that all may use */
     const char *name;
     void (*progress)(const struct layer_progress *progress); /* may be NULL */
     void (*note)(const char *text); /* of what had to be changed on the way; may be NULL */
+
+    /* These may all be left out. */
+    const struct login *login;     /* in place of any that the caller has saved */
+    const struct network *network; /* that registries must be within */
+    uint64_t layer_disk;           /* the size of the disk that each archive is unpacked to */
+    int (*grew)(struct err *e);    /* once a layer is charged to the tenant; it may refuse that */
 };
 
 /*
@@ -47,10 +63,12 @@ struct reference {
 
 int reference_parse(const char *text, struct reference *reference, struct err *e);
 
+/* What `docker login` and its like have saved for the caller, if anything. */
+int login_find(const struct reference *reference, struct login *login, struct err *e);
+
 struct pull {
     struct reference reference;
-    const char *user;    /* whose password is on standard input; NULL to use the auth files */
-    const char *ca_file; /* or NULL for the system's authorities */
+    struct span authorities; /* as PEM; empty for the system's */
 };
 
 int image_pull(const struct image_order *order, const struct pull *pull, struct err *e);

@@ -9,6 +9,7 @@
 
 #define BUILD_FD_SOCKET 3
 #define BUILD_MAX_DOCKERFILE (1 * MiB) /* and .dockerignore */
+#define BUILD_MAX_SECRET (1 * MiB)
 #define BUILD_MAX_FRAME (4 * MiB)
 #define BUILD_MAX_STEPS 5000
 #define BUILD_MAX_MOUNTS 8
@@ -49,6 +50,8 @@ enum file_origin {
 enum file_flags {
     FILES_PARENTS = 1, /* sources keep their directories, from any "/./" on */
     FILES_UNPACK = 2,  /* a source that is a tar archive gives its contents */
+    FILES_PLAIN = 4,   /* the stream is an ordinary archive, and not for `place` */
+    FILES_SHOWN = 8,   /* the context lies in LAYER_SOURCE */
 };
 
 /* Files to put in a tree. The layer tool reads this too. Its texts point into the frame. */

@@ -6,8 +6,8 @@
 enum {
     CONTROL_FD_SETTINGS = 3, /* a file with settings_to_json() */
     /*
-     * A socket that ends when the supervisor does. Each message is an enum control_news. The one
-     * that goes the other way says that the control plane serves.
+     * A socket that ends when the supervisor does. Each message is an enum control_news. One
+     * NUL the other way says that the control plane serves; for the rest, see protocol/builder.h.
      */
     CONTROL_FD_SUPERVISOR,
     CONTROL_FD_LAUNCHER,

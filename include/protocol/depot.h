@@ -15,7 +15,7 @@
 
 #include "protocol/courier.h"
 
-#define DEPOT_VERSION 3    /* the byte */
+#define DEPOT_VERSION 4    /* the byte */
 #define DEPOT_MAX_PACKS 16 /* that one manifest draws on */
 
 #define MANIFEST_SUFFIX ".manifest"
@@ -70,8 +70,7 @@ enum depot_verb {
      * layer.
      */
     DEPOT_SURVEY,
-    DEPOT_REMOVE_IMAGES, /* text tenant */
-    DEPOT_ASK_STORE,     /* bytes: a request to a packer that has no key. Gives what that gives. */
+    DEPOT_ASK_STORE, /* bytes: a request to a packer that has no key. Gives what that gives. */
     /*
      * A place, texts kind, id and object, and u32 reads_all. Without that, it reads the manifest
      * and the end of each pack. Gives text: the damage, or ""; and u32: whether the disk is on this

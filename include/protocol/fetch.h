@@ -20,15 +20,14 @@
 enum fetch_frame {
     /*
      * The first request is one of these two, and gets FETCH_PLAN. Fields: host, repository, tag or
-     * digest, u32 enum fetch_transport, "USER:PASSWORD" or "", and the same in base64 or "".
+     * digest, u32 enum fetch_transport, "USER:PASSWORD" in base64 or "", and an identity token or
+     * "".
      */
     FETCH_FROM_REGISTRY = 1,
     /* The tag to choose, or "". It brings the socket on which the layer tool lends out files. */
     FETCH_FROM_BUNDLE,
-    /*
-     * In their place: text URL, text a policy's "network" as JSON. It brings a file to write to,
-     * and gets FETCH_VERIFIED with the text of its digest.
-     */
+    /* In their place: text URL, u64 the most bytes. It brings a file to write to, and gets
+     * FETCH_VERIFIED and a digest. */
     FETCH_FILE,
     /* u32 index. It brings a pipe to write that layer to, and gets FETCH_VERIFIED in the end. */
     FETCH_LAYER,
@@ -62,4 +61,7 @@ void fetch_add_proxies(struct strings *env);
 enum {
     FETCH_FD_SOCKET = 3,
     FETCH_FD_AUTHORITIES, /* PEM certificates to trust in place of the system's; may be empty */
+    /* JSON, with a policy's "network" and the settings' "gateway"; empty if anything may be reached
+     */
+    FETCH_FD_REACH,
 };

@@ -19,12 +19,15 @@
  *            it, as a tar stream from `select` or as one file's bytes, or lie in LAYER_SOURCE.
  *            It answers only if the target then has a directory VOLUME_PART.
  *   prepare  Makes what a step needs to run, and for each text path and u32 whether it is a
- *            directory on standard input, a mount point. It answers with their real paths, as
- * texts. An answer is one message on standard output, which is a SOCK_SEQPACKET socket. apply Reads
- * a tar stream of changes to the layers beneath, which may be empty but needs its end marker. As in
- * an OCI layer, DIR/.wh.NAME removes NAME and DIR/.wh..wh..opq empties DIR, wherever they come in
- * the stream, and neither touches what the stream itself brings. An entry replaces whatever had its
- * name, but a directory merges with one. It keeps ACLs, file capabilities and user.* attributes.
+ *            directory on standard input, a mount point. It answers with their real paths.
+ *   context  Writes the tar stream on standard input, which may be empty, as a build's context.
+ *   recipe   Completes the recipe_put() in the file on standard input from that, in place.
+ *   fingerprint  Answers with the digest of what a file_order_put() takes from that.
+ *   apply    Reads a tar stream of changes to the layers beneath, which may be empty but needs its
+ *            end marker. As in an OCI layer, DIR/.wh.NAME removes NAME and DIR/.wh..wh..opq empties
+ *            DIR, wherever they come in the stream, and neither touches what the stream itself
+ *            brings. An entry replaces whatever had its name, but a directory merges with one. It
+ *            keeps ACLs, file capabilities and user.* attributes.
  *   export   Writes how the snapshot differs from the target, which is its image, to standard
  *            output, as `apply` reads it. If that cannot be done, it finds out before it writes.
  *   diff     Writes how the snapshot differs from LAYER_BASE: for each path, in order,
@@ -34,8 +37,12 @@
  *            other homes and for the directory that standard input names, but where the target
  *            has those too, only with what differs from the snapshot's image, at LAYER_BASE.
  *
+ * An answer is one message on standard output, which is a SOCK_SEQPACKET socket.
+ *
  * `sandboxd-layer pack DIR` runs on the host, and writes DIR as a tar stream to standard output.
  * When it fails, the reason goes to standard error and the stream lacks its end marker.
+ * `pack-context DIR` does the same for any user, less what the .dockerignore on standard input
+ * names.
  *
  * `sandboxd-layer select DIR` runs on the host too. It reads what `place` reads first, and writes
  * all that `place` reads. `fingerprint DIR` writes nothing. Both give the files' digest, or else

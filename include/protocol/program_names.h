@@ -9,6 +9,7 @@
 #define PROGRAM_GATEWAY "sandboxd-gateway"
 #define PROGRAM_FETCH "sandboxd-fetch"
 #define PROGRAM_DOCKERFILE "sandboxd-dockerfile"
+#define PROGRAM_BUILDER "sandboxd-builder" /* no file: the command, under that name */
 #define PROGRAM_DEPOT "sandboxd-depot"
 #define PROGRAM_COURIER "sandboxd-courier"
 #define PROGRAM_PACKER "sandboxd-packer"

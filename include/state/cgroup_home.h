@@ -4,6 +4,7 @@
 #include <stdbool.h>
 
 #include "base/err.h"
+#include "base/mem.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
 #define CGROUP_PREFIX "sandboxd-" /* and a sandbox's id */
@@ -26,6 +27,8 @@ bool cgroup_is_unified(void);
 char *cgroup_home(enum controller controller, struct err *e);
 /* The environment with which a launcher finds the same directory. */
 char *const *cgroup_home_variables(void);
+/* The same for a copy of the command, which is then never started again in a scope. */
+void cgroup_home_hand_down(struct strings *variables);
 /*
  * On v2, a group can hand its controllers down only while it holds no process, so the caller moves
  * into a leaf of it. If systemd has not delegated the group to the caller alone, as in a login

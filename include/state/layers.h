@@ -10,7 +10,8 @@
 #include "base/mem.h"
 #include "state/disk_file.h"
 
-#define LAYER_LOOP "loop" /* the number of the loop device that last held the disk */
+#define LAYER_LOOP "loop"     /* the number of the loop device that last held the disk */
+#define LAYER_CHARGE "charge" /* a link to a file that goes with the layer; see image/charges.h */
 
 enum layer_user {
     LAYER_USER_SANDBOX, /* or the layer pin of a snapshot */

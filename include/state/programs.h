@@ -36,6 +36,7 @@ void signals_reset(void);
 
 struct program {
     const char *name;
+    const char *file;         /* to run under that name; NULL for the program of that name */
     int folder;               /* of the programs; the command itself leaves it 0, and finds them */
     const char *argument;     /* or NULL */
     char *const *environment; /* or NULL for none */

@@ -35,6 +35,7 @@ struct tenant_hooks {
     /* The sum of its volumes' sizes, and their number. */
     uint64_t (*volume_bytes)(const char *tenant);
     size_t (*volume_count)(const char *tenant);
+    void (*work_changed)(void);
 };
 
 /* No hook is called before the first tenants_reconfigure(), whose settings must outlive their use.
@@ -139,6 +140,36 @@ int tenants_check_disk(const struct tenants *tenants, const char *tenant, uint64
 uint32_t tenants_session_room(const struct tenants *tenants, const char *tenant,
                               const struct policy *policy);
 
+/* An image in the making. Embed it, and start it as {0} but for the first part. */
+struct tenant_work {
+    const char *tenant, *image;
+    bool is_unbound;
+    /* Of a build, which counts as one live sandbox; otherwise 0. */
+    uint32_t millicores;
+    uint64_t memory, disk;
+    /* A limit has been reached. End the work, but not from inside this call. */
+    void (*cancel)(struct tenant_work *work, const struct err *why);
+
+    /* The rest is the module's own. */
+    struct account *account;
+    LIST_ENTRY(tenant_work) link;
+    char id[ID_LENGTH + 1];
+    uint64_t created_us, started_ms, saved_at, cpu_ms, egress_bytes;
+};
+
+/* Fails as tenants_admit() does. `room` gets what is left of its disk ceiling, or UINT64_MAX. */
+int tenants_begin_work(struct tenants *tenants, struct tenant_work *work, uint64_t *room,
+                       struct err *e);
+void tenants_note_use(struct tenant_work *work, uint64_t cpu_ms, uint64_t egress_bytes);
+/* After each layer that it adds. */
+int tenants_check_work(const struct tenant_work *work, struct err *e);
+/* Does nothing to one that has not begun. */
+void tenants_end_work(struct tenant_work *work);
+/* What images and builds hold on this host, for other hosts to add up with the second. */
+cJSON *tenants_describe_images(struct tenants *tenants);
+void tenants_add_images_in(const cJSON *json, const char *tenant, bool is_up,
+                           struct remote_holdings *held);
+
 struct usage_query {
     const char *tenant; /* NULL for all */
     bool is_unbound;    /* root asks, so there is no limit on how often */
@@ -149,9 +180,9 @@ struct usage_query {
 /*
  * Brings the records up to date, and moves `until_ms` back to where they end. Each row has
  * {tenant, cpu_ms, running_ms, memory_mib_ms, disk_mib_ms, egress_bytes}. On the first page, those
- * of tenants come first, and add {snapshot_mib_ms, volume_mib_ms}; those of sandboxes add {sandbox,
- * name, created_us}. Fails with TENANT_FULL if the tenant asks too often. The query and `wait` must
- * last until the answer.
+ * of tenants come first, and add {snapshot_mib_ms, volume_mib_ms, image_mib_ms}; those of sandboxes
+ * add {sandbox, name, created_us}. Fails with TENANT_FULL if the tenant asks too often. The query
+ * and `wait` must last until the answer.
  */
 int tenants_read_usage(struct tenants *tenants, struct usage_query *query, struct db_wait *wait,
                        struct err *e);

@@ -56,6 +56,8 @@ int command_tenant(int argc, char **argv);
 int command_update(int argc, char **argv);
 int command_usage(int argc, char **argv);
 int command_volume(int argc, char **argv);
+/* See protocol/builder.h. */
+int builder_main(void);
 
 /* How a command is called. */
 struct usage {
@@ -71,6 +73,8 @@ struct usage {
 int cli_next_flag(int argc, char **argv, const struct usage *usage);
 /* What --tenant gave, or NULL. */
 const char *cli_tenant(void);
+/* For the builder, which has no flags. The name must last. */
+void cli_set_tenant(const char *name);
 /* Reads all the flags, for cli_flag(), and then does as cli_expect_operands(). */
 void cli_parse(int argc, char **argv, int least, int most, const struct usage *usage);
 /* The last value that a flag was given, or "" if it takes none; NULL if it was not given. */

@@ -112,6 +112,19 @@ int client_write(struct client *client, struct span bytes, struct err *e)
     return send_all(client, buf_span(&chunk), e);
 }
 
+int client_send_file(struct client *client, int input, const char *name, struct err *e)
+{
+    static char block[256 * KiB];
+
+    for (ssize_t got; (got = read(input, block, sizeof block)) != 0;) {
+        if (got < 0)
+            return err_sys(e, "cannot read %s", name);
+        if (client_write(client, (struct span){block, (size_t)got}, e) < 0)
+            return e->code == EPIPE ? 0 : -1;
+    }
+    return 0;
+}
+
 int client_end_body(struct client *client, struct err *e)
 {
     return send_all(client, span_of(HTTP_LAST_CHUNK), e);

@@ -41,6 +41,8 @@ void client_add_query(struct buf *query, const char *name, const char *value);
 
 int client_open(struct client *client, const struct client_request *request, struct err *e);
 int client_write(struct client *client, struct span bytes, struct err *e);
+/* The rest of a file. That the daemon hangs up is no failure, since its reply says why. */
+int client_send_file(struct client *client, int input, const char *name, struct err *e);
 int client_end_body(struct client *client, struct err *e);
 /* Reads the head of the reply. An error reply is a failure, with the daemon's message. */
 int client_await(struct client *client, struct err *e);

@@ -6,6 +6,7 @@
 #include "cli.h"
 #include "console.h"
 #include "sandbox/capture.h"
+#include "sandbox/services.h"
 #include "settings/settings.h"
 #include "terminal.h"
 
@@ -156,6 +157,12 @@ static void on_network_trouble(struct sandbox *sandbox, const char *kind, const 
     network_trouble = line.data;
 }
 
+static void on_service_changed(struct sandbox *sandbox, const struct service_report *report)
+{
+    if (strcmp(report->event, "service.failed") == 0)
+        cli_say("the service \"%s\" has failed: %s", report->name, report->failure);
+}
+
 struct sandbox *foreground_sandbox(struct sandbox_host *host, int launcher, struct policy *policy,
                                    struct image *image, struct err *e)
 {
@@ -163,6 +170,7 @@ struct sandbox *foreground_sandbox(struct sandbox_host *host, int launcher, stru
         service_user_become(service_user_find(), e) < 0)
         return NULL;
     launch_queue_init(&host->launches, launcher);
+    host->service_changed = on_service_changed;
     host->network_trouble = on_network_trouble;
 
     struct sandbox *sandbox = sandbox_new(host, policy, image);

@@ -22,9 +22,9 @@
     "       sandboxd image share NAME...\n"                                                  \
     "       sandboxd image unshare NAME...\n"                                                \
     "\n"                                                                                     \
-    "An image is the set of files that a sandbox starts with. These commands need root,\n"   \
-    "and no daemon. With --tenant they are about that tenant's own images, which no other\n" \
-    "tenant sees.\n"                                                                         \
+    "An image is the set of files that a sandbox starts with. Root needs no daemon for\n"    \
+    "these commands. With a key or --tenant they are about that tenant's own images,\n"      \
+    "which no other tenant sees.\n"                                                          \
     "\n"                                                                                     \
     "  pull     fetch an image from an OCI registry\n"                                       \
     "  import   make one from a root filesystem, an OCI layout or a `docker save` archive\n" \
@@ -150,38 +150,34 @@ static int image_command_inspect(int argc, char **argv)
     static const struct usage usage = {
         .command = "image inspect", .help = HELP, .options = cli_json_option};
     auto_strings struct strings faults = {0};
-    const cJSON *image, *found = NULL;
-    struct image_name name;
     struct err e = {0};
 
     cli_parse(argc, argv, 1, 1, &usage);
-    if (image_name_parse(argv[optind], &name, &e) < 0)
-        return cli_fail(&e);
 
-    auto_json cJSON *images = client_is_guest()
-                                  ? ask_daemon(false, &e)
-                                  : describe_images(cli_tenant() ?: DEFAULT_TENANT, &faults, &e);
-    cJSON_ArrayForEach (image, images)
-        if (json_text_is(image, "name", name.text) ||
-            (!found && json_text_is(image, "source", name.text) &&
-             json_text_is(image, "name", image_name_shorten(name.text).text)))
-            found = image;
-    if (images && !found)
-        image_missing(name.text, &e);
+    auto_json cJSON *images =
+        client_is_guest() ? NULL : describe_images(cli_tenant() ?: DEFAULT_TENANT, &faults, &e);
+    auto_json cJSON *found = client_is_guest()
+                                 ? client_call("GET", "/v1/images/*", argv[optind], &e)
+                             : images ? image_pick(images, argv[optind], &e)
+                                      : NULL;
     if (!found)
         return cli_fail(&e);
     cli_print_json(found);
     return EXIT_SUCCESS;
 }
 
-int image_need_local_root(const char *command, struct err *e)
+static int remove_image(const char *name, struct err *e)
 {
-    if (client_url())
-        return err_set(e, EPERM,
-                       "`sandboxd %s` changes this host's images, not those at SANDBOXD_URL; "
-                       "run it on the daemon's host, or unset that",
-                       command);
-    return cli_need_root(command, e);
+    if (client_is_guest()) {
+        auto_json cJSON *reply = client_call("DELETE", "/v1/images/*", name, e);
+
+        return reply ? 0 : -1;
+    }
+    if (cli_need_root("image rm", e) == 0 && image_remove(cli_tenant(), name, e) == 0)
+        return 0;
+    if (e->code == ENOENT)
+        store_images_explain(cli_tenant(), name, e);
+    return -1;
 }
 
 static int image_command_rm(int argc, char **argv)
@@ -191,15 +187,9 @@ static int image_command_rm(int argc, char **argv)
     int status = EXIT_SUCCESS;
 
     cli_parse(argc, argv, 1, INT_MAX, &usage);
-    if (image_need_local_root(usage.command, &e) < 0)
-        return cli_fail(&e);
-    for (int i = optind; i < argc; i++) {
-        if (image_remove(cli_tenant(), argv[i], &e) == 0)
-            continue;
-        if (e.code == ENOENT)
-            store_images_explain(cli_tenant(), argv[i], &e);
-        status = cli_fail(&e);
-    }
+    for (int i = optind; i < argc; i++)
+        if (remove_image(argv[i], &e) < 0)
+            status = cli_fail(&e);
     return status;
 }
 

@@ -1,17 +1,27 @@
 /* sandboxd image build, and prune. */
 #include "image_build.h"
 
-#include <signal.h>
+#include <sched.h>
 #include <stdio.h>
-#include <sys/prctl.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 
 #include "base/units.h"
-#include "foreground.h"
+#include "client.h"
 #include "image_commands.h"
 #include "protocol/layer_tool.h"
-#include "state/cgroup_home.h"
 #include "state/state.h"
+#include "store_images.h"
+
+#define BUILD_PIDS 16384
+
+struct build_flags {
+    struct sandbox_flags sandbox;
+    struct command_spec command; /* for its timeout */
+    struct strings secrets;
+    const char *source; /* a script's file, or a context; may be NULL */
+    struct builder_order order;
+};
 
 enum {
     FLAG_BUILD_ARG = FLAG_FIRST_OWN,
@@ -70,7 +80,8 @@ static const struct usage usage = {
 static void read_flag(struct build_flags *flags, int flag)
 {
     if (flag == 'e' || flag == FLAG_BUILD_ARG)
-        flags_add_variable(flag == 'e' ? &flags->env : &flags->arguments, optarg, &usage);
+        flags_add_variable(flag == 'e' ? &flags->order.env : &flags->order.arguments, optarg,
+                           &usage);
     else if (flag == FLAG_SECRET)
         strings_add(&flags->secrets, optarg);
     else if (flag == FLAG_LABEL)
@@ -85,91 +96,125 @@ static void read_flag(struct build_flags *flags, int flag)
         sandbox_flags_read(&flags->sandbox, flag, &usage);
 }
 
-/* True for a Dockerfile. */
-static bool read_flags(int argc, char **argv, struct build_flags *flags)
+static void read_flags(int argc, char **argv, struct build_flags *flags)
 {
+    struct builder_order *order = &flags->order;
     struct stat status;
 
     for (int flag; (flag = cli_next_flag(argc, argv, &usage)) != -1;)
         read_flag(flags, flag);
-    flags->script = cli_flag('c');
-    flags->directory = cli_flag('w');
-    flags->dockerfile = cli_flag('f');
-    flags->target = cli_flag(FLAG_TARGET);
-    flags->skips_cache = cli_flag(FLAG_NO_CACHE);
-    cli_expect_operands(argc, argv, 1, flags->script ? 1 : 2, &usage);
-    flags->order = image_command_order(argv[optind]);
+    cli_expect_operands(argc, argv, 1, cli_flag('c') ? 1 : 2, &usage);
+    mem_replace(&order->name, argv[optind]);
+    mem_replace(&order->directory, cli_flag('w'));
+    mem_replace(&order->target, cli_flag(FLAG_TARGET));
+    mem_replace(&order->base, flags->sandbox.overrides[0]);
+    order->skips_cache = cli_flag(FLAG_NO_CACHE);
+    order->timeout_ms = flags->command.timeout_ms;
     if (optind + 1 < argc && strcmp(argv[optind + 1], "-") != 0)
         flags->source = argv[optind + 1];
 
     bool has_context =
         flags->source && stat(flags->source, &status) == 0 && S_ISDIR(status.st_mode);
-    if (has_context && (cli_flag(FLAG_IMAGE) || cli_flag('e') || flags->directory))
+    if (has_context && (cli_flag(FLAG_IMAGE) || cli_flag('e') || order->directory))
         cli_misuse(&usage,
                    "--from, -e and -w are for a script; a Dockerfile has FROM, ENV and WORKDIR");
     if (!has_context &&
-        (flags->dockerfile || flags->target || cli_flag(FLAG_BUILD_ARG) || flags->secrets.count ||
+        (cli_flag('f') || order->target || cli_flag(FLAG_BUILD_ARG) || flags->secrets.count ||
          (flags->source &&
           text_is_among(basename(flags->source),
                         (const char *const[]){"Dockerfile", "Containerfile", NULL}))))
         cli_misuse(&usage, "a Dockerfile needs the directory of its files, as in `sandboxd image "
                            "build NAME . -f FILE`");
-    if (!flags->script && !flags->source && isatty(STDIN_FILENO))
+    if (!cli_flag('c') && !flags->source && isatty(STDIN_FILENO))
         cli_misuse(&usage, "image build needs a directory with a Dockerfile, or a script: a file, "
                            "-c TEXT, or standard input");
-    if (flags->directory && *flags->directory != '/')
+    if (order->directory && *order->directory != '/')
         cli_misuse(&usage, "--workdir needs a path that starts with /");
-    return has_context;
+    order->verb = has_context ? BUILDER_DOCKERFILE : BUILDER_SCRIPT;
 }
 
-struct policy *build_policy(const struct build_flags *flags, struct err *e)
+static int read_inputs(struct build_flags *flags, struct err *e)
 {
-    struct policy *policy = sandbox_flags_policy(&flags->sandbox, e);
+    struct builder_order *order = &flags->order;
 
-    if (policy) {
-        mem_replace(&policy->startup.command, NULL);
-        mem_replace(&policy->finish.command, NULL);
-        mem_replace(&policy->user, SANDBOX_USER);
-        policy_drop_services(policy);
+    if (cli_flag('c')) {
+        buf_add_text(&order->script, cli_flag('c'));
+        return 0;
     }
-    return policy;
+    if (order->verb == BUILDER_SCRIPT)
+        return build_read_script(flags->source, order, e);
+    for (size_t i = 0; i < flags->secrets.count; i++)
+        if (build_read_secret(flags->secrets.items[i], order, e) < 0)
+            return -1;
+    return build_read_recipe(flags->source, cli_flag('f'), order, e);
 }
 
-int build_supervise(struct sandbox_host *host, struct policy *policy, struct image *image,
-                    struct command_spec *command, int launcher, const char *id)
+/* Where no policy has chosen, a step gets about what Docker would give it. */
+static void widen(struct policy *policy, const struct sandbox_flags *flags)
 {
-    pid_t parent = getppid();
-    struct err e = {0};
-    struct sandbox *sandbox = foreground_sandbox(host, launcher, policy, image, &e);
+    const char *const *given = flags->overrides;
+    cpu_set_t cores;
 
-    if (!sandbox)
-        return cli_fail(&e);
-    /* Giving up root has reset this. */
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
-        return EXIT_OWN_FAILURE;
-    memcpy(sandbox->disk_id, id, sizeof sandbox->disk_id);
+    if (!policy->chosen.network)
+        policy->network.mode = NETWORK_PUBLIC;
+    if (policy->chosen.resources)
+        return;
+    if (!given[FLAG_CPU - FLAG_IMAGE] && sched_getaffinity(0, sizeof cores, &cores) == 0)
+        policy->resources.millicores =
+            (uint32_t)MIN(CPU_COUNT(&cores) * 1000, LIMIT_MAX_MILLICORES);
+    if (!given[FLAG_MEMORY - FLAG_IMAGE])
+        policy->resources.memory =
+            MAX(GiB, (uint64_t)(sysconf(_SC_PHYS_PAGES) / 2 * sysconf(_SC_PAGESIZE)) / GiB * GiB);
+    if (!given[FLAG_PIDS - FLAG_IMAGE])
+        policy->resources.pids = BUILD_PIDS;
+    if (!given[FLAG_DISK - FLAG_IMAGE])
+        policy->resources.disk = LAYER_DISK_SIZE;
+}
 
-    int status = foreground_run(sandbox, command);
-    /* A server that the command has filled with data has yet to write it out. */
-    if (status == 0 && foreground_has_left_processes(sandbox))
-        foreground_stop(sandbox);
-    private_gateway_finish(&host->gateway);
-    return status;
+static int build_here(struct build_flags *flags, struct err *e)
+{
+    struct build_job job = {&flags->order, image_command_order(flags->order.name),
+                            .context = flags->source, .find_base = store_images_find};
+
+    if (image_prepare_here(usage.command, e) < 0 ||
+        !(job.policy = sandbox_flags_policy(&flags->sandbox, e)))
+        return -1;
+    if (flags->order.verb == BUILDER_DOCKERFILE)
+        widen(job.policy, &flags->sandbox);
+
+    int result = read_inputs(flags, e)
+                     ?: flags->order.verb == BUILDER_DOCKERFILE ? build_dockerfile(&job, e)
+                                                                : build_script(&job, e);
+    policy_free(job.policy);
+    return result;
 }
 
 int image_command_build(int argc, char **argv)
 {
     struct build_flags flags = {0};
     struct err e = {0};
-    bool has_context = read_flags(argc, argv, &flags);
-    bool built = image_need_local_root(usage.command, &e) == 0 && cgroup_home_claim(&e) == 0 &&
-                 (has_context ? build_dockerfile(&flags, &e) : build_script(&flags, &e)) == 0;
 
-    command_spec_free(&flags.command);
-    strings_free(&flags.env);
-    strings_free(&flags.arguments);
+    read_flags(argc, argv, &flags);
+
+    int result = !client_is_guest() ? build_here(&flags, &e)
+                 : read_inputs(&flags, &e)
+                     ?: remote_build(&flags.order, &flags.sandbox, flags.source, &e);
+    builder_order_free(&flags.order);
     strings_free(&flags.secrets);
-    return built ? EXIT_SUCCESS : cli_fail(&e);
+    return result < 0 ? cli_fail(&e) : EXIT_SUCCESS;
+}
+
+static int prune(uint64_t *bytes, struct err *e)
+{
+    if (client_is_guest()) {
+        auto_json cJSON *reply = client_call("DELETE", "/v1/build-cache", NULL, e);
+
+        *bytes = json_get_count(reply, "freed_bytes", 0);
+        return reply ? 0 : -1;
+    }
+
+    auto_fd state = cli_need_root("image prune", e) < 0 ? -1 : state_open(false, e);
+    return state >= 0 ? image_prune(state, cli_tenant(), bytes, e) : e->code == ENOENT ? 0 : -1;
 }
 
 int image_command_prune(int argc, char **argv)
@@ -180,7 +225,7 @@ int image_command_prune(int argc, char **argv)
             "Usage: sandboxd image prune\n"
             "\n"
             "Frees the cache of Dockerfiles' steps and cache mounts, once no build is under way.\n"
-            "Images stay as they are. With --tenant, it frees only that tenant's.\n"
+            "Images stay as they are. With a key or --tenant, it frees only that tenant's.\n"
             "\n"
             "Example:\n"
             "  sandboxd image prune\n"};
@@ -188,9 +233,7 @@ int image_command_prune(int argc, char **argv)
     uint64_t bytes = 0;
 
     cli_parse(argc, argv, 0, 0, &prune_usage);
-
-    auto_fd state = image_need_local_root(prune_usage.command, &e) < 0 ? -1 : state_open(false, &e);
-    if (state < 0 ? e.code != ENOENT : image_prune(state, cli_tenant(), &bytes, &e) < 0)
+    if (prune(&bytes, &e) < 0)
         return cli_fail(&e);
     printf("freed %s\n", size_format_roughly(bytes).text);
     return EXIT_SUCCESS;

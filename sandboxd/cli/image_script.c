@@ -1,36 +1,26 @@
-/* `sandboxd image build` with a script. */
-#include <fcntl.h>
+/* A build from a script. */
 #include <sys/wait.h>
 
 #include "image_build.h"
 #include "protocol/exit_status.h"
-#include "store_images.h"
 
 /* The script is one argument of the shell's, and the kernel takes 128 KiB for that. */
 #define MAX_SCRIPT (120 * KiB)
 
 struct scripted_build {
     struct build build;
-    struct policy *policy;
-    struct command_spec *command;
+    const struct build_job *job;
+    struct command_spec command;
 };
 
-static int read_script(struct build_flags *job, struct err *e)
+static int make_command(struct span script, struct command_spec *command, struct err *e)
 {
-    auto_buf struct buf script = {0};
+    const struct span text = text_without_byte_order_mark(script);
     auto_buf struct buf strict = {0};
 
-    if (job->script)
-        buf_add_text(&script, job->script);
-    else if ((job->source ? io_read_file(AT_FDCWD, job->source, MAX_SCRIPT, &script)
-                          : io_read_all(STDIN_FILENO, MAX_SCRIPT, &script)) < 0)
-        return errno == EFBIG
-                   ? err_set(e, EFBIG,
-                             "the script has more than 120KiB; bring data in through "
-                             "the policy's mounts")
-                   : err_sys(e, "cannot read %s", job->source ? job->source : "the script");
-
-    struct span text = text_without_byte_order_mark(buf_span(&script));
+    if (script.size > MAX_SCRIPT)
+        return err_set(
+            e, EFBIG, "the script has more than 120KiB; bring data in through the policy's mounts");
     if (text.size == 0)
         return err_set(e, EINVAL, "the script is empty");
     if (memchr(text.data, '\0', text.size))
@@ -39,21 +29,21 @@ static int read_script(struct build_flags *job, struct err *e)
     /* On the first line, so that the shell's line numbers stay true. */
     buf_add_text(&strict, "set -e; ");
     text_add_with_plain_line_ends(&strict, text);
-    command_from_shell_text(&job->command.argv, "", strict.data);
-    job->command.user = "root";
+    command_from_shell_text(&command->argv, "", strict.data);
+    command->user = "root";
     return 0;
 }
 
 static int run_script(struct build *build, const struct image *base, int launcher, const char *id,
                       struct err *e)
 {
-    const struct scripted_build *job = CONTAINER_OF(build, struct scripted_build, build);
+    struct scripted_build *script = CONTAINER_OF(build, struct scripted_build, build);
     struct image image = *base;
     pid_t child = fork();
     int status;
 
     if (child == 0)
-        _exit(build_supervise(&(struct sandbox_host){0}, job->policy, &image, job->command,
+        _exit(build_supervise(script->job, &(struct sandbox_host){0}, &image, &script->command,
                               launcher, id));
     if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
         return err_sys(e, "run the script");
@@ -62,21 +52,24 @@ static int run_script(struct build *build, const struct image *base, int launche
     return err_set(e, PROGRAM_FAILED, "the script ended with status %d", EXIT_OF_WAIT(status));
 }
 
-int build_script(struct build_flags *flags, struct err *e)
+int build_script(const struct build_job *job, struct err *e)
 {
-    struct scripted_build job = {{.find_base = store_images_find,
-                                  .env = flags->env,
-                                  .directory = flags->directory,
-                                  .run = run_script},
-                                 build_policy(flags, e),
-                                 &flags->command};
+    const struct builder_order *asked = job->asked;
+    struct scripted_build script = {{.base = asked->base ?: job->policy->image,
+                                     .find_base = job->find_base,
+                                     .env = asked->env,
+                                     .directory = asked->directory,
+                                     .run = run_script},
+                                    job,
+                                    {.timeout_ms = asked->timeout_ms}};
 
-    if (!job.policy)
-        return -1;
-    job.build.base = job.policy->image;
+    if (!asked->base && job->policy->snapshot)
+        return err_set(e, EINVAL,
+                       "the policy starts from a snapshot; name a base image with --from");
+    build_strip_policy(job->policy);
 
-    int result = job.policy->snapshot ? err_set(e, EINVAL, "the policy starts from a snapshot; name a base image with --from")
-                                      : read_script(flags, e) ?: image_build(&flags->order, &job.build, e);
-    policy_free(job.policy);
+    int result = make_command(buf_span(&asked->script), &script.command, e)
+                     ?: image_build(&job->order, &script.build, e);
+    command_spec_free(&script.command);
     return result;
 }

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "base/io.h"
+#include "client.h"
 #include "image/sharing.h"
 #include "image_commands.h"
 #include "state/state.h"
@@ -23,7 +24,12 @@
 
 static int open_images(const char *command, struct err *e)
 {
-    if (image_need_local_root(command, e) < 0)
+    if (client_url())
+        return err_set(e, EPERM,
+                       "`sandboxd %s` changes this host's images, not those at SANDBOXD_URL; "
+                       "run it on the daemon's host, or unset that",
+                       command);
+    if (cli_need_root(command, e) < 0)
         return -1;
     if (cli_tenant())
         return err_set(e, EINVAL,

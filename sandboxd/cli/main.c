@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "cli.h"
+#include "protocol/program_names.h"
 #include "state/cgroup_home.h"
 
 static const struct usage usage = {
@@ -138,6 +139,8 @@ int main(int argc, char **argv)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
             return EXIT_FAILURE;
     umask(022);
+    if (argc == 1 && strcmp(argv[0], PROGRAM_BUILDER) == 0)
+        return builder_main();
     cgroup_home_restore_arguments(&argc, &argv);
 
     int status = cli_dispatch(argc, argv, commands, COUNT(commands), &usage);

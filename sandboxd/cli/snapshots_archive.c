@@ -71,18 +71,6 @@ int export_snapshot(int argc, char **argv)
                             argv[optind + 1], &usage);
 }
 
-static int send_file(struct client *client, int input, const char *file, struct err *e)
-{
-    for (ssize_t got; (got = read(input, block, sizeof block)) != 0;) {
-        if (got < 0)
-            return err_sys(e, "cannot read %s", file);
-        /* A daemon that hangs up may have said why. */
-        if (client_write(client, (struct span){block, (size_t)got}, e) < 0)
-            return e->code == EPIPE ? 0 : -1;
-    }
-    return client_end_body(client, e) < 0 && e->code != EPIPE ? -1 : 0;
-}
-
 int import_snapshot(int argc, char **argv)
 {
     const struct usage usage = {
@@ -110,8 +98,8 @@ int import_snapshot(int argc, char **argv)
 
     const struct client_request request = {"PUT", ROUTE, argv[optind], .query = &query,
                                            .streams_body = true};
-    if (client_open(&client, &request, &e) < 0 || send_file(&client, input, file, &e) < 0 ||
-        client_await(&client, &e) < 0)
+    if (client_open(&client, &request, &e) < 0 || client_send_file(&client, input, file, &e) < 0 ||
+        (client_end_body(&client, &e) < 0 && e.code != EPIPE) || client_await(&client, &e) < 0)
         return cli_fail(&e);
 
     auto_json cJSON *snapshot = client_read_json(&client, &e);

@@ -1,10 +1,8 @@
 /* `sandboxd tenant`. */
-#include "base/io.h"
+#include "base/text.h"
 #include "base/units.h"
 #include "cli.h"
 #include "client.h"
-#include "image/image.h"
-#include "state/state.h"
 
 static const char help[] =
     "Usage: sandboxd tenant ls [--json]\n"
@@ -83,33 +81,17 @@ static int list_tenants(int argc, char **argv)
     return EXIT_SUCCESS;
 }
 
-static int remove_images(const char *tenant, struct err *e)
-{
-    auto_fd state = state_open(false, e);
-
-    if (state < 0)
-        return e->code == ENOENT ? 0 : -1;
-    return image_remove_all(state, tenant, e);
-}
-
-/* The control plane cannot remove images, and does not know of a tenant that has nothing else. */
 static int remove_tenant(int argc, char **argv)
 {
     static const struct usage usage = {.command = "tenant rm", .help = help};
-    struct err e = {0}, image_failure = {0};
+    struct err e = {0};
 
     cli_parse(argc, argv, 1, 1, &usage);
     if (!name_valid(argv[optind]))
         cli_misuse(&usage, "\"%.70s\" cannot be a tenant's name", argv[optind]);
 
     auto_json cJSON *reply = client_call("DELETE", "/v1/tenants/*", argv[optind], &e);
-    if (!reply && (e.code != CLIENT_NOT_FOUND || client_url()))
-        return cli_fail(&e);
-
-    int images = remove_images(argv[optind], &image_failure);
-    if (images < 0)
-        return cli_fail(&image_failure);
-    return reply || images ? EXIT_SUCCESS : cli_fail(&e);
+    return reply ? EXIT_SUCCESS : cli_fail(&e);
 }
 
 int command_tenant(int argc, char **argv)

@@ -76,6 +76,7 @@ static void print_rows(cJSON *rows, const struct column *columns, size_t count)
         add_gib_hours(row, "disk", "disk_mib_ms");
         add_gib_hours(row, "snapshots", "snapshot_mib_ms");
         add_gib_hours(row, "volumes", "volume_mib_ms");
+        add_gib_hours(row, "images", "image_mib_ms");
     }
     cli_print_rows(rows, columns, count);
 }
@@ -93,9 +94,10 @@ static void print_report(cJSON *report)
         {"DISK GiB-h", "disk", CELL_TEXT},
         {"SNAPSHOTS GiB-h", "snapshots", CELL_TEXT},
         {"VOLUMES GiB-h", "volumes", CELL_TEXT},
+        {"IMAGES GiB-h", "images", CELL_TEXT},
     };
 
-    print_rows(json_get(report, "sandboxes"), columns, COUNT(columns) - 2);
+    print_rows(json_get(report, "sandboxes"), columns, COUNT(columns) - 3);
     putchar('\n');
     print_rows(json_get(report, "tenants"), columns + 2, COUNT(columns) - 2);
 }

@@ -19,6 +19,11 @@ const char *cli_tenant(void)
     return tenant;
 }
 
+void cli_set_tenant(const char *name)
+{
+    tenant = name;
+}
+
 static void set_tenant(const char *name, const struct usage *usage)
 {
     if (!name_valid(name))

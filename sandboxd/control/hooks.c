@@ -131,9 +131,15 @@ static size_t count_of_volumes(const char *tenant)
     return volumes_count(parts.volumes, tenant);
 }
 
-const struct tenant_hooks tenant_hooks = {bytes_of_snapshots, count_of_snapshots, unfinished,
-                                          cancel_unfinished,  held_elsewhere,     keys_changed,
-                                          bytes_of_layer,     bytes_of_volumes,   count_of_volumes};
+static void work_changed(void)
+{
+    if (parts.fleet)
+        fleet_note_images(parts.fleet);
+}
+
+const struct tenant_hooks tenant_hooks = {
+    bytes_of_snapshots, count_of_snapshots, unfinished,       cancel_unfinished, held_elsewhere,
+    keys_changed,       bytes_of_layer,     bytes_of_volumes, count_of_volumes,  work_changed};
 
 static void snapshot_changed(const char *tenant, const char *id)
 {

@@ -166,6 +166,7 @@ static int build_parts(struct db *db, struct err *e)
         !(parts.pool = pool_open(registry, parts.tenants, has_store ? has_layers : NULL,
                                  CONTROL_FD_POOL, e)))
         return -1;
+    parts.builds = builds_open(parts.tenants, CONTROL_FD_SUPERVISOR);
     configure(parts.settings);
     control.only_stored = (struct only_stored){registry, .snapshots = parts.snapshots};
     if (only_stored_open(parts.only_stored, e) < 0 ||

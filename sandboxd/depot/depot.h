@@ -27,7 +27,8 @@ typedef int depot_verb(struct worker *worker, struct wire_frame *request, struct
 depot_verb save_disk, save_layer, save_checkpoint, rewrite, fetch, fetch_rows, check, survey;
 
 /* main.c */
-int refuse_request(const char *part, struct err *e);
+#define refuse_request(part, e) \
+    err_set(e, EBADMSG, "the depot refuses a request with a bad %s", part)
 
 /* survey.c. This host's copy, for reading. A failure is in errno. */
 int open_local(const struct worker *worker, const char *kind, const char *id);

@@ -15,11 +15,6 @@
 #define CONTROL_PLANES_PURPOSE "the secret of sandboxd's control planes"
 #define PACKERS_PURPOSE "the secret of sandboxd's packers"
 
-int refuse_request(const char *part, struct err *e)
-{
-    return err_set(e, EBADMSG, "the depot refuses a request with a bad %s", part);
-}
-
 static int give_secrets(struct worker *worker, struct wire_frame *request, struct buf *reply,
                         struct err *e)
 {
@@ -27,16 +22,6 @@ static int give_secrets(struct worker *worker, struct wire_frame *request, struc
 
     keyring_put(reply, &ring);
     return 0;
-}
-
-static int remove_images(struct worker *worker, struct wire_frame *request, struct buf *reply,
-                         struct err *e)
-{
-    const char *tenant = wire_get_text(request);
-
-    if (!name_valid(tenant))
-        return refuse_request("tenant", e);
-    return image_remove_all(DEPOT_FD_STATE, tenant, e) < 0 ? -1 : 0;
 }
 
 static int ask_store(struct worker *worker, struct wire_frame *request, struct buf *reply,
@@ -58,17 +43,11 @@ static int ask_store(struct worker *worker, struct wire_frame *request, struct b
 }
 
 static depot_verb *const verbs[] = {
-    [DEPOT_SECRET] = give_secrets,
-    [DEPOT_SAVE_DISK] = save_disk,
-    [DEPOT_SAVE_LAYER] = save_layer,
-    [DEPOT_FETCH] = fetch,
-    [DEPOT_SURVEY] = survey,
-    [DEPOT_REMOVE_IMAGES] = remove_images,
-    [DEPOT_ASK_STORE] = ask_store,
-    [DEPOT_CHECK] = check,
-    [DEPOT_REWRITE] = rewrite,
-    [DEPOT_FETCH_ROWS] = fetch_rows,
-    [DEPOT_SAVE_CHECKPOINT] = save_checkpoint,
+    [DEPOT_SECRET] = give_secrets,   [DEPOT_SAVE_DISK] = save_disk,
+    [DEPOT_SAVE_LAYER] = save_layer, [DEPOT_FETCH] = fetch,
+    [DEPOT_SURVEY] = survey,         [DEPOT_ASK_STORE] = ask_store,
+    [DEPOT_CHECK] = check,           [DEPOT_REWRITE] = rewrite,
+    [DEPOT_FETCH_ROWS] = fetch_rows, [DEPOT_SAVE_CHECKPOINT] = save_checkpoint,
 };
 
 /* All workers share the file's offset, so this leaves that alone. */

@@ -12,26 +12,6 @@ static int send_order(const struct step *step, const struct file_order *order)
     return step_send(step, &request);
 }
 
-void ignored_add(struct strings *patterns, const char *line)
-{
-    const char *start = line + strspn(line, BLANKS);
-    bool is_exception = *start == '!';
-    auto_free char *text = mem_strdup(start + is_exception + strspn(start + is_exception, BLANKS));
-    struct buf pattern = {0};
-
-    for (size_t length = strlen(text); length && strchr(BLANKS, text[length - 1]);)
-        text[--length] = '\0';
-    if (*line == '#' || !*text)
-        return;
-
-    auto_free char *path = path_join("", text);
-    buf_add_text(&pattern, is_exception ? "!" : "");
-    /* Two stars reach through directories even where more follows them in the same name. */
-    for (char *rest = path + 1, *name; (name = strsep(&rest, "/")) && *name;)
-        buf_printf(&pattern, "/%s%s", text_starts_with(name, "**") && name[2] ? "**/" : "", name);
-    strings_take(patterns, pattern.data);
-}
-
 int step_choose_origin(const struct step *step, const char *from, struct file_order *order)
 {
     order->origin = *from ? FILES_TREE : FILES_CONTEXT;
@@ -156,7 +136,7 @@ int step_copy(const struct step *step)
     if (words.count < 2)
         return err_set(step->e, EINVAL, "it needs a source and a destination");
 
-    auto_free char *destination = path_join(step->stage->directory, words.items[words.count - 1]);
+    auto_free char *destination = path_clean(step->stage->directory, words.items[words.count - 1]);
     order.destination = destination;
     return send_sources(step, &words, from, &order);
 }
@@ -175,7 +155,7 @@ int step_work_directory(const struct step *step)
     if (!path)
         return -1;
 
-    char *directory = path_join(stage->directory, path);
+    char *directory = path_clean(stage->directory, path);
     drop_last_slash(directory);
     free(stage->directory);
     stage->directory = directory;

@@ -32,19 +32,6 @@ struct lines {
     unsigned number;
 };
 
-char *plain_text(struct span text, struct err *e)
-{
-    auto_buf struct buf plain = {0};
-
-    text = text_without_byte_order_mark(text);
-    if (memchr(text.data, '\0', text.size)) {
-        (void)err_set(e, EINVAL, "it is UTF-16 or not text; save it as UTF-8");
-        return NULL;
-    }
-    text_add_with_plain_line_ends(&plain, text);
-    return mem_strdup(buf_text(&plain));
-}
-
 static char *next_line(struct lines *lines)
 {
     lines->number += lines->rest != NULL;
@@ -215,7 +202,6 @@ static char *opened_name(const char *word, const char **rest, bool *strips_tabs)
     if (*at)
         return mem_strdup(at);
 
-    /* After a space, only a plain name counts, since `$((a << b))` is a shift. */
     const char *after = *rest;
     char *name = word_next(&after, '\\');
     if (name && !isdigit((unsigned char)*name) && !strpbrk(name, "()$"))
@@ -237,11 +223,14 @@ static int read_documents(struct lines *lines, struct instruction *instruction, 
         return err_set(e, EINVAL, "ONBUILD cannot be followed by %s", keywords[keyword]);
     if (keyword != KEYWORD_RUN && keyword != KEYWORD_COPY && keyword != KEYWORD_ADD)
         return 0;
+
+    bool is_in_sum = false; /* where "<<" is a shift */
     for (char *next; (next = word_next(&rest, '\\'));) {
         auto_free char *word = next;
         bool strips_tabs;
-        auto_free char *quoted = opened_name(word, &rest, &strips_tabs);
+        auto_free char *quoted = is_in_sum ? NULL : opened_name(word, &rest, &strips_tabs);
 
+        is_in_sum = (is_in_sum || strstr(word, "((")) && !strstr(word, "))");
         if (!quoted)
             continue;
         if (instruction->document_count == MAX_DOCUMENTS)

@@ -58,7 +58,5 @@ void dockerfile_free(struct dockerfile *file);
 bool parse_array(const char *text, struct strings *items);
 /* Less its leading tabs, if it asks for that. */
 char *here_document_text(const struct here_document *document);
-/* With no byte order mark, and with LF for each line's end. NULL unless it is text. */
-char *plain_text(struct span text, struct err *e);
 
 #define auto_dockerfile __attribute__((cleanup(dockerfile_free)))

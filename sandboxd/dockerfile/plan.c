@@ -291,15 +291,6 @@ static int divide(struct plan *plan, struct err *e)
                              : err_set(e, EINVAL, "it has no instructions; start with FROM IMAGE");
 }
 
-static int read_ignored(struct plan *plan, struct span text, struct err *e)
-{
-    auto_free char *plain = plain_text(text, e);
-
-    for (char *rest = plain, *line; (line = strsep(&rest, "\n"));)
-        ignored_add(&plan->ignored, line);
-    return plain ? 0 : err_wrap(e, "its .dockerignore");
-}
-
 static struct stage *build_target(struct plan *plan, struct wire_frame *order, struct err *e)
 {
     const struct span text = wire_get_bytes(order), ignored = wire_get_bytes(order);
@@ -308,8 +299,8 @@ static struct stage *build_target(struct plan *plan, struct wire_frame *order, s
 
     const char *target = wire_get_text(order);
     add_platform(plan, target);
-    if (read_ignored(plan, ignored, e) < 0 || dockerfile_parse(text, &plan->file, e) < 0 ||
-        divide(plan, e) < 0)
+    if (ignored_parse(ignored, &plan->ignored, e) < 0 ||
+        dockerfile_parse(text, &plan->file, e) < 0 || divide(plan, e) < 0)
         return NULL;
 
     struct stage *stage = *target ? find_stage(plan, target) : &plan->stages[plan->stage_count - 1];

@@ -77,8 +77,6 @@ int set_trigger(const struct step *step);
 /* files.c */
 int step_copy(const struct step *step);
 int step_work_directory(const struct step *step);
-/* Adds the clean form of a line of .dockerignore, unless that is a comment or empty. */
-void ignored_add(struct strings *patterns, const char *line);
 /* Has `order` take its sources from the stage or image `from`, or with "" from the context. */
 int step_choose_origin(const struct step *step, const char *from, struct file_order *order);
 

@@ -91,9 +91,9 @@ static char *target_of(const struct step *step, const char *const values[OPTION_
                        const struct mount_order *mount)
 {
     if (*values[OPTION_TARGET])
-        return path_join(step->stage->directory, values[OPTION_TARGET]);
+        return path_clean(step->stage->directory, values[OPTION_TARGET]);
     return mount->kind == MOUNT_SECRET && !*mount->variable && *mount->id
-               ? path_join("/run/secrets", basename(mount->id))
+               ? path_clean("/run/secrets", basename(mount->id))
                : mem_strdup("");
 }
 

@@ -37,7 +37,7 @@ char *word_next(const char **text, char escape)
         if (*at == escape && quote != '\'' && at[1])
             at++;
         else if (quote ? *at == quote : *at == '"' || *at == '\'')
-            quote = quote ? '\0' : *at;
+            quote = (char)(quote ? '\0' : *at);
     }
     *text = at;
     return at == start ? NULL : mem_copy(start, (size_t)(at - start));
@@ -235,24 +235,4 @@ char *word_expand(const char *word, const struct scope *scope, struct err *e)
 char *document_expand(const char *text, const struct scope *scope, struct err *e)
 {
     return expand((struct lexer){scope, text, .is_document = true, .e = e});
-}
-
-char *path_join(const char *directory, const char *path)
-{
-    auto_free char *whole = mem_printf("%s/%s", *path == '/' ? "" : directory, path);
-    struct buf joined = {0};
-    bool is_directory = false;
-
-    for (char *rest = whole, *name; (name = strsep(&rest, "/"));) {
-        bool is_up = strcmp(name, "..") == 0;
-
-        is_directory = is_up || !*name || strcmp(name, ".") == 0;
-        if (is_up && joined.size)
-            buf_resize(&joined,
-                       (size_t)((char *)memrchr(joined.data, '/', joined.size) - joined.data));
-        else if (!is_directory)
-            buf_printf(&joined, "/%s", name);
-    }
-    buf_add_text(&joined, is_directory ? "/" : "");
-    return joined.data;
 }

@@ -4,8 +4,7 @@
 #include "base/buf.h"
 #include "base/err.h"
 #include "base/mem.h"
-
-#define BLANKS " \t"
+#include "protocol/recipe.h"
 
 struct scope {
     char escape;
@@ -22,5 +21,3 @@ char *word_next(const char **text, char escape);
 char *word_expand(const char *word, const struct scope *scope, struct err *e);
 /* The same for a here-document, in which quotes are plain text. */
 char *document_expand(const char *text, const struct scope *scope, struct err *e);
-/* `path` from `directory`, with no "." or "..". A last slash stays. */
-char *path_join(const char *directory, const char *path);

@@ -1,13 +1,18 @@
 #include "http.h"
 
+#include <fcntl.h>
 #include <inttypes.h>
 #include <poll.h>
 #include <sys/param.h>
 
 #include "base/io.h"
+#include "base/text.h"
 #include "protocol/fetch.h"
 
 #define MAX_REDIRECTS 5
+#define MAX_TRIES 5
+#define FIRST_PAUSE_MS 250
+#define LONGEST_PAUSE_SECONDS 60
 #define MAX_COMPLAINT (64 * KiB)
 #define MAX_AUTHORITIES (16 * MiB)
 #define CONNECT_TIMEOUT_SECONDS 30L
@@ -54,43 +59,35 @@ static int is_unwanted(void *context, curl_off_t down_total, curl_off_t down, cu
     return poll(&(struct pollfd){FETCH_FD_SOCKET, POLLRDHUP, 0}, 1, 0) > 0;
 }
 
-/* Each address is judged as it is dialled, so a name cannot give another in between. */
-static curl_socket_t open_socket(void *context, curlsocktype purpose, struct curl_sockaddr *to)
+/* Those of the command take the place of the system's. The operator's come on top of either. */
+static int choose_roots(CURL *curl, const struct buf *further, struct err *e)
 {
-    struct http *http = context;
-    struct address address;
+    const char *system = curl_version_info(CURLVERSION_NOW)->cainfo;
+    auto_buf struct buf roots = {0};
 
-    if (!address_from_socket(&to->addr, &address))
-        return CURL_SOCKET_BAD;
+    if (io_read_all(FETCH_FD_AUTHORITIES, MAX_AUTHORITIES, &roots) < 0)
+        return err_sys(e, "read the certificates to trust");
+    if (!roots.size && !further->size)
+        return 0;
+    if (!roots.size && system)
+        io_read_file(AT_FDCWD, system, MAX_AUTHORITIES, &roots);
+    buf_printf(&roots, "\n%s\n", buf_text(further));
 
-    const struct verdict verdict =
-        network_judge_address(http->network, &http->host, http->port, &address,
-                              address_is_own(&address) ? ADDRESS_OWN : ADDRESS_FOREIGN);
-    if (verdict.allowed)
-        return socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol);
-    http->verdict = verdict;
-    return CURL_SOCKET_BAD;
+    struct curl_blob blob = {roots.data, roots.size, CURL_BLOB_COPY};
+    curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &blob);
+    curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
+    return 0;
 }
 
 int http_open(struct http *http, struct err *e)
 {
-    auto_buf struct buf roots = {0};
+    auto_buf struct buf trusted = {0};
     CURL *curl = http->curl = curl_easy_init();
 
     if (!curl)
         return err_set(e, ENOMEM, "cannot start libcurl");
-    if (io_read_all(FETCH_FD_AUTHORITIES, MAX_AUTHORITIES, &roots) < 0)
-        return err_sys(e, "read the file of --ca-file");
-
-    struct curl_blob blob = {roots.data, roots.size, CURL_BLOB_COPY};
-    if (roots.size) {
-        curl_easy_setopt(curl, CURLOPT_CAINFO_BLOB, &blob);
-        curl_easy_setopt(curl, CURLOPT_CAPATH, NULL);
-    }
-    if (http->network) {
-        curl_easy_setopt(curl, CURLOPT_OPENSOCKETFUNCTION, open_socket);
-        curl_easy_setopt(curl, CURLOPT_OPENSOCKETDATA, http);
-    }
+    if (reach_open(curl, &http->reach, &trusted, e) < 0 || choose_roots(curl, &trusted, e) < 0)
+        return -1;
     curl_easy_setopt(curl, CURLOPT_PROTOCOLS_STR, "http,https");
     curl_easy_setopt(curl, CURLOPT_DISALLOW_USERNAME_IN_URL, 1L);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "sandboxd/" SANDBOXD_VERSION);
@@ -109,6 +106,13 @@ int http_open(struct http *http, struct err *e)
 void http_close(struct http *http)
 {
     curl_easy_cleanup(http->curl);
+    reach_close(http->reach);
+}
+
+void http_reply_clear(struct http_reply *reply)
+{
+    buf_free(&reply->complaint);
+    mem_replace(&reply->url, NULL);
 }
 
 /* "SCHEME://HOST:PORT", or NULL. Messages name only this, since a query may hold a signature. */
@@ -129,33 +133,44 @@ static char *server_of(const char *url)
     return server;
 }
 
-static int refuse(const struct http *http, const char *server, struct err *e)
+static char *target_of(const char *url)
 {
-    return err_set(e, EPERM, "%.200s is refused: %s; a policy's \"network\" can allow it", server,
-                   http->verdict.rule);
+    CURLU *parsed = curl_url();
+    char *path = NULL, *query = NULL;
+
+    curl_url_set(parsed, CURLUPART_URL, url, 0);
+    curl_url_get(parsed, CURLUPART_PATH, &path, 0);
+    curl_url_get(parsed, CURLUPART_QUERY, &query, 0);
+
+    char *target = mem_printf("%s%s%s", path ?: "/", query ? "?" : "", query ?: "");
+    curl_free(path);
+    curl_free(query);
+    curl_url_cleanup(parsed);
+    return target;
 }
 
-static int check_server(struct http *http, const char *server, struct err *e)
+static int check_url(struct http *http, const struct http_request *request, const char *url,
+                     const char *server, struct err *e)
 {
-    if (!server || !(strncmp(server, "https:", 6) == 0 ||
-                     (http->allows_plain && strncmp(server, "http:", 5) == 0)))
-        return err_set(e, EPERM, "the %s points to %.200s, and only https is followed",
-                       http->network ? "URL" : "registry",
-                       server ? server : "something that is no web address");
-    if (!http->network)
-        return 0;
-    if (host_parse_authority(span_of(strstr(server, "://") + 3), &http->host, &http->port, e) < 0)
-        return -1;
-    http->verdict = network_judge_connection(http->network, &http->host, http->port);
-    return http->verdict.allowed ? 0 : refuse(http, server, e);
+    auto_free char *target = target_of(url);
+
+    if (!server || !(text_starts_with(server, "https:") ||
+                     (http->allows_plain && text_starts_with(server, "http:"))))
+        return err_set(e, EPERM, "it points to %.200s, and only https is followed",
+                       server ?: "something that is no web address");
+    return http->reach ? reach_check(http->reach, server, request->form ? "POST" : "GET", target, e)
+                       : 0;
 }
 
 static int explain(const struct http *http, const char *server, CURLcode result, struct err *e)
 {
-    const char *reason = *http->reason ? http->reason : curl_easy_strerror(result);
+    /* libcurl quotes a proxy's URL that it cannot use, password and all. */
+    const char *reason = *http->reason && result != CURLE_COULDNT_RESOLVE_PROXY
+                             ? http->reason
+                             : curl_easy_strerror(result);
 
-    if (http->network && !http->verdict.allowed)
-        return refuse(http, server, e);
+    if (http->reach && reach_explain(http->reach, server, e) < 0)
+        return -1;
     switch (result) {
     case CURLE_PEER_FAILED_VERIFICATION:
         return err_set(e, EACCES, "%s: %s; --ca-file can name a certificate to trust", server,
@@ -183,7 +198,7 @@ static struct curl_slist *add_header(struct curl_slist *list, const char *name, 
     return line ? curl_slist_append(list, line) : list;
 }
 
-static int get_once(struct http *http, const struct http_request *request, const char *url,
+static int ask_once(struct http *http, const struct http_request *request, const char *url,
                     const char *server, struct http_reply *reply, struct err *e)
 {
     struct transfer transfer = {http->curl, request->sink, reply, .known = request->sink->size};
@@ -194,6 +209,10 @@ static int get_once(struct http *http, const struct http_request *request, const
         headers = add_header(headers, "Authorization", request->authorization);
     buf_free(&reply->complaint);
     curl_easy_setopt(http->curl, CURLOPT_URL, url);
+    if (request->form)
+        curl_easy_setopt(http->curl, CURLOPT_POSTFIELDS, request->form);
+    else
+        curl_easy_setopt(http->curl, CURLOPT_HTTPGET, 1L);
     curl_easy_setopt(http->curl, CURLOPT_RANGE, range);
     curl_easy_setopt(http->curl, CURLOPT_HTTPHEADER, headers);
     curl_easy_setopt(http->curl, CURLOPT_WRITEDATA, &transfer);
@@ -209,29 +228,51 @@ static int get_once(struct http *http, const struct http_request *request, const
     return result == CURLE_OK || transfer.overflowed ? 0 : explain(http, server, result, e);
 }
 
-int http_get(struct http *http, const struct http_request *request, struct http_reply *reply,
-             struct err *e)
+static int follow(struct http *http, const struct http_request *request, struct http_reply *reply,
+                  struct err *e)
 {
     auto_free char *home = server_of(request->url);
-    auto_free char *url = mem_strdup(request->url);
 
+    mem_replace(&reply->url, request->url);
     reply->is_foreign = false;
     for (int redirects = 0; redirects <= MAX_REDIRECTS; redirects++) {
-        auto_free char *server = server_of(url);
+        auto_free char *server = server_of(reply->url);
         char *next = NULL;
 
-        if (check_server(http, server, e) < 0)
+        if (check_url(http, request, reply->url, server, e) < 0)
             return -1;
         /* Once foreign, always: a stranger could aim the credentials at any registry path. */
         reply->is_foreign |= strcasecmp(server, home) != 0;
-        if (get_once(http, request, url, server, reply, e) < 0)
+        if (ask_once(http, request, reply->url, server, reply, e) < 0)
             return -1;
         curl_easy_getinfo(http->curl, CURLINFO_REDIRECT_URL, &next);
-        if (!next)
+        if (!next || request->form)
             return 0;
-        mem_replace(&url, next);
+        mem_replace(&reply->url, next);
     }
     return err_set(e, ELOOP, "%s redirects more than %d times in a row", home, MAX_REDIRECTS);
+}
+
+/* False if trying again is of no use, or the wait would be too long. */
+static bool await_turn(const struct http *http, long status, int tries)
+{
+    curl_off_t seconds = 0;
+
+    curl_easy_getinfo(http->curl, CURLINFO_RETRY_AFTER, &seconds);
+    if ((status != 408 && status != 429 && status != 500 && (status < 502 || status > 504)) ||
+        tries == MAX_TRIES || seconds > LONGEST_PAUSE_SECONDS)
+        return false;
+    return poll(&(struct pollfd){FETCH_FD_SOCKET, POLLRDHUP, 0}, 1,
+                seconds > 0 ? (int)seconds * 1000 : FIRST_PAUSE_MS << (tries - 1)) == 0;
+}
+
+int http_ask(struct http *http, const struct http_request *request, struct http_reply *reply,
+             struct err *e)
+{
+    for (int tries = 1; follow(http, request, reply, e) == 0; tries++)
+        if (!await_turn(http, reply->status, tries))
+            return 0;
+    return -1;
 }
 
 const char *http_header(const struct http *http, const char *name, size_t index)

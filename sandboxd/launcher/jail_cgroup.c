@@ -51,8 +51,10 @@ int cgroup_view_open(const struct cgroup *cgroup, struct cgroup_view *view, stru
         auto_fd mount = open_tree(AT_FDCWD, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
         struct stat status;
 
-        if (mount < 0 || fstat(mount, &status) < 0 || mount_restrict(mount, READ_ONLY, -1) < 0)
-            return err_sys(e, "show the cgroup %s", path);
+        if (mount < 0 || fstat(mount, &status) < 0 || mount_restrict(mount, READ_ONLY, -1) < 0) {
+            mount_fail("cgroup", e);
+            return err_wrap(e, "show %s", path);
+        }
 
         const char *same_as = find_hierarchy(view, i, status.st_dev);
         view->groups[i] = (struct cgroup_mount){shown[i].name, status.st_dev,

@@ -31,18 +31,37 @@ int scratch_claim(int scratch, struct err *e)
     }
 }
 
+static bool has_layers(int home, const char *id)
+{
+    auto_free char *path = mem_printf("%s/" SANDBOX_DIR_LAYERS, id);
+    struct stat status;
+
+    return fstatat(home, path, &status, 0) == 0 && status.st_size > 0;
+}
+
+static void clear(int home, const char *id, bool waits, int layers)
+{
+    struct err e = {0};
+
+    if (sandbox_dir_clear(home, id, waits ? SANDBOX_DIR_EXISTING : SANDBOX_DIR_ABANDONED, layers,
+                          &e) < 0)
+        fprintf(stderr, "sandboxd: cannot clear away sandbox %s: %s\n", id, e.text);
+}
+
+/* Volumes have no layers, and come last: a disk is not let go while a sandbox has it mounted. */
 void scratch_clear(int home, bool waits, int layers)
 {
     auto_strings struct strings ids = {0};
+    auto_strings struct strings volumes = {0};
 
     io_list_dir(home, ".", &ids);
-    for (size_t i = 0; i < ids.count; i++) {
-        struct err e = {0};
-
-        if (sandbox_dir_clear(home, ids.items[i],
-                              waits ? SANDBOX_DIR_EXISTING : SANDBOX_DIR_ABANDONED, layers, &e) < 0)
-            fprintf(stderr, "sandboxd: cannot clear away sandbox %s: %s\n", ids.items[i], e.text);
-    }
+    for (size_t i = 0; i < ids.count; i++)
+        if (has_layers(home, ids.items[i]))
+            clear(home, ids.items[i], waits, layers);
+        else
+            strings_add(&volumes, ids.items[i]);
+    for (size_t i = 0; i < volumes.count; i++)
+        clear(home, volumes.items[i], waits, layers);
 }
 
 void scratch_sweep(int scratch, const struct launcher *launcher)

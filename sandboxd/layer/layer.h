@@ -49,7 +49,7 @@ int layer_furnish_system(int root, struct err *e);
 int layer_furnish(int root, struct err *e);
 /* After that: makes the image's working directory, for the user, unless it is there. */
 int layer_furnish_directory(int root, const char *path, struct err *e);
-/* Writes `directory` as a tar stream, and leaves the process confined to it. */
+/* Writes `directory` as a tar stream, and leaves a process of root's confined to it. */
 int layer_pack(const char *directory, int output, struct err *e);
 
 struct pack_options {
@@ -74,6 +74,13 @@ int place_parse(const char *path, struct place *place, struct err *e);
 
 /* These take `root` for "/", whatever links the path leads through, and leave a cause in errno. */
 int tree_open(int root, const char *path, int flags, mode_t mode);
+/*
+ * The path with no link in it, for the caller to free; its end need not exist. It is ENOENT if
+ * `hides`, which may be NULL, says so of any name on the way.
+ */
+char *tree_resolve(int root, const char *path,
+                   bool (*hides)(const char *path, bool is_dir, const void *context),
+                   const void *context);
 /* Opens a directory, first making it and its parents if they are missing. */
 int tree_ensure_dir(int root, const char *path);
 /* Removes what has this name and all beneath it, to any depth and through no link. */

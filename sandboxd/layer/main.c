@@ -28,12 +28,21 @@ static const struct layer_word {
     const char *name;
     int (*run)(int root, struct err *e);
 } layer_words[] = {
-    {"unpack", word_unpack},   {"stack", word_stack},
-    {"furnish", word_furnish}, {"apply", apply},
-    {"carry", word_carry},     {"export", word_export},
-    {"diff", word_diff},       {"diff-archive", word_diff_archive},
-    {"finish", word_finish},   {"digest-changes", word_digest_changes},
-    {"place", word_place},     {"prepare", word_prepare},
+    {"unpack", word_unpack},
+    {"stack", word_stack},
+    {"furnish", word_furnish},
+    {"apply", apply},
+    {"carry", word_carry},
+    {"export", word_export},
+    {"diff", word_diff},
+    {"diff-archive", word_diff_archive},
+    {"finish", word_finish},
+    {"digest-changes", word_digest_changes},
+    {"place", word_place},
+    {"prepare", word_prepare},
+    {"context", word_context},
+    {"recipe", word_recipe},
+    {"fingerprint", word_fingerprint},
 };
 
 static int make_layer(const struct layer_word *word, struct err *e)
@@ -78,6 +87,8 @@ int main(int argc, char **argv)
         return report(trust(&e), &e);
     if (argc == 3 && (strcmp(argv[1], "select") == 0 || strcmp(argv[1], "fingerprint") == 0))
         return report(selection_from_host(argv[2], *argv[1] == 's', &e), &e);
+    if (argc == 3 && strcmp(argv[1], "pack-context") == 0)
+        return report(context_pack(argv[2], &e), &e);
     if (argc >= 2 && strcmp(argv[1], "files") == 0)
         return files_main(argc - 2, argv + 2);
     for (size_t i = 0; argc == 2 && i < COUNT(layer_words); i++)

@@ -65,8 +65,10 @@ static int place_file(struct placing *job, struct archive_entry *entry, const ch
     if (!job->is_into_dir && job->sources++)
         return err_set(e, EINVAL, "several files need a directory; end the destination with /");
 
-    auto_free char *path =
-        job->is_into_dir ? mem_printf("%s/%s", destination, name) : mem_strdup(destination);
+    auto_free char *path = job->is_into_dir ? mem_printf("%s/%s", destination, name)
+                                            : tree_resolve(job->root, destination, NULL, NULL);
+    if (!path)
+        return err_sys(e, "follow %.200s", destination);
     archive_entry_copy_pathname(entry, path);
     return make_dirs(job, path, (size_t)(strrchr(path, '/') - path), e);
 }
@@ -193,8 +195,8 @@ static int place_from_tree(struct placing *job, struct err *e)
         return err_sys(e, "start reading the source");
     if (packer == 0) {
         close(ends[0]);
-        if (selection_pack(open(LAYER_SOURCE, O_PATH | O_CLOEXEC), job->order, ends[1],
-                           &(struct digest){0}, e) < 0)
+        if (selection_pack(open(LAYER_SOURCE, O_PATH | O_CLOEXEC), job->order, ends[1], NULL, e) <
+            0)
             io_write_all(STDERR_FILENO, e->text, strlen(e->text));
         _exit(e->code ? EXIT_FAILURE : EXIT_SUCCESS);
     }
@@ -226,12 +228,10 @@ static int place(int root, struct err *e)
     auto_buf struct buf storage = {0};
     auto_file_order struct file_order order = {0};
     struct placing job = {{adjust}, root, .order = &order};
-    struct wire_frame frame;
 
-    if (wire_receive(STDIN_FILENO, BUILD_MAX_FRAME, &storage, &frame) < 0)
-        return err_sys(e, "read the order");
-    file_order_get(&frame, &order);
-    if (frame.bad || *order.destination != '/' || strlen(order.destination) >= PATH_MAX)
+    if (selection_read_order(&storage, &order, e) < 0)
+        return -1;
+    if (*order.destination != '/' || strlen(order.destination) >= PATH_MAX)
         return err_set(e, EINVAL, "the destination is no path, or too long a one");
     job.is_into_dir =
         order.destination[strlen(order.destination) - 1] == '/' || is_dir(root, order.destination);
@@ -239,11 +239,11 @@ static int place(int root, struct err *e)
         return 0;
     if (*order.owner && owner_find(root, order.owner, &job.uid, &job.gid, e) < 0)
         return -1;
+    if (order.origin == FILES_TREE || order.flags & FILES_SHOWN)
+        return place_from_tree(&job, e);
     if (order.origin == FILES_CONTEXT)
         return layer_unpack_through(STDIN_FILENO, root, &limits, &job.filter, e);
-    return order.origin == FILES_NONE   ? make_only(&job, e)
-           : order.origin == FILES_TREE ? place_from_tree(&job, e)
-                                        : place_given(&job, e);
+    return order.origin == FILES_NONE ? make_only(&job, e) : place_given(&job, e);
 }
 
 int word_place(int root, struct err *e)

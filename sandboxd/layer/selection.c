@@ -31,6 +31,9 @@ struct selection {
     struct hasher hash;
     struct buf path, name; /* from the root, and in the stream */
     size_t source_length;  /* of the part of `path` that exclusions start from */
+    char *real_source;     /* where the source's links lead, which .dockerignore goes by */
+    size_t named_length;   /* of the part of `path` that stands for that */
+    bool hashes_contents;
     size_t found;
     uint64_t entries, bytes;
 };
@@ -73,15 +76,14 @@ static int write_entry(struct selection *job, size_t name_length, int file,
     archive_entry_copy_pathname(entry, name);
     if (link)
         archive_entry_copy_symlink(entry, link);
-    if (S_ISREG(status->st_mode) && text_starts_with(name, SELECTED_CONTENTS))
+    if (S_ISREG(status->st_mode) && !text_starts_with(name, SELECTED_FILE))
         archive_entry_linkify(job->links, &entry, &spare);
 
     bool has_contents = S_ISREG(status->st_mode) && !archive_entry_hardlink(entry);
     if (file >= 0 && xattrs_pack(file, entry) < 0)
         return err_sys(e, "read its extended attributes");
     hash_entry(job, status);
-    if (has_contents && job->order->origin == FILES_CONTEXT &&
-        digest_add_contents(&job->hash, file) < 0)
+    if (has_contents && job->hashes_contents && digest_add_contents(&job->hash, file) < 0)
         return err_sys(e, "read it");
     if (!job->archive)
         return 0;
@@ -103,7 +105,9 @@ static int write_levels(struct selection *job, struct level *level, struct err *
 
 static enum exclusion judge(const struct selection *job)
 {
-    enum exclusion ignored = patterns_judge(&job->order->ignored, buf_text(&job->path));
+    auto_free char *real =
+        mem_printf("%s%s", job->real_source, buf_text(&job->path) + job->named_length);
+    enum exclusion ignored = patterns_judge(&job->order->ignored, real);
     enum exclusion excluded =
         patterns_judge(&job->order->excluded, buf_text(&job->path) + job->source_length);
 
@@ -175,6 +179,11 @@ static int add_children(struct selection *job, struct level *level, struct err *
     return 0;
 }
 
+static bool is_ignored(const char *path, bool is_dir, const void *patterns)
+{
+    return patterns_judge(patterns, path) > (is_dir ? EXCLUDED_ITSELF : EXCLUDED_NOT);
+}
+
 /* What `path` names, through any link. With FILES_PARENTS, it keeps its path from `kept` on. */
 static int add_source(struct selection *job, size_t kept, struct err *e)
 {
@@ -191,16 +200,20 @@ static int add_source(struct selection *job, size_t kept, struct err *e)
     }
 
     bool is_dir = S_ISDIR(level.status.st_mode);
-    enum exclusion ignored = patterns_judge(&job->order->ignored, path);
-    if ((!is_dir && !S_ISREG(level.status.st_mode)) ||
-        ignored > (is_dir ? EXCLUDED_ITSELF : EXCLUDED_NOT))
+    free(job->real_source);
+    job->real_source = tree_resolve(job->root, path, is_ignored, &job->order->ignored);
+    job->named_length = job->path.size;
+    if ((!is_dir && !S_ISREG(level.status.st_mode)) || !job->real_source)
         return 0;
     job->found++;
     job->source_length = has_parents ? 0 : is_dir ? job->path.size : (size_t)(name - path);
     if (!is_dir && judge(job) != EXCLUDED_NOT)
         return 0;
     buf_resize(&job->name, 0);
-    buf_printf(&job->name, "%s.%s", is_dir || has_parents ? SELECTED_CONTENTS : SELECTED_FILE,
+    buf_printf(&job->name, "%s.%s",
+               job->order->flags & FILES_PLAIN ? ""
+               : is_dir || has_parents         ? SELECTED_CONTENTS
+                                               : SELECTED_FILE,
                has_parents ? path + kept
                : is_dir    ? ""
                            : name);
@@ -294,8 +307,12 @@ static int add_sources(struct selection *job, struct err *e)
 int selection_pack(int root, const struct file_order *order, int output, struct digest *digest,
                    struct err *e)
 {
-    struct selection job = {root, order, output < 0 ? NULL : archive_write_new(),
-                            archive_entry_linkresolver_new(), .entry = archive_entry_new()};
+    struct selection job = {root,
+                            order,
+                            output < 0 ? NULL : archive_write_new(),
+                            archive_entry_linkresolver_new(),
+                            .entry = archive_entry_new(),
+                            .hashes_contents = digest != NULL};
     int result = 0;
 
     hasher_start(&job.hash);
@@ -316,7 +333,9 @@ int selection_pack(int root, const struct file_order *order, int output, struct 
         archive_write_fail(job.archive);
     else if (job.archive && archive_write_close(job.archive) != ARCHIVE_OK)
         result = pack_failed(job.archive, e);
-    *digest = hasher_finish(&job.hash);
+    if (digest)
+        *digest = hasher_finish(&job.hash);
+    free(job.real_source);
     archive_write_free(job.archive);
     archive_entry_linkresolver_free(job.links);
     archive_entry_free(job.entry);
@@ -325,16 +344,24 @@ int selection_pack(int root, const struct file_order *order, int output, struct 
     return result;
 }
 
+int selection_read_order(struct buf *storage, struct file_order *order, struct err *e)
+{
+    struct wire_frame frame;
+
+    if (wire_receive(STDIN_FILENO, BUILD_MAX_FRAME, storage, &frame) < 0)
+        return err_sys(e, "read the order");
+    file_order_get(&frame, order);
+    return frame.bad ? err_set(e, EPROTO, "the order is malformed") : 0;
+}
+
 int selection_from_host(const char *directory, bool packs, struct err *e)
 {
     auto_buf struct buf storage = {0};
     auto_file_order struct file_order order = {0};
-    struct wire_frame frame;
     struct digest digest;
 
-    if (wire_receive(STDIN_FILENO, BUILD_MAX_FRAME, &storage, &frame) < 0)
-        return err_sys(e, "read the order");
-    file_order_get(&frame, &order);
+    if (selection_read_order(&storage, &order, e) < 0)
+        return -1;
     if (chroot(directory) < 0 || chdir("/") < 0)
         return err_sys(e, "enter %s", directory);
 

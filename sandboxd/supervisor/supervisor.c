@@ -1,6 +1,7 @@
 #include "supervisor/supervisor.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <poll.h>
 #include <signal.h>
 #include <sys/file.h>
@@ -10,6 +11,7 @@
 
 #include "base/backoff.h"
 #include "base/log.h"
+#include "builders.h"
 #include "depot_start.h"
 #include "image/sharing.h"
 #include "preflight.h"
@@ -50,6 +52,7 @@ struct supervisor {
     struct child launcher, control, gateway;
     struct child depot; /* with no store, it has no name */
     int depot_settings;
+    struct builders builders;
 };
 
 static bool lock_soon(int fd)
@@ -312,20 +315,30 @@ static bool is_asked_to_stop(void)
     return sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT);
 }
 
-/* Meanwhile, it passes on the control plane's word that it serves. */
-static int next_signal(const struct supervisor *supervisor, int signals)
+/* False once the control plane has gone. */
+static bool hear_control(struct supervisor *supervisor)
+{
+    char policy[PATH_MAX + 1] = "";
+    struct io_fds fds = {0};
+    ssize_t size = io_receive(supervisor->to_control, policy, PATH_MAX, &fds);
+    bool is_there = size > 0 || (size < 0 && errno != ECONNRESET);
+
+    if (size > 0 && fds.count)
+        builders_start(&supervisor->builders, *supervisor->settings, policy, &fds);
+    else if (size > 0)
+        service_manager_tell("READY=1");
+    io_fds_close(&fds);
+    return is_there;
+}
+
+static int next_signal(struct supervisor *supervisor, int signals)
 {
     struct pollfd events[] = {{signals, POLLIN, 0}, {supervisor->to_control, POLLIN, 0}};
     struct signalfd_siginfo signal;
-    char word;
 
-    while (read(signals, &signal, sizeof signal) < 0) {
-        if (poll(events, COUNT(events), -1) <= 0 || !events[1].revents)
-            continue;
-        if (read(events[1].fd, &word, 1) == 1)
-            service_manager_tell("READY=1");
-        events[1].fd = -1;
-    }
+    while (read(signals, &signal, sizeof signal) < 0)
+        if (poll(events, COUNT(events), -1) > 0 && events[1].revents && !hear_control(supervisor))
+            events[1].fd = -1;
     return (int)signal.ssi_signo;
 }
 
@@ -349,6 +362,7 @@ static int keep_running(struct supervisor *supervisor, struct err *e)
             break;
         if (number == SIGHUP)
             reload(supervisor);
+        builders_reap(&supervisor->builders, false);
         if (revive(&supervisor->launcher, e) < 0 || revive(&supervisor->depot, e) < 0)
             return -1;
         if (has_ended(&supervisor->control, &status)) {
@@ -407,6 +421,7 @@ int supervise(int state, struct settings **settings, const struct settings_flags
     }
     if (!stop(&supervisor.control) && result == EXIT_SUCCESS)
         result = EXIT_FAILURE;
+    builders_reap(&supervisor.builders, true);
     stop(&supervisor.launcher);
     stop(&supervisor.depot);
     stop(&supervisor.gateway);

@@ -1,14 +1,18 @@
 // The TypeScript client, and its package.
 import '../lib/own-network.mjs';
 import assert from 'node:assert/strict';
+import { execFileSync } from 'node:child_process';
 import fs from 'node:fs';
 import { text } from 'node:stream/consumers';
 import test from 'node:test';
 import { Sandboxd, SandboxdError } from 'sandboxd';
 import { makeCertificate } from '../lib/certificate.mjs';
 import { examplesOn, runModule } from '../lib/clients.mjs';
+import { makeContext } from '../lib/dockerfiles.mjs';
 import { assertFilterIsHeard } from '../lib/filtered.mjs';
 import { Installation, startApi, until } from '../lib/index.mjs';
+import { makeLayout } from '../lib/oci.mjs';
+import { serveLayout } from '../lib/registries.mjs';
 import { keyFor } from '../lib/tenants.mjs';
 
 const clientOf = (installation) => new Sandboxd({ socketPath: `${installation.state}/api.sock` });
@@ -29,6 +33,35 @@ test('the client', async (t) => {
     assert.deepEqual((await sandbox.services()).map(({ name, state }) => [name, state]), [['db', 'running']]);
     assert.deepEqual(await sandbox.serviceOutput('db'), { stdout: 'up\n', stderr: '' });
     await sandbox.delete();
+  });
+
+  await t.test('builds, imports, pulls and deletes images', async (t) => {
+    const context = makeContext(
+      installation.dir,
+      'FROM debian\nARG V\nCOPY . /src\nRUN --mount=type=secret,id=s echo $V $(cat /run/secrets/s) $(cd /src; find . | sort)',
+      'mkdir junk; touch a .env junk/x junk/kept; printf "\\357\\273\\277.env\\r\\n junk \\r\\n!junk/kept\\r\\nDockerfile\\r\\n.dockerignore" >.dockerignore',
+    );
+    let output = '';
+    const onProgress = (event) => (output += event.text ?? '');
+    const built = await client.buildImage('team/app:1', { context, args: { V: '7' }, secrets: { s: 'é' }, onProgress });
+    assert.match(output, /\n7 é \. \.\/a \.\/junk \.\/junk\/kept\n/);
+    assert.deepEqual(await client.getImage('team/app:1'), built);
+    await assert.rejects(client.buildImage('bad', { dockerfile: 'FROM debian\nRUN exit 3' }), { code: 'image_failed', message: /Dockerfile:2/ });
+    const stop = new AbortController();
+    const endless = { dockerfile: 'FROM debian\nRUN sleep 600', signal: stop.signal, onProgress: () => stop.abort() };
+    await assert.rejects(client.buildImage('bad', endless), { name: 'AbortError' });
+    await client.buildImage('scripted', { script: 'touch /made', from: 'team/app:1' });
+
+    const layout = makeLayout(`${installation.dir}/layout`);
+    const { host } = await serveLayout(t, layout);
+    const states = new Set();
+    const pulled = await client.pullImage(`${host}/x:app`, { onProgress: ({ state }) => states.add(state) });
+    const archive = execFileSync('tar', ['-cC', layout.dir, '.'], { maxBuffer: 1 << 28 });
+    assert.deepEqual([pulled.name, states.has('done')], [`${host}/x:app`, true]);
+    assert.equal((await client.importImage('loaded', archive, { tag: 'app' })).digest, pulled.digest);
+    for (const name of ['team/app:1', 'scripted', pulled.name, 'loaded']) await client.deleteImage(name);
+    assert((await client.pruneBuildCache()).freed_bytes > 0);
+    assert.deepEqual((await client.images()).map(({ name }) => name), ['debian']);
   });
 
   await t.test('takes a sandbox through its life', async () => {

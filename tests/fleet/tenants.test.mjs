@@ -1,8 +1,10 @@
 // What keeps tenants apart holds across hosts.
-import { Fleet } from '../lib/fleet/index.mjs';
+import { Fleet, SHORT_LEASE } from '../lib/fleet/index.mjs';
 import assert from 'node:assert/strict';
+import fs from 'node:fs';
 import test from 'node:test';
 import { shOk } from '../lib/commands.mjs';
+import { tarOf } from '../lib/oci.mjs';
 import { keyFor } from '../lib/tenants.mjs';
 import { until } from '../lib/wait.mjs';
 
@@ -41,4 +43,49 @@ test('a listed tenant in a fleet', async (t) => {
     await acme.refuses(429, /may run 4 sandboxes now/, 'POST', '/v1/sandboxes', {});
     await a.withKey(await keyFor(a.api, 'other')).create();
   });
+});
+
+test("a tenant's own image works on every host, whichever it asks, and outlasts its host", async (t) => {
+  const fleet = await Fleet.start(t, { count: 2, ...SHORT_LEASE, settings: { max_sandboxes: 1, tenants: { acme: { max_sandboxes: 2 } } } });
+  const [a, b] = fleet.members;
+  const key = await keyFor(a.api, 'acme');
+  const [onA, onB] = [a.withKey(key), b.withKey(key)];
+  const build = (api, name, text) =>
+    api.call('POST', `/v1/images/${name}/build`, undefined, { body: Buffer.concat([Buffer.from('{}\n'), tarOf({ name: 'Dockerfile', text: 'FROM debian\nCOPY mark /' }, { name: 'mark', text })]) });
+  async function marks(api, count) {
+    const sandboxes = [];
+    while (sandboxes.length < count) sandboxes.push(await api.create({ image: 'app' }));
+    const found = await Promise.all(sandboxes.map((sandbox) => shOk(api, sandbox, 'cat /mark')));
+    for (const { route } of sandboxes) await api.call('DELETE', route);
+    return [found, new Set(sandboxes.map(({ host }) => host)).size];
+  }
+  await (fleet.members.find(({ installation }) => fs.existsSync(`${installation.state}/images/debian.json`))).installation.succeed(['image', 'share', 'debian']);
+  await until(async () => (await onB.ask('GET', '/v1/images/debian')).status === 200 && (await onA.ask('GET', '/v1/images/debian')).status === 200);
+
+  assert.deepEqual(await build(onB, 'app', 'one'), await onA.call('GET', '/v1/images/app'));
+  assert.deepEqual(await marks(onA, 2), [['one', 'one'], 2]);
+  await until(async () => (await onA.call('GET', '/v1/tenants')).tenants[0].disk_bytes > 0);
+  await build(onA, 'app', 'two');
+  assert.deepEqual(await marks(onB, 2), [['two', 'two'], 2]);
+  await build(onA, 'spare', 'two');
+  assert((await onA.call('DELETE', '/v1/build-cache')).freed_bytes > 0);
+  await onA.call('DELETE', '/v1/images/spare');
+  await onB.refuses(404, /no image "spare"/, 'GET', '/v1/images/spare');
+
+  await b.daemon.stop();
+  await a.sees(b, 'down');
+  await onA.refuses(503, /that image is on/, 'DELETE', '/v1/images/app');
+  await build(onA, 'app', 'three');
+  await b.start();
+  await a.sees(b, 'up');
+  assert.deepEqual(await marks(onB, 2), [['three', 'three'], 2]);
+  await onB.call('DELETE', '/v1/images/app');
+  assert.deepEqual(await marks(onA, 2), [['two', 'two'], 2]);
+
+  await b.daemon.stop();
+  await a.sees(b, 'down');
+  await a.installation.succeed(['hosts', 'rm', b.url]);
+  assert.deepEqual(await marks(onA, 1), [['two'], 1]);
+  await onA.call('DELETE', '/v1/images/app');
+  await onA.refuses(404, /no image "app"/, 'GET', '/v1/images/app');
 });

@@ -3,8 +3,8 @@
  * says. A reply never lets the secret back in, in whatever pieces it comes.
  */
 #include "fuzz.h"
-#include "sandboxd/gateway/rules/inject.h"
-#include "sandboxd/gateway/rules/reply.h"
+#include "rules/inject.h"
+#include "rules/reply.h"
 
 #define SECRET "hunter2hunter3"
 

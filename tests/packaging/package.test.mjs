@@ -31,7 +31,7 @@ test('the Debian package', async (t) => {
 
   await t.test('has only hardened programs, as the plain build has', () => {
     const programs = [usr, build].flatMap((top) => ['bin', 'libexec'].flatMap((dir) => filesUnder(`${top}/${dir}`).map((name) => `${top}/${dir}/${name}`)));
-    assert.equal(programs.length, 22);
+    assert.equal(programs.length, 24);
     for (const program of programs)
       assert.deepEqual(hardeningOf(program), ['pie', 'relro', 'noExecutableStack', 'stackProtector', 'fortify'], program);
 
@@ -58,7 +58,7 @@ test('the Debian package', async (t) => {
     const script = `. ${usr}/share/bash-completion/completions/sandboxd
       COMP_WORDS=(sandboxd "$@") COMP_CWORD=$#; _sandboxd_complete; echo "\${COMPREPLY[*]}"`;
     for (const [line, expected] of [
-      ['s', 'secret serve sessions snapshot ssh-config ssh-proxy start stats stop store'],
+      ['s', 'secret serve services sessions snapshot ssh-config ssh-proxy start stats stop store'],
       ['doctor --v', '--verify'],
       ['image p', 'pull'],
       ['run --policy s', 'small strict'],

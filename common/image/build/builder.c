@@ -23,13 +23,14 @@ static int find_base(const struct builder *builder, const char *name, struct ima
                      struct err *e)
 {
     const struct image_order *order = builder->draft.order;
+    struct image_order for_base = *order;
     struct pull pull = {0};
 
+    for_base.name = name;
     if (builder->build->find_base(builder->draft.state, order->tenant, name, image, e) == 0)
         return 0;
     if (e->code != ENOENT || reference_parse(name, &pull.reference, e) < 0 ||
-        image_pull(&(struct image_order){order->tenant, name, order->progress, order->note}, &pull,
-                   e) < 0)
+        image_pull(&for_base, &pull, e) < 0)
         return -1;
     *e = (struct err){0};
     return builder->build->find_base(builder->draft.state, order->tenant, name, image, e) ?: 2;
@@ -62,7 +63,7 @@ static int step_from(struct step *step, struct wire_frame *frame, struct buf *an
 
 static int step_making_layer(struct step *step, struct wire_frame *frame, struct buf *answer)
 {
-    int result = frame->type == BUILD_RUN ? step_run(step, frame) : step_files(step, frame);
+    int result = frame->type == BUILD_RUN ? step_execute(step, frame) : step_files(step, frame);
 
     if (result >= 0) {
         struct tree *tree = add_tree(step->builder, step->tree);
@@ -95,7 +96,7 @@ static int perform(struct builder *builder, struct wire_frame *frame, struct buf
         result = frame->type == BUILD_FROM ? step_from(&step, frame, answer)
                                            : step_making_layer(&step, frame, answer);
     if (result < 0)
-        return err_wrap(e, "%s:%u", builder->build->label, line);
+        return err_wrap(e, "%s:%u", builder->label, line);
     builder->build->tell(frame->type == BUILD_NOTE || (frame->type == BUILD_FROM && result)
                              ? STEP_NOTED
                          : result ? STEP_CACHED
@@ -158,8 +159,7 @@ static int refuse(const struct builder *builder, struct wire_frame *frame, struc
     uint32_t line = wire_get_u32(frame);
 
     err_set(e, EINVAL, "%s", wire_get_text(frame));
-    return line ? err_wrap(e, "%s:%u", builder->build->label, line)
-                : err_wrap(e, "%s", builder->build->label);
+    return line ? err_wrap(e, "%s:%u", builder->label, line) : err_wrap(e, "%s", builder->label);
 }
 
 static int serve(struct builder *builder, int socket, struct err *e)
@@ -170,8 +170,8 @@ static int serve(struct builder *builder, int socket, struct err *e)
     struct wire_frame frame;
 
     wire_begin(&message, BUILD_ORDER);
-    wire_put_bytes(&message, build->dockerfile);
-    wire_put_bytes(&message, build->ignored);
+    wire_put_bytes(&message, buf_span(&build->recipe->dockerfile));
+    wire_put_bytes(&message, buf_span(&build->recipe->ignored));
     wire_put_strings(&message, &build->arguments);
     wire_put_text(&message, build->target ?: "");
     do {
@@ -197,8 +197,10 @@ static int build_into(struct builder *builder, struct err *e)
     /* A private launcher permits what its first request has. */
     permits->verb = LAUNCHER_DELETE;
     id_generate(permits->id);
-    if (private_launcher_call(&builder->draft.launcher, permits, NULL, 0, e) < 0)
+    if (private_launcher_call(&builder->draft.launcher, permits, NULL, 0, e) < 0 ||
+        (!builder->build->context && context_receive(builder, e) < 0))
         return -1;
+    builder->label = builder->build->recipe->path ?: "Dockerfile";
 
     pid_t pid =
         program_connect((struct program){PROGRAM_DOCKERFILE, .fds = {{-1}, 1}, .user = &user},
@@ -216,15 +218,17 @@ int image_build_dockerfile(const struct image_order *order, struct dockerfile_bu
                            struct err *e)
 {
     struct builder builder = {.build = build, .disk = build->policy->resources.disk};
+    int lock;
 
     if (draft_open(&builder.draft, order, e) < 0)
         return -1;
     add_tree(&builder, &(struct tree){0});
-    builder.cache = cache_open(builder.draft.state, e);
+    builder.cache = build_cache_open(builder.draft.state, order->tenant, &lock, e);
 
     int result = builder.cache < 0 ? -1 : build_into(&builder, e);
     if (builder.cache >= 0)
-        cache_close(builder.draft.state, builder.cache);
+        build_cache_close(builder.draft.state, builder.cache, order->tenant, lock);
+    strings_free(&builder.context);
     for (size_t i = 0; i < builder.tree_count; i++) {
         strings_free(&builder.trees[i].layers);
         free(builder.trees[i].base_digest);

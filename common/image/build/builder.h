@@ -18,6 +18,8 @@ struct builder {
     struct dockerfile_build *build;
     uint64_t disk; /* the size of each step's */
     int cache;
+    const char *label;      /* the Dockerfile's path, for errors */
+    struct strings context; /* its layer, if it has come as an archive */
     struct tree *trees;
     size_t tree_count;
     /* What `prepare` last made with no mounts, and on which layer. */
@@ -33,6 +35,7 @@ struct step {
     /* Where its disk goes: on these layers, as a clone of any `seed`. */
     struct strings beneath;
     const char *seed;
+    bool stands_alone; /* it is not to be folded into the layer beneath, if that can be helped */
     char layer[ID_LENGTH + 1]; /* the result */
     struct err *e;
 };
@@ -46,6 +49,9 @@ void step_depend_on_layers(struct step *step, const struct strings *layers);
  * gives 1 for the first, and waits while another build makes the same step.
  */
 int step_obtain(struct step *step, int (*make)(struct step *step, void *context), void *context);
+
+/* context.c. Makes a layer of the archive, and completes the recipe from that. */
+int context_receive(struct builder *builder, struct err *e);
 
 /* files.c. Start it as {0}, with a `given` of -1. */
 struct file_supply {
@@ -64,7 +70,7 @@ void supply_close(struct file_supply *supply);
 /* These two give what step_obtain() does. */
 int step_files(struct step *step, struct wire_frame *frame);
 /* run.c */
-int step_run(struct step *step, struct wire_frame *frame);
+int step_execute(struct step *step, struct wire_frame *frame);
 
 /* mounts.c */
 struct step_mount {

@@ -11,6 +11,7 @@
 #include "image/building.h"
 #include "state/state.h"
 
+#define LOCKS "locks"
 #define KEPT_SECONDS (30L * 24 * 3600)
 
 static int open_layers(int state)
@@ -18,11 +19,21 @@ static int open_layers(int state)
     return openat(state, STATE_LAYERS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-int cache_open(int state, struct err *e)
+/* `prefix` is that of a tenant's entries: its name, and '@'. */
+static int take_lock(int cache, const char *prefix, int how)
 {
+    auto_fd locks = io_ensure_dir(cache, LOCKS, 0700);
+    auto_fd lock = locks < 0 ? -1 : openat(locks, prefix, O_RDONLY | O_CREAT | O_CLOEXEC, 0600);
+
+    return lock < 0 || TEMP_FAILURE_RETRY(flock(lock, how)) < 0 ? -1 : fd_take(&lock);
+}
+
+int build_cache_open(int state, const char *tenant, int *lock, struct err *e)
+{
+    auto_free char *prefix = mem_printf("%s@", tenant ?: "");
     auto_fd cache = io_ensure_dir(state, STATE_BUILD_CACHE, 0700);
 
-    if (cache < 0 || TEMP_FAILURE_RETRY(flock(cache, LOCK_SH)) < 0)
+    if (cache < 0 || (*lock = take_lock(cache, prefix, LOCK_SH)) < 0)
         return err_sys(e, "open the build cache");
     return fd_take(&cache);
 }
@@ -94,7 +105,7 @@ void cache_entry_close(int cache, struct cache_entry *entry)
 }
 
 /* Gives back the claims that no entry bears out, such as that of a step which was made again. */
-static uint64_t release_unnamed(int cache, int layers, const char *layer)
+static uint64_t release_unnamed(int cache, int layers, const char *prefix, const char *layer)
 {
     static const enum layer_user kinds[] = {LAYER_USER_STEP, LAYER_USER_CACHE_MOUNT};
     auto_free char *disk = mem_printf("%s/" DISK_FILE, layer);
@@ -107,6 +118,8 @@ static uint64_t release_unnamed(int cache, int layers, const char *layer)
         for (size_t j = 0; j < names.count; j++) {
             auto_buf struct buf text = {0};
 
+            if (!text_starts_with(names.items[j], prefix))
+                continue;
             io_read_file(cache, names.items[j], KiB, &text);
             if (!text_starts_with(buf_text(&text), layer))
                 layer_release(layers, layer, kinds[i], names.items[j]);
@@ -115,13 +128,13 @@ static uint64_t release_unnamed(int cache, int layers, const char *layer)
     return bytes - io_space_taken(layers, disk);
 }
 
-/* Needs the folder's lock to itself. */
-static uint64_t drop(int state, int cache, const char *tenant, time_t unused_since)
+/* Needs that tenant's lock to itself. Only its own build can leave a claim with no entry. */
+static uint64_t drop(int state, int cache, const char *prefix, time_t unused_since, bool has_built)
 {
-    auto_free char *prefix = mem_printf("%s%s", tenant ?: "", tenant ? "@" : "");
     auto_strings struct strings names = {0};
     auto_strings struct strings ids = {0};
     auto_fd layers = open_layers(state);
+    bool has_changed = has_built;
     uint64_t bytes = 0;
     struct stat status;
 
@@ -130,28 +143,50 @@ static uint64_t drop(int state, int cache, const char *tenant, time_t unused_sin
         if (text_starts_with(names.items[i], prefix) &&
             fstatat(cache, names.items[i], &status, 0) == 0 &&
             (status.st_mtime <= unused_since || status.st_size == 0))
-            unlinkat(cache, names.items[i], 0);
-    io_list_dir(layers, ".", &ids);
+            has_changed |= unlinkat(cache, names.items[i], 0) == 0;
+    if (has_changed)
+        io_list_dir(layers, ".", &ids);
     for (size_t i = 0; i < ids.count; i++)
         if (id_valid(ids.items[i]))
-            bytes += release_unnamed(cache, layers, ids.items[i]);
+            bytes += release_unnamed(cache, layers, prefix, ids.items[i]);
     return bytes;
 }
 
-void cache_close(int state, int cache)
+void build_cache_close(int state, int cache, const char *tenant, int lock)
 {
-    if (flock(cache, LOCK_EX | LOCK_NB) == 0)
-        drop(state, cache, NULL, time(NULL) - KEPT_SECONDS);
+    auto_free char *own = mem_printf("%s@", tenant ?: "");
+    auto_strings struct strings prefixes = {0};
+
+    close(lock);
+    io_list_dir(cache, LOCKS, &prefixes);
+    for (size_t i = 0; i < prefixes.count; i++) {
+        auto_fd alone = take_lock(cache, prefixes.items[i], LOCK_EX | LOCK_NB);
+
+        if (alone >= 0)
+            drop(state, cache, prefixes.items[i], time(NULL) - KEPT_SECONDS,
+                 strcmp(prefixes.items[i], own) == 0);
+    }
     close(cache);
 }
 
 int image_prune(int state, const char *tenant, uint64_t *bytes, struct err *e)
 {
     auto_fd cache = openat(state, STATE_BUILD_CACHE, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_strings struct strings prefixes = {0};
 
     *bytes = 0;
-    if (cache < 0 || TEMP_FAILURE_RETRY(flock(cache, LOCK_EX)) < 0)
+    if (cache < 0)
         return errno == ENOENT ? 0 : err_sys(e, "open the build cache");
-    *bytes = drop(state, cache, tenant, LONG_MAX);
+    if (tenant)
+        strings_take(&prefixes, mem_printf("%s@", tenant));
+    else
+        io_list_dir(cache, LOCKS, &prefixes);
+    for (size_t i = 0; i < prefixes.count; i++) {
+        auto_fd alone = take_lock(cache, prefixes.items[i], LOCK_EX);
+
+        if (alone < 0)
+            return err_sys(e, "lock the build cache");
+        *bytes += drop(state, cache, prefixes.items[i], LONG_MAX, true);
+    }
     return 0;
 }

@@ -1,7 +1,7 @@
 /*
  * The build cache. An entry is a file in STATE_BUILD_CACHE, named by its tenant and a digest of its
- * inputs, with a line of text. Whoever fills it holds its lock. Builds share a lock on the folder,
- * so that no layer is pruned under them.
+ * inputs, with a line of text. Whoever fills it holds its lock. A tenant's builds share a lock on
+ * its file in locks/, so that no layer is pruned under them.
  */
 #pragma once
 
@@ -16,10 +16,10 @@ struct cache_entry {
     char text[128]; /* empty if it has none yet; it starts with the id of any layer that it keeps */
 };
 
-/* Gives the folder, with the shared lock. */
-int cache_open(int state, struct err *e);
-/* Drops what no build has used for a month, unless one is under way. */
-void cache_close(int state, int cache);
+/* Gives the folder, and the shared lock. `tenant` may be NULL. */
+int build_cache_open(int state, const char *tenant, int *lock, struct err *e);
+/* Drops what no build has used for a month, of each tenant that has none under way. */
+void build_cache_close(int state, int cache, const char *tenant, int lock);
 
 /* Waits for its lock. An entry whose layer has gone comes back empty. `tenant` may be NULL. */
 int cache_entry_open(int state, int cache, const char *tenant, struct hasher inputs,

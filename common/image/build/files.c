@@ -50,16 +50,33 @@ static int await_selector(struct selector *selector, struct digest *digest, stru
     return WIFEXITED(status) ? draft_adopt_reason(report, e) : -1;
 }
 
+static int take_fingerprint(struct step *step, struct file_supply *supply)
+{
+    struct builder *builder = step->builder;
+    const struct tool_order order = {"fingerprint", supply->given, &builder->context,
+                                     .disk = LIMIT_MIN_DISK, .stays_disk = true};
+    struct selector selector;
+    struct tool_run run;
+
+    if (builder->build->context)
+        return start_selector(step, supply, "fingerprint", -1, &selector)
+                   ?: await_selector(&selector, &supply->fingerprint, step->e);
+    lseek(supply->given, 0, SEEK_SET);
+    if (draft_run_tool(&builder->draft, &order, &run, step->e) < 0)
+        return -1;
+    memcpy(supply->fingerprint.text, run.answer, sizeof supply->fingerprint.text - 1);
+    return draft_delete(&builder->draft, run.layer, step->e);
+}
+
 static int download(struct step *step, struct file_supply *supply)
 {
-    auto_json cJSON *network = network_to_json(&step->builder->build->policy->network);
-    auto_free char *rules = json_to_text(network);
     const struct file_order *order = &supply->order;
-    struct fetcher fetcher = {.files = supply->given};
+    struct fetcher fetcher = {.files = supply->given,
+                              .network = &step->builder->build->policy->network};
 
     wire_begin(&fetcher.request, FETCH_FILE);
     wire_put_bytes(&fetcher.request, order->text);
-    wire_put_text(&fetcher.request, rules);
+    wire_put_u64(&fetcher.request, step->builder->disk);
     if (intake_download(&step->builder->draft, &fetcher, &supply->fingerprint, step->e) < 0)
         return -1;
     if (*order->checksum && strcmp(order->checksum, supply->fingerprint.text) != 0)
@@ -89,17 +106,16 @@ int supply_open(struct step *step, struct file_supply *supply)
     struct file_order *order = &supply->order, keyed = *order;
     auto_buf struct buf frame = {0};
     auto_buf struct buf inputs = {0};
-    struct selector selector;
 
     if (order->tree >= builder->tree_count)
         return err_set(step->e, EPROTO, "there is no such tree");
+    if (order->origin == FILES_CONTEXT && !builder->build->context)
+        order->flags |= FILES_SHOWN;
     frame_order(order, &frame);
     if (write_given(step, supply, buf_span(&frame)) < 0 ||
         (order->origin == FILES_URL && !*order->checksum && download(step, supply) < 0))
         return -1;
-    if (order->origin == FILES_CONTEXT &&
-        (start_selector(step, supply, "fingerprint", -1, &selector) < 0 ||
-         await_selector(&selector, &supply->fingerprint, step->e) < 0))
+    if (order->origin == FILES_CONTEXT && take_fingerprint(step, supply) < 0)
         return -1;
     /* These two count only by the files that they lead to. */
     keyed.tree = 0;
@@ -139,17 +155,6 @@ static int place_from_context(struct step *step, const struct file_supply *suppl
     return 0;
 }
 
-static int place_from_tree(struct step *step, const struct tree *tree, struct tool_order *tool,
-                           struct tool_run *run)
-{
-    struct draft *draft = &step->builder->draft;
-
-    if (!tree->layers.count)
-        return err_set(step->e, ENOENT, "that stage has no files");
-    tool->shown = &tree->layers;
-    return draft_run_tool(draft, tool, run, step->e);
-}
-
 int supply_place(struct step *step, struct file_supply *supply, struct tool_order tool,
                  char id[ID_LENGTH + 1])
 {
@@ -158,14 +163,19 @@ int supply_place(struct step *step, struct file_supply *supply, struct tool_orde
 
     if (order->origin == FILES_URL && !*supply->fingerprint.text && download(step, supply) < 0)
         return -1;
+    if (order->origin == FILES_TREE)
+        tool.shown = &step->builder->trees[order->tree].layers;
+    else if (order->flags & FILES_SHOWN)
+        tool.shown = &step->builder->context;
+    if (tool.shown && !tool.shown->count)
+        return err_set(step->e, ENOENT, "that stage has no files");
     tool.word = "place";
     tool.input = supply->given;
     tool.disk = tool.disk ?: step->builder->disk;
     lseek(supply->given, 0, SEEK_SET);
 
-    int result = order->origin == FILES_CONTEXT ? place_from_context(step, supply, &tool, &run)
-                 : order->origin == FILES_TREE
-                     ? place_from_tree(step, &step->builder->trees[order->tree], &tool, &run)
+    int result = order->origin == FILES_CONTEXT && !tool.shown
+                     ? place_from_context(step, supply, &tool, &run)
                      : draft_run_tool(&step->builder->draft, &tool, &run, step->e);
     if (result < 0)
         return -1;

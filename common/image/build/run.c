@@ -183,6 +183,8 @@ static int read_step(struct step *step, struct wire_frame *frame, struct running
     frame->bad |= count > BUILD_MAX_MOUNTS || !command->argv.count ||
                   !are_assignments(&command->env) || !are_assignments(&job->unkeyed);
     depend_on_command(step, command);
+    /* A directory that was new in the layer beneath would hide the mount points in it. */
+    step->stands_alone = count > 0;
     while (!frame->bad && job->mount_count < count) {
         struct step_mount *mount = &job->mounts[job->mount_count++];
 
@@ -194,7 +196,7 @@ static int read_step(struct step *step, struct wire_frame *frame, struct running
     return frame->bad ? err_set(step->e, EPROTO, "the step is malformed") : 0;
 }
 
-int step_run(struct step *step, struct wire_frame *frame)
+int step_execute(struct step *step, struct wire_frame *frame)
 {
     auto_free struct running *job = mem_new(struct running);
     int result = read_step(step, frame, job) ?: step_obtain(step, make, job);

@@ -18,8 +18,9 @@ void step_depend_on_layers(struct step *step, const struct strings *layers)
 static void choose_place(struct step *step)
 {
     const struct strings *layers = &step->tree->layers;
-    bool folds =
-        layers->count > step->tree->base_layers && draft_folds_into(&step->builder->draft, layers);
+    bool folds = layers->count > step->tree->base_layers &&
+                 (!step->stands_alone || layers->count >= DRAFT_MOST_LAYERS) &&
+                 draft_folds_into(&step->builder->draft, layers);
 
     for (size_t i = 0; i + folds < layers->count; i++)
         strings_add(&step->beneath, layers->items[i]);

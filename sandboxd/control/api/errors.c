@@ -25,6 +25,7 @@ static const struct kind {
     {E2BIG, MHD_HTTP_CONTENT_TOO_LARGE, "too_large"},
     {SANDBOX_HOOK_FAILED, MHD_HTTP_UNPROCESSABLE_CONTENT, "startup_failed"},
     {SANDBOX_FINISH_FAILED, MHD_HTTP_UNPROCESSABLE_CONTENT, "finish_failed"},
+    {IMAGE_FAILED, MHD_HTTP_UNPROCESSABLE_CONTENT, "image_failed"},
     {TENANT_FULL, MHD_HTTP_TOO_MANY_REQUESTS, "tenant_limit"},
     {PORT_CLOSED, MHD_HTTP_BAD_GATEWAY, "port_closed"},
     {HOST_FULL, MHD_HTTP_SERVICE_UNAVAILABLE, "host_full"},

@@ -1,8 +1,8 @@
 /* The routes under /v1/images. */
 #include <microhttpd.h>
 
-#include "api/routes.h"
 #include "image/sharing.h"
+#include "images.h"
 
 struct sharing {
     struct exchange *exchange;
@@ -13,29 +13,92 @@ struct sharing {
     struct err failure;
 };
 
+static cJSON *describe_all(const struct exchange *exchange, struct err *e)
+{
+    const struct services *services = exchange->services;
+    auto_strings struct strings faults = {0};
+    cJSON *images = image_describe_all(services->registry->images, exchange->tenant, &faults, e);
+
+    if (images && services->fleet)
+        services->fleet_hooks->add_images(services->fleet, exchange->tenant, images);
+    if (images)
+        image_keep_visible(services->settings, exchange->tenant, images);
+    return images;
+}
+
 static void list_images(struct exchange *exchange)
 {
     static const struct field no_fields[] = {{0}};
-    auto_strings struct strings faults = {0};
     struct err e = {0};
 
     if (exchange_read_query(exchange, no_fields, NULL) < 0)
         return;
 
-    cJSON *images =
-        image_describe_all(exchange->services->registry->images, exchange->tenant, &faults, &e);
-    if (!images) {
+    cJSON *images = describe_all(exchange, &e);
+    exchange_finish(exchange, MHD_HTTP_OK, json_wrap("images", images), images ? NULL : &e);
+}
+
+cJSON *describe_image(const struct exchange *exchange, const char *name, struct err *e)
+{
+    auto_json cJSON *images = describe_all(exchange, e);
+
+    return images ? image_pick(images, name, e) : NULL;
+}
+
+static void show_image(struct exchange *exchange)
+{
+    struct err e = {0};
+    cJSON *image = describe_image(exchange, exchange->subject, &e);
+
+    exchange_finish(exchange, MHD_HTTP_OK, image, image ? NULL : &e);
+}
+
+static void conclude_removal(void *exchange, const struct err *failure)
+{
+    exchange_finish(exchange, MHD_HTTP_NO_CONTENT, NULL, failure);
+}
+
+static void on_removed(void *owner, uint64_t freed, const struct err *failure)
+{
+    struct exchange *exchange = owner;
+    const struct services *services = exchange->services;
+
+    if (services->fleet && !failure)
+        services->fleet_hooks->publish_images(services->fleet, conclude_removal, exchange);
+    else if (!services->fleet || failure->code != ENOENT ||
+             !services->fleet_hooks->remove_image(services->fleet, exchange->tenant,
+                                                  exchange->subject, conclude_removal, exchange))
+        conclude_removal(exchange, failure);
+}
+
+static void remove_image(struct exchange *exchange)
+{
+    static const struct image_job_hooks hooks = {.ended = on_removed};
+    struct image_name name;
+    struct err e = {0};
+
+    if (image_name_parse(exchange->subject, &name, &e) < 0) {
         exchange_fail_with(exchange, &e);
         return;
     }
 
-    cJSON *json = cJSON_CreateObject();
-    if (exchange->services->fleet)
-        exchange->services->fleet_hooks->add_images(exchange->services->fleet, exchange->tenant,
-                                                    images);
-    image_keep_visible(exchange->services->settings, exchange->tenant, images);
-    cJSON_AddItemToObject(json, "images", images);
-    exchange_reply(exchange, MHD_HTTP_OK, json);
+    struct builder_order order = {BUILDER_REMOVE, mem_strdup(exchange->tenant),
+                                  .name = mem_strdup(name.text)};
+    image_job_start(exchange->services->builds, &order, NULL, true, &hooks, exchange);
+}
+
+static void on_pruned(void *exchange, uint64_t freed, const struct err *failure)
+{
+    exchange_finish(exchange, MHD_HTTP_OK,
+                    json_wrap("freed_bytes", cJSON_CreateNumber((double)freed)), failure);
+}
+
+static void prune_cache(struct exchange *exchange)
+{
+    static const struct image_job_hooks hooks = {.ended = on_pruned};
+    struct builder_order order = {BUILDER_PRUNE, .tenant = mem_strdup(exchange->tenant)};
+
+    image_job_start(exchange->services->builds, &order, NULL, true, &hooks, exchange);
 }
 
 static void write_sharing(void *data)
@@ -90,6 +153,12 @@ static void unshare_image(struct exchange *exchange)
 
 const struct route image_routes[] = {
     {"GET", "/v1/images", list_images, FOR_TENANTS, .about = ABOUT_SHARED},
+    {"GET", "/v1/images/*", show_image, FOR_TENANTS, .about = ABOUT_SHARED},
+    {"PUT", "/v1/images/*", import_image, FOR_TENANTS, ABOUT_IMAGE, .streams_body = true},
+    {"DELETE", "/v1/images/*", remove_image, FOR_TENANTS, .about = ABOUT_IMAGE},
+    {"POST", "/v1/images/*/pull", pull_image, FOR_TENANTS, .about = ABOUT_IMAGE},
+    {"POST", "/v1/images/*/build", build_image, FOR_TENANTS, ABOUT_IMAGE, .streams_body = true},
+    {"DELETE", "/v1/build-cache", prune_cache, FOR_TENANTS, .about = ABOUT_IMAGE},
     {"POST", "/v1/images/*/share", share_image, FOR_ROOT, .about = ABOUT_SHARED},
     {"POST", "/v1/images/*/unshare", unshare_image, FOR_ROOT, .about = ABOUT_SHARED},
     {0},

@@ -4,6 +4,8 @@
 
 #include "api/sandboxes.h"
 #include "base/units.h"
+#include "image/charges.h"
+#include "image/manifest.h"
 #include "secrets.h"
 #include "state/secrets.h"
 
@@ -146,15 +148,24 @@ static void conclude_removal(void *owner, const struct err *failure)
                             &inquire(exchange, on_tenant_removed)->wait);
 }
 
-static void remove_elsewhere(struct exchange *exchange)
+static void on_images_removed(void *owner, uint64_t freed, const struct err *failure)
 {
+    struct exchange *exchange = owner;
     const struct services *services = exchange->services;
 
-    if (services->fleet)
+    if (services->fleet && !failure)
         services->fleet_hooks->remove_tenant(services->fleet, exchange->subject, conclude_removal,
                                              exchange);
     else
-        conclude_removal(exchange, NULL);
+        conclude_removal(exchange, failure);
+}
+
+static void remove_images(struct exchange *exchange)
+{
+    static const struct image_job_hooks hooks = {.ended = on_images_removed};
+    struct builder_order order = {BUILDER_REMOVE_ALL, .tenant = mem_strdup(exchange->subject)};
+
+    image_job_start(exchange->services->builds, &order, NULL, true, &hooks, exchange);
 }
 
 /* Each round also catches what was on its way during the last. */
@@ -178,9 +189,20 @@ static void continue_removal(struct timer *timer)
             exchange, MHD_HTTP_GATEWAY_TIMEOUT, "timeout",
             "%zu sandboxes, snapshots and volumes have yet to go; the daemon's log says why", left);
     else
-        remove_all_secrets(exchange, exchange->subject, remove_elsewhere);
+        remove_all_secrets(exchange, exchange->subject, remove_images);
     timer_stop(timer);
     free(removal);
+}
+
+static bool has_images(const struct services *services, const char *tenant)
+{
+    auto_strings struct strings keys = {0};
+
+    manifest_list(services->registry->images, &keys, &(struct err){0});
+    for (size_t i = 0; i < keys.count; i++)
+        if (image_key_is_of(keys.items[i], tenant))
+            return true;
+    return name_valid(tenant) && charges_sum(services->registry->images, tenant);
 }
 
 static void remove_tenant(struct exchange *exchange)
@@ -189,7 +211,7 @@ static void remove_tenant(struct exchange *exchange)
     auto_json cJSON *known = tenants_describe(services->tenants, exchange->subject);
     auto_json cJSON *secrets = secrets_list(services->secrets, exchange->subject, &(struct err){0});
 
-    if (!known->child && !cJSON_GetArraySize(secrets) &&
+    if (!known->child && !cJSON_GetArraySize(secrets) && !has_images(services, exchange->subject) &&
         !(services->fleet &&
           services->fleet_hooks->has_images_of(services->fleet, exchange->subject))) {
         exchange_fail(exchange, MHD_HTTP_NOT_FOUND, "not_found",

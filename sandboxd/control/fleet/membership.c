@@ -161,6 +161,7 @@ static cJSON *describe_member(const struct fleet *fleet)
 
     json_set_text(json, "url", fleet->settings.advertise);
     cJSON_AddItemToObject(json, "cpu", tenants_month_cpu(fleet->services->tenants));
+    cJSON_AddItemToObject(json, "images", tenants_describe_images(fleet->services->tenants));
     return json;
 }
 

@@ -230,6 +230,8 @@ void shares_poke_all(struct fleet *fleet);
 /* images.c */
 /* The name of this host's entry for an image, for the caller to free. */
 char *image_entry_name(const char *host, const char *tenant, const char *name);
+/* The newest entry for a tenant's own image, on any host; or NULL. */
+const cJSON *image_find_entry(const struct fleet *fleet, const char *tenant, const char *name);
 bool image_is_own(const struct fleet *fleet, const char *tenant, const struct image *image);
 
 /* collector.c */

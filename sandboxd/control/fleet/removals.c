@@ -12,13 +12,13 @@
 
 struct removals {
     struct reconciler reconciler;
-    struct depot_call call;
+    struct image_job *job;
     char *imageless; /* the tenant whose images are going, or have gone */
 };
 
 struct removal {
     struct fleet *fleet;
-    char *tenant, *host; /* one of the two */
+    char *tenant, *host, *image; /* one of the three; the last is an entry's name */
     struct strings unordered;
     uint64_t deadline;
     struct change change;
@@ -27,11 +27,11 @@ struct removal {
     void *owner;
 };
 
-static void on_images_removed(struct depot_call *call, struct wire_frame *reply,
-                              const struct err *failure)
+static void on_images_removed(void *owner, uint64_t freed, const struct err *failure)
 {
-    struct removals *removals = CONTAINER_OF(call, struct removals, call);
+    struct removals *removals = owner;
 
+    removals->job = NULL;
     if (failure) {
         log_error(NULL, "cannot remove a tenant's images", .error = failure->text);
         mem_replace(&removals->imageless, NULL);
@@ -41,13 +41,13 @@ static void on_images_removed(struct depot_call *call, struct wire_frame *reply,
 
 static bool obey(struct reconciler *reconciler)
 {
+    static const struct image_job_hooks hooks = {.ended = on_images_removed};
     struct removals *removals = CONTAINER_OF(reconciler, struct removals, reconciler);
     struct fleet *fleet = reconciler->fleet;
     auto_strings struct strings orders = {0};
-    struct buf request = {0};
 
     directory_list(fleet->directory, KIND_REMOVAL, fleet->host, &orders);
-    if (!orders.count || removals->call.link)
+    if (!orders.count || removals->job)
         return true;
 
     const char *tenant = orders.items[0] + ID_LENGTH + 1;
@@ -60,9 +60,10 @@ static bool obey(struct reconciler *reconciler)
         return true;
     }
     mem_replace(&removals->imageless, tenant);
-    wire_begin(&request, DEPOT_REMOVE_IMAGES);
-    wire_put_text(&request, tenant);
-    depot_start(&fleet->depot, &removals->call, LANE_BRIEF, &request);
+    removals->job =
+        image_job_start(fleet->services->builds,
+                        &(struct builder_order){BUILDER_REMOVE_ALL, .tenant = mem_strdup(tenant)},
+                        NULL, true, &hooks, removals);
     return true;
 }
 
@@ -70,7 +71,6 @@ void removals_open(struct fleet *fleet)
 {
     fleet->removals = mem_new(struct removals);
     reconciler_init(&fleet->removals->reconciler, fleet, obey);
-    fleet->removals->call.done = on_images_removed;
 }
 
 void removals_poke(struct fleet *fleet)
@@ -87,6 +87,7 @@ static void conclude(void *owner, const struct err *failure)
     strings_free(&removal->unordered);
     free(removal->tenant);
     free(removal->host);
+    free(removal->image);
     free(removal);
 }
 
@@ -130,7 +131,9 @@ static size_t clear_images(struct removal *removal)
         const char *host =
             json_get_text(directory_get(fleet->directory, KIND_IMAGE, names.items[i]), "host");
 
-        if (removal->tenant && !image_key_is_of(names.items[i] + ID_LENGTH + 1, removal->tenant))
+        /* A host goes with root's images alone. Its tenants never chose it. */
+        if (removal->image ? strcmp(names.items[i], removal->image) != 0
+                           : !image_key_is_of(names.items[i] + ID_LENGTH + 1, removal->tenant))
             continue;
         left++;
         if (!host_is_up(fleet, host) && has_room(removal))
@@ -220,6 +223,36 @@ void fleet_remove_tenant(struct fleet *fleet, const char *tenant, fleet_done *do
 
     removal->tenant = mem_strdup(tenant);
     directory_list(fleet->directory, KIND_MEMBER, "", &removal->unordered);
+}
+
+static void refuse_removal(struct timer *timer)
+{
+    struct removal *removal = CONTAINER_OF(timer, struct removal, timer);
+
+    conclude(removal, err_new(FLEET_HOST_DOWN,
+                              "that image is on %s, which does not answer; try again once it is "
+                              "back, or has been removed",
+                              host_label(removal->fleet, removal->host)));
+}
+
+bool fleet_remove_image(struct fleet *fleet, const char *tenant, const char *name, fleet_done *done,
+                        void *owner)
+{
+    const cJSON *entry = image_find_entry(fleet, tenant, name);
+    const char *host = json_get_text(entry, "host");
+
+    if (!host || strcmp(host, fleet->host) == 0)
+        return false;
+
+    struct removal *removal = begin(fleet, done, owner);
+    /* A host that comes back would list it again. */
+    if (directory_get(fleet->directory, KIND_MEMBER, host) && !fleet_is_lone_host(fleet)) {
+        removal->host = mem_strdup(host);
+        timer_start(&removal->timer, 0, refuse_removal);
+    } else {
+        removal->image = image_entry_name(host, tenant, json_get_text(entry, "name") ?: "");
+    }
+    return true;
 }
 
 int fleet_forget_host(struct fleet *fleet, const char *host, fleet_done *done, void *owner,

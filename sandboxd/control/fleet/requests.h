@@ -30,6 +30,13 @@ enum location fleet_locate(struct fleet *fleet, const char *id, enum salvage sal
 bool fleet_place(const struct fleet *fleet, const char *tenant, const struct sandbox_needs *needs,
                  const char *name, struct peer *peer);
 
+/*
+ * The host to make or remove a tenant's image on; false for this one. `name` may be NULL. The work
+ * stays together, since a build's cache is its host's.
+ */
+bool fleet_place_image(const struct fleet *fleet, const char *tenant, const char *name,
+                       struct peer *peer);
+
 /* Whether both that host and this one hold their leases. */
 bool fleet_has_peer(struct fleet *fleet, const char *host);
 /* The token that authenticates a request to that host, for the caller to free. */
@@ -67,7 +74,12 @@ void fleet_abandon(struct fleet_wait *wait);
 
 /* Deletes the tenant's sandboxes and images on every host, and its objects in the store. */
 void fleet_remove_tenant(struct fleet *fleet, const char *tenant, fleet_done *done, void *owner);
-/* Deletes the images and the entry of a host that is down, by its id or URL. */
+/* Calls back, now or later, once the directory has this host's images. */
+void fleet_publish_images(struct fleet *fleet, fleet_done *done, void *owner);
+/* For a tenant's image that no host which is up has. False if there is none, with no callback. */
+bool fleet_remove_image(struct fleet *fleet, const char *tenant, const char *name, fleet_done *done,
+                        void *owner);
+/* Deletes root's images and the entry of a host that is down, by its id or URL. */
 int fleet_forget_host(struct fleet *fleet, const char *host, fleet_done *done, void *owner,
                       struct err *e);
 

@@ -180,6 +180,19 @@ void fleet_note_secrets(struct fleet *fleet)
     poke_kind(fleet, &shared_secrets);
 }
 
+void fleet_note_images(struct fleet *fleet)
+{
+    poke_kind(fleet, &shared_images);
+    membership_refresh(fleet);
+}
+
+void fleet_publish_images(struct fleet *fleet, fleet_done *done, void *owner)
+{
+    fleet_note_images(fleet);
+    if (!fleet_settle(fleet, done, owner))
+        done(owner, NULL);
+}
+
 static void on_folder_changed(uv_fs_event_t *watch, const char *name, int events, int status)
 {
     struct fleet *fleet = watch->data;

@@ -116,6 +116,8 @@ static void add_host(const char *host, void *tally, void *context)
     if (strcmp(host, fleet->host) == 0)
         return;
     inquiry->held.month_cpu_ms += tenants_month_cpu_in(json_get(member, "cpu"), inquiry->tenant);
+    tenants_add_images_in(json_get(member, "images"), inquiry->tenant, host_is_up(fleet, host),
+                          &inquiry->held);
     if (!holdings)
         return;
     add(&inquiry->held, &holdings->stopped, false);

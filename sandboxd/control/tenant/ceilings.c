@@ -51,6 +51,7 @@ static struct holdings sum(const struct tenants *tenants, const char *tenant,
                                 tenants->hooks->volume_bytes(tenant)};
     const struct entry *entry;
 
+    work_add_holdings(tenants, tenant, &held);
     TAILQ_FOREACH (entry, &tenants->registry->entries, link)
         if (strcmp(entry->tenant, tenant) == 0)
             add(&held, entry->sandbox, entry == waking || is_live(entry->sandbox));
@@ -76,7 +77,8 @@ static int check_disk(const struct tenant_settings *tenant, uint64_t bytes, stru
     if (check_amount(tenant, "disk", tenant->disk, roundup(bytes, MiB), size_format, e) == 0)
         return 0;
     return err_remedy(e, "a live sandbox counts with the whole size of its disk, so stop one, ask "
-                         "for a smaller disk, or delete sandboxes, snapshots or volumes");
+                         "for a smaller disk, delete sandboxes, snapshots, volumes or images, or "
+                         "use `sandboxd image prune`");
 }
 
 static int check(const struct tenant_settings *tenant, struct holdings held, struct err *e)
@@ -145,6 +147,28 @@ static char *cpu_time_spent(const struct tenant_settings *tenant)
                       tenant->name, duration_format(tenant->cpu_ms_per_month).text);
 }
 
+static int check_cpu_time(struct tenants *tenants, const struct tenant_settings *tenant,
+                          struct err *e)
+{
+    if (!tenant || !tenant->cpu_ms_per_month || cpu_time_left(tenants, tenant))
+        return 0;
+
+    auto_free char *spent = cpu_time_spent(tenant);
+    return err_set(e, TENANT_FULL, "%s", spent);
+}
+
+int ceilings_admit_work(struct tenants *tenants, const struct tenant_work *work, struct err *e)
+{
+    const struct tenant_settings *tenant =
+        work->is_unbound ? NULL : settings_tenant(tenants->settings, work->tenant, NULL);
+
+    if (!work->millicores)
+        return tenant ? tenants_check_disk(tenants, tenant->name, 1, e) : 0;
+    return check_cpu_time(tenants, tenant, e)
+               ?: has_room_limits(tenant) ? make_room(tenants, tenant, NULL, e)
+                                          : 0;
+}
+
 int tenants_admit(struct tenants *tenants, const struct entry *entry, struct err *e)
 {
     const struct sandbox *sandbox = entry->sandbox;
@@ -154,11 +178,8 @@ int tenants_admit(struct tenants *tenants, const struct entry *entry, struct err
                           ? tenants->hooks->layer_bytes(image_top(&sandbox->image))
                           : 0;
 
-    if (tenant && tenant->cpu_ms_per_month && cpu_time_left(tenants, tenant) == 0) {
-        auto_free char *spent = cpu_time_spent(tenant);
-
-        return err_set(e, TENANT_FULL, "%s", spent);
-    }
+    if (check_cpu_time(tenants, tenant, e) < 0)
+        return -1;
     if ((sandbox->facts.has_disk ? reserve_admit_wake(tenants, entry->tenant, e)
                                  : reserve_admit_bytes(tenants, entry->tenant, copied, e)) < 0)
         return -1;
@@ -284,6 +305,8 @@ static void enforce_cpu_time(struct timer *timer)
         if (left == 0 && !entry->is_unbound)
             sandbox_retire_as_spent(sandbox, &why);
     }
+    if (left == 0)
+        work_cancel(account, true, err_new(TENANT_FULL, "%s", spent));
     if (left && millicores)
         timer_start(timer, MAX(left * 1000 / millicores, RESOLUTION_MS), enforce_cpu_time);
 }

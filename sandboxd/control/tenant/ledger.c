@@ -6,6 +6,7 @@
 #include <sys/param.h>
 #include <time.h>
 
+#include "image/charges.h"
 #include "parts.h"
 
 /* Every time zone's days and hours begin on one of these. */
@@ -15,6 +16,9 @@
 /* In place of a sandbox's `created_us`. */
 #define SNAPSHOT_METER 0
 #define VOLUME_METER 1
+#define IMAGE_METER 2
+/* Before the image's name. No sandbox's name has a colon. */
+#define BUILD_PREFIX "build:"
 
 /* The part of a record that lies from ?1 to ?2. Rounded so that periods that meet add up. */
 #define UP_TO(amount, time) amount " * (" time " - from_ms) / (to_ms - from_ms)"
@@ -150,13 +154,68 @@ static void read_meter(struct tenants *tenants, const struct entry *entry, uint6
 
 static void await_period(struct tenants *tenants);
 
+void ledger_note_cpu(struct account *account, uint64_t cpu_ms)
+{
+    this_months(account->tenants, account->name, clock_wall_ms())->month_cpu_ms += cpu_ms;
+}
+
+static void read_build(const struct tenant_work *work, const char *state, uint64_t now)
+{
+    auto_free char *name = mem_printf(BUILD_PREFIX "%s", work->image);
+    const struct reading reading = {.tenant = work->tenant,
+                                    .sandbox = work->id,
+                                    .name = name,
+                                    .state = state,
+                                    .created_us = work->created_us,
+                                    .cpu_ms = work->cpu_ms,
+                                    .running_ms = clock_monotonic_ms() - work->started_ms,
+                                    .memory_bytes = work->memory,
+                                    .egress_bytes = work->egress_bytes};
+
+    if (!work->millicores)
+        return;
+    write_reading(work->account->tenants, &reading, now);
+    await_period(work->account->tenants);
+}
+
+static void drop_meter(struct tenants *tenants, const char *tenant, uint64_t created_us)
+{
+    db_run(tenants->registry->db, NULL, DB_PROCESS_SAFE,
+           "DELETE FROM meters WHERE tenant = ? AND created_us = ?", "tn", tenant, created_us);
+}
+
+void ledger_note_build(const struct tenant_work *work, bool has_ended)
+{
+    struct tenants *tenants = work->account->tenants;
+
+    read_build(work, has_ended ? "stopped" : "running", next_moment(tenants));
+    if (has_ended)
+        drop_meter(tenants, work->tenant, work->created_us);
+}
+
+static void read_builds(const char *tenant, void *account, void *now)
+{
+    const struct tenant_work *work;
+
+    LIST_FOREACH (work, &((struct account *)account)->work, link)
+        read_build(work, "running", *(uint64_t *)now);
+}
+
+/* Root makes and removes images without the daemon. */
+static void read_stocks(const char *tenant, void *account, void *context)
+{
+    ledger_note_snapshots(account);
+}
+
 /* With no tenant, all. Gives the time up to which the records are complete. */
 static uint64_t read_live_meters(struct tenants *tenants, const char *tenant)
 {
-    const uint64_t now = next_moment(tenants);
-    uint64_t complete = now;
     const struct entry *entry;
 
+    map_each(&tenants->accounts, read_stocks, NULL);
+
+    uint64_t now = next_moment(tenants), complete = now;
+    map_each(&tenants->accounts, read_builds, &now);
     TAILQ_FOREACH (entry, &tenants->registry->entries, link) {
         const struct sandbox *sandbox = entry->sandbox;
 
@@ -196,9 +255,7 @@ void ledger_note_sandbox(struct tenants *tenants, const struct entry *entry)
     if (!sandbox->recovering)
         read_meter(tenants, entry, next_moment(tenants));
     if (sandbox->state == SANDBOX_DELETED)
-        db_run(tenants->registry->db, NULL, DB_PROCESS_SAFE,
-               "DELETE FROM meters WHERE tenant = ? AND created_us = ?", "tn", entry->tenant,
-               entry->created_us);
+        drop_meter(tenants, entry->tenant, entry->created_us);
     else if (sandbox_is_live(sandbox))
         await_period(tenants);
 }
@@ -220,6 +277,8 @@ void ledger_note_snapshots(struct account *account)
     meter_stock(account, SNAPSHOT_METER, &account->snapshot_bytes,
                 hooks->snapshot_bytes(account->name));
     meter_stock(account, VOLUME_METER, &account->volume_bytes, hooks->volume_bytes(account->name));
+    meter_stock(account, IMAGE_METER, &account->image_bytes,
+                charges_sum(account->tenants->registry->images, account->name));
 }
 
 static void restore_meter(struct tenants *tenants, const cJSON *row)
@@ -233,6 +292,10 @@ static void restore_meter(struct tenants *tenants, const cJSON *row)
         *tally_of(tenants, entry) = (struct tally){.state = entry->sandbox->state,
                                                    .read_ms = read_ms,
                                                    .cpu_ms = json_get_count(row, "cpu_ms", 0)};
+    else if (text_starts_with(json_get_text(row, "name") ?: "", BUILD_PREFIX))
+        drop_meter(tenants, tenant, json_get_count(row, "created_us", 0));
+    else if (!id && json_get_count(row, "created_us", 0) == IMAGE_METER)
+        account_of(tenants, tenant)->image_bytes = json_get_count(row, "disk_mib", 0) * MiB;
     else if (!id && json_get_count(row, "created_us", 0) == VOLUME_METER)
         account_of(tenants, tenant)->volume_bytes = json_get_count(row, "disk_mib", 0) * MiB;
     else if (!id)
@@ -283,11 +346,12 @@ static const char usage_in_period[] =
     "   AND created_us >= ?4 GROUP BY created_us, tenant)"
     "SELECT tenant, NULL AS created_us, NULL AS sandbox, NULL AS name, sum(cpu_ms) AS cpu_ms,"
     "  sum(running_ms) AS running_ms, sum(memory_mib_ms) AS memory_mib_ms,"
-    "  sum(disk_mib_ms * (created_us > 1)) AS disk_mib_ms, sum(egress_bytes) AS egress_bytes,"
+    "  sum(disk_mib_ms * (created_us > 2)) AS disk_mib_ms, sum(egress_bytes) AS egress_bytes,"
     "  sum(disk_mib_ms * (created_us = 0)) AS snapshot_mib_ms,"
-    "  sum(disk_mib_ms * (created_us = 1)) AS volume_mib_ms"
+    "  sum(disk_mib_ms * (created_us = 1)) AS volume_mib_ms,"
+    "  sum(disk_mib_ms * (created_us = 2)) AS image_mib_ms"
     " FROM sums WHERE ?4 = 0 GROUP BY tenant UNION ALL"
-    " SELECT * FROM (SELECT *, NULL, NULL FROM sums WHERE created_us > max(?4, 1)"
+    " SELECT * FROM (SELECT *, NULL, NULL, NULL FROM sums WHERE created_us > max(?4, 2)"
     "  ORDER BY created_us LIMIT ?5)"
     " ORDER BY created_us, tenant";
 /* clang-format on */

@@ -14,9 +14,10 @@ struct account {
     LIST_HEAD(, tenant_request) requests;
     uint32_t request_count;
     struct bucket request_rate, usage_rate;
-    uint64_t month_ms, month_cpu_ms;       /* when a month began, and the CPU time recorded in it */
-    uint64_t snapshot_bytes, volume_bytes; /* as last recorded */
-    uint64_t written;                      /* as reserve.c last counted it */
+    uint64_t month_ms, month_cpu_ms; /* when a month began, and the CPU time recorded in it */
+    LIST_HEAD(, tenant_work) work;
+    uint64_t snapshot_bytes, volume_bytes, image_bytes; /* as last recorded */
+    uint64_t written;                                   /* as reserve.c last counted it */
     struct timer cpu_watch;
     struct tenants *tenants;
 };
@@ -41,6 +42,7 @@ struct tenants {
     struct db *reader; /* for reports; NULL until the first */
     struct timer metering, disk_watch;
     uint64_t host_memory;
+    size_t work_count;
     bool disk_is_low;
 };
 
@@ -68,8 +70,15 @@ struct holdings {
 bool keeps_its_room(const struct sandbox *sandbox);
 /* What counts against a tenant's ceilings. */
 struct holdings holdings_of(const struct tenants *tenants, const char *tenant);
+/* For work that has been added to its account already. */
+int ceilings_admit_work(struct tenants *tenants, const struct tenant_work *work, struct err *e);
 /* Call it when the tenant may have come to use CPU time faster, or to have less of it. */
 void ceilings_watch_cpu(struct account *account);
+
+/* work.c. The first adds the tenant's images on this host, and its builds. */
+void work_add_holdings(const struct tenants *tenants, const char *tenant, struct holdings *held);
+/* A spent CPU time ends only the builds that keys have asked for. */
+void work_cancel(struct account *account, bool only_bound_builds, const struct err *why);
 
 /* slot_share.c. Before `count` start or wake; `waking` is the one, if it exists already. */
 int slot_share_admit(const struct tenants *tenants, const struct tenant_settings *tenant,
@@ -80,6 +89,8 @@ uint64_t slot_share_on_host(const struct tenants *tenants, const struct tenant_s
 /* ledger.c */
 int ledger_open(struct tenants *tenants, struct err *e);
 void ledger_note_sandbox(struct tenants *tenants, const struct entry *entry);
+void ledger_note_build(const struct tenant_work *work, bool has_ended);
+void ledger_note_cpu(struct account *account, uint64_t cpu_ms);
 void ledger_note_snapshots(struct account *account);
 /* In this calendar month, by UTC, up to this moment, on all hosts. */
 uint64_t ledger_month_cpu_ms(struct tenants *tenants, const char *tenant);

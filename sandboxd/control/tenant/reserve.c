@@ -13,6 +13,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
+#include "image/charges.h"
 #include "parts.h"
 
 #define FASTEST_BYTES_PER_MS (8 * GiB / 1000)
@@ -70,7 +71,7 @@ static int refuse_share(const char *tenant, struct err *e)
     return err_set(
         e, TENANT_FULL,
         "tenant \"%s\" has filled its share of the host's disk, and the rest is kept for "
-        "the others; delete sandboxes or snapshots",
+        "the others; delete sandboxes, snapshots or images",
         tenant);
 }
 
@@ -90,7 +91,8 @@ static uint64_t count_written(struct tenants *tenants)
     for (size_t i = 0; i < settings->tenant_count; i++) {
         struct account *account = account_of(tenants, settings->tenants[i].name);
 
-        account->written = settings->store.url ? 0 : account->snapshot_bytes;
+        account->written = (settings->store.url ? 0 : account->snapshot_bytes) +
+                           charges_sum(tenants->registry->images, account->name);
     }
     TAILQ_FOREACH (entry, &tenants->registry->entries, link) {
         const struct sandbox *sandbox = entry->sandbox;
@@ -218,6 +220,11 @@ static void rest(struct tenants *tenants, const struct survey *survey)
     timer_start(&tenants->disk_watch, MAX(spare / FASTEST_BYTES_PER_MS, SHORTEST_REST_MS), look);
 }
 
+static void cancel_work(const char *tenant, void *account, void *why)
+{
+    work_cancel(account, false, why);
+}
+
 /* How large an imported archive will be is not known when it is admitted. */
 static void cancel_unfinished(struct tenants *tenants, const struct survey *survey)
 {
@@ -226,6 +233,7 @@ static void cancel_unfinished(struct tenants *tenants, const struct survey *surv
     if (tenants->disk_is_low) {
         refuse(tenants, &why);
         tenants->hooks->cancel_unfinished(NULL, &why);
+        map_each(&tenants->accounts, cancel_work, &why);
         return;
     }
     for (size_t i = 0; survey->has_counted && i < tenants->settings->tenant_count; i++) {
@@ -234,6 +242,7 @@ static void cancel_unfinished(struct tenants *tenants, const struct survey *surv
         if (survey->left < low_mark(tenants, written_by(tenants, survey, tenant))) {
             refuse_share(tenant, &why);
             tenants->hooks->cancel_unfinished(tenant, &why);
+            work_cancel(account_of(tenants, tenant), false, &why);
         }
     }
 }
@@ -255,7 +264,7 @@ static void look(struct timer *timer)
     struct tenants *tenants = CONTAINER_OF(timer, struct tenants, disk_watch);
     const struct survey survey = take_survey(tenants, 0);
     const struct entry *entry;
-    bool has_writers = tenants->hooks->unfinished().count > 0;
+    bool has_writers = tenants->hooks->unfinished().count > 0 || tenants->work_count;
 
     set_low(tenants, survey.left < low_mark(tenants, 0));
     if (has_writers)

@@ -305,10 +305,10 @@ static struct packing *packing_new(int output, bool is_exact, struct err *e)
 
 static int pack_root(struct packing *job, const char *directory, struct err *e)
 {
-    if (chroot(directory) < 0 || chdir("/") < 0)
+    if (chdir(directory) < 0 || (geteuid() == 0 && chroot(".") < 0))
         return err_sys(e, "enter %s", directory);
 
-    auto_fd root = open("/", O_PATH | O_CLOEXEC);
+    auto_fd root = open(".", O_PATH | O_CLOEXEC);
     if (root < 0)
         return err_sys(e, "open %s", directory);
     job->keeps_xattrs = true;

@@ -9,6 +9,7 @@
 #include "base/mem.h"
 
 #define MAX_ATTEMPTS 1000
+#define MAX_LINKS 40
 
 int tree_open(int root, const char *path, int flags, mode_t mode)
 {
@@ -25,6 +26,45 @@ int tree_open(int root, const char *path, int flags, mode_t mode)
         if (fd >= 0 || errno != EAGAIN || attempt == MAX_ATTEMPTS)
             return fd;
     }
+}
+
+char *tree_resolve(int root, const char *path,
+                   bool (*hides)(const char *path, bool is_dir, const void *context),
+                   const void *context)
+{
+    auto_free char *left = mem_strdup(path);
+    auto_buf struct buf real = {0};
+    char link[PATH_MAX];
+    int links = 0;
+
+    for (char *rest = left, *name; (name = strsep(&rest, "/"));) {
+        size_t above = real.size;
+        struct stat status = {0};
+
+        if (strcmp(name, "..") == 0 && above)
+            buf_resize(&real, (size_t)(strrchr(real.data, '/') - real.data));
+        if (!*name || strcmp(name, ".") == 0 || strcmp(name, "..") == 0)
+            continue;
+        buf_printf(&real, "/%s", name);
+
+        auto_fd handle = tree_open(root, real.data, O_PATH | O_NOFOLLOW, 0);
+        ssize_t size = fstat(handle, &status) == 0 && S_ISLNK(status.st_mode)
+                           ? readlinkat(handle, "", link, sizeof link)
+                           : 0;
+        links += size > 0;
+        if (links > MAX_LINKS || (hides && hides(real.data, S_ISDIR(status.st_mode), context))) {
+            errno = links > MAX_LINKS ? ELOOP : ENOENT;
+            return NULL;
+        }
+        if (size <= 0)
+            continue;
+
+        char *next = mem_printf("%.*s/%s", (int)size, link, rest ?: "");
+        buf_resize(&real, *link == '/' ? 0 : above);
+        free(left);
+        rest = left = next;
+    }
+    return mem_strdup(buf_text(&real));
 }
 
 int tree_ensure_dir(int root, const char *path)

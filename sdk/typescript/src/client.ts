@@ -1,4 +1,5 @@
-import type { ConnectionOptions } from './connection.js';
+import type { ConnectionOptions, Content } from './connection.js';
+import { buildBody, makeImage } from './images.js';
 import { Sandbox } from './sandbox.js';
 import { Transport } from './transport.js';
 import type * as api from './types.js';
@@ -63,6 +64,36 @@ export class Sandboxd {
 
   images(): Promise<api.Image[]> {
     return this.#transport.list('images', 'images');
+  }
+
+  getImage(name: string): Promise<api.Image> {
+    return this.#transport.call('GET', `images/${encodeURIComponent(name)}`);
+  }
+
+  /** The image is called as the reference says, unless it is given a `name`. */
+  pullImage(reference: string, options: api.PullRequest & api.ImageOptions = {}): Promise<api.Image> {
+    const { name = reference.replace(/^https?:\/\//, ''), onProgress, signal, ...rest } = options;
+    const route = `images/${encodeURIComponent(name)}/pull`;
+    return makeImage(this.#transport, 'POST', route, { json: { reference, ...rest } }, { onProgress, signal });
+  }
+
+  /** From a tar archive of a root filesystem, an OCI layout or the work of `docker save`. */
+  importImage(name: string, body: Exclude<Content, string>, options: { tag?: string } & api.ImageOptions = {}): Promise<api.Image> {
+    return makeImage(this.#transport, 'PUT', `images/${encodeURIComponent(name)}`, { body, query: { tag: options.tag } }, options);
+  }
+
+  async buildImage(name: string, options: (api.BuildRequest | api.ScriptRequest) & api.ImageOptions): Promise<api.Image> {
+    const { onProgress, signal, ...request } = options;
+    const body = 'script' in request ? JSON.stringify(request) : await buildBody(request);
+    return makeImage(this.#transport, 'POST', `images/${encodeURIComponent(name)}/build`, { body }, { onProgress, signal });
+  }
+
+  deleteImage(name: string): Promise<void> {
+    return this.#transport.call('DELETE', `images/${encodeURIComponent(name)}`);
+  }
+
+  pruneBuildCache(): Promise<{ freed_bytes: number }> {
+    return this.#transport.call('DELETE', 'build-cache');
   }
 
   /** For root: lets every tenant use one of its images. */

@@ -268,6 +268,51 @@ export interface Image {
   size: number;
 }
 
+export type ImageProgress =
+  | { type: 'output'; text: string }
+  | { type: 'layer'; state: 'coming' | 'done' | 'shared'; index: number; count: number; digest: string; bytes: number; total_bytes: number };
+
+export interface ImageOptions extends Abortable {
+  onProgress?: (progress: ImageProgress) => void;
+}
+
+export interface PullRequest {
+  name?: string;
+  /** Whose network the registry must be within. */
+  policy?: string;
+  username?: string;
+  password?: string;
+  identity_token?: string;
+  /** Certificates to trust, in PEM form. */
+  ca?: string;
+}
+
+interface StepLimits {
+  policy?: string;
+  resources?: Resources;
+  timeout?: Duration;
+}
+
+export interface BuildRequest extends StepLimits {
+  /** A directory, or a tar archive. */
+  context?: string | Uint8Array | AsyncIterable<Uint8Array>;
+  /** The Dockerfile's path, from the context on. */
+  file?: string;
+  /** Its text, in place of that. */
+  dockerfile?: string;
+  args?: Record<string, string>;
+  target?: string;
+  secrets?: Record<string, string | Uint8Array>;
+  no_cache?: boolean;
+}
+
+export interface ScriptRequest extends StepLimits {
+  script: string;
+  from?: string;
+  env?: Record<string, string>;
+  workdir?: string;
+}
+
 export interface Policies {
   /** The one that a caller gets who names none. */
   default: string;

@@ -1,4 +1,4 @@
-#include "sandboxd/gateway/rules/inject.h"
+#include "rules/inject.h"
 
 #include "tests/unit/networks.h"
 

@@ -1,4 +1,4 @@
-#include "sandboxd/gateway/rules/reply.h"
+#include "rules/reply.h"
 
 #include "tests/unit/unit.h"
 

@@ -165,7 +165,7 @@ static void explains_input_that_is_no_tar(void **state)
     write_archive(ARCHIVE_FILTER_XZ, (struct member[]){REGULAR("a", ""), {0}});
     expect_unpack(NULL, NULL);
     write_archive(ARCHIVE_FILTER_BZIP2, (struct member[]){REGULAR("a", ""), {0}});
-    assert_refused("`bzip2 -dc`");
+    expect_unpack(NULL, NULL);
 }
 
 int main(void)

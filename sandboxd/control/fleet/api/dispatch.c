@@ -54,7 +54,8 @@ static const char *find_subject(const struct exchange_state *state)
 
     if (checksum_is_set(&subject->preview))
         return fleet_find_preview(fleet, subject->preview.hex);
-    if (state->route->about == ABOUT_SHARED || !*subject->name)
+    if (state->route->about == ABOUT_SHARED || state->route->about == ABOUT_IMAGE ||
+        !*subject->name)
         return NULL;
     return fleet_find(fleet, exchange->tenant, subject->name)
                ?: is_any_tenants ? fleet_find(fleet, NULL, subject->name)
@@ -262,6 +263,9 @@ static void decide(struct timer *timer)
     enum location where = fleet_locate(fleet, id, state->dispatch->subject.salvage, &peer, &e);
     bool is_placed = where == WHERE_NOWHERE && state->route->about == ABOUT_NEW_SANDBOX &&
                      !state->hops && place(state, &peer);
+    if (state->route->about == ABOUT_IMAGE && !state->hops &&
+        fleet_place_image(fleet, exchange->tenant, exchange->subject, &peer))
+        where = WHERE_THERE;
     if (where == WHERE_REFUSED) {
         refuse(state, &e);
     } else if (where == WHERE_MOVING) {
@@ -300,6 +304,8 @@ const struct fleet_hooks fleet_api_hooks = {
     .load_remote = fleet_load_remote,
     .add_images = fleet_add_images,
     .has_images_of = fleet_has_images_of,
+    .publish_images = fleet_publish_images,
+    .remove_image = fleet_remove_image,
     .describe_layers = fleet_describe_layers,
     .describe_volume = fleet_describe_volume,
     .count_unsaved = fleet_count_unsaved,

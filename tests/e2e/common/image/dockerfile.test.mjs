@@ -104,6 +104,10 @@ test('a mistake is named with its line, and changes nothing', async (t) => {
     ['FROM base\nCOPY ../outside /', /:2: there is no "..\/outside" in the context/],
     ['FROM base\nCOPY link /', /:2: there is no "link" in the context/, `ln -s ${box.dir}/outside link`],
     ['FROM base\nCOPY a /', /:2: .*check the path and .dockerignore/, 'touch a; echo a >.dockerignore'],
+    ...['file', 'dir', 'dir/key', 'via'].map((source) => [
+      `FROM base\nCOPY ${source} /`, /:2: .*check the path and .dockerignore/,
+      'mkdir private; touch .env private/key open; ln -s .env file; ln -s private dir; ln -s ../open private/out; ln -s private/out via; printf ".env\nprivate" >.dockerignore',
+    ]),
     ['FROM base\nCOPY --from=base /none /', /:2: there is no "\/none" in that stage/],
     ['FROM base\nCOPY a b /one', /:2: several files need a directory/, 'touch a b'],
     ['FROM base\nCOPY --chown=ghost a /', /:2: there is no "ghost" in the image's \/etc\/passwd/, 'touch a'],
@@ -122,11 +126,32 @@ test('a mistake is named with its line, and changes nothing', async (t) => {
   }
 });
 
+test('links lead where they do under Docker, and mount points are not kept', async (t) => {
+  const { box, build, context } = await start(t);
+  const dir = context(
+    `FROM base
+    RUN echo old >/etc/real; ln -s real /etc/link; echo $(( 1 << n )); echo app:x:7:7::/home/app:/bin/sh >>/etc/passwd; mkdir /home/app; chown 7 /home/app
+    COPY linked/a /etc/link
+    COPY linked /copied
+    WORKDIR /app
+    RUN --mount=type=bind,source=src/a,target=p.json --mount=type=cache,target=/app/target cat p.json
+    RUN --mount=type=bind,source=src,target=p.json ls p.json
+    USER app
+    RUN --mount=type=cache,target=/home/app/.cache/pip true
+    RUN mkdir -p /home/app/.cache/other`,
+    'mkdir src; echo new >src/a; touch src/key; ln -s src linked; echo src/key >.dockerignore',
+  );
+  assert.equal((await build(dir)).stdout, '1\nnew\na\n');
+  assert.equal(await inImage(box, 'app', 'readlink /etc/link; cat /etc/real; ls -A /app; ls /copied; ls ~/.cache'), 'real\nnew\na\nother\n');
+});
+
 test('a build that is killed changes no image, and leaves nothing', async (t) => {
   const { box, build, context } = await start(t);
   await build(context('FROM base'));
   const before = [layersOf(box), await imageNamed(box, 'app')];
-  const child = box.spawn(['image', 'build', 'app', context('FROM base\nRUN --mount=type=cache,target=/c touch /half; echo running; sleep 600')]);
+  // With many mounts, one most likely comes before their sandbox in the directory that is cleared.
+  const mounts = [...'abdefg'].map((name) => `--mount=type=tmpfs,target=/${name}`).join(' ');
+  const child = box.spawn(['image', 'build', 'app', context(`FROM base\nRUN ${mounts} --mount=type=cache,target=/c touch /half; echo running; sleep 600`)]);
   await child.output(/running\n/);
   process.kill(child.pid, 'SIGKILL');
   await child.wait();

@@ -3,6 +3,7 @@ import { OTHER_ADDRESS } from '../../../lib/own-network.mjs';
 
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
+import { text } from 'node:stream/consumers';
 import { test } from 'node:test';
 import { gzipSync } from 'node:zlib';
 import { makeCertificate } from '../../../lib/certificate.mjs';
@@ -183,8 +184,73 @@ test('a redirect to another server is followed without credentials, even if it a
   assert.equal(await inImage(box, 'app', APP_CHECK), APP_OUTPUT);
   greedy = true;
   await refused(args, /the server that the registry points to answers 401/, { input: PASSWORD });
-  assert.deepEqual(store.requests.map((it) => it.authorization), Array(4).fill(undefined));
-  assert.deepEqual(thief.requests, []);
+  assert.deepEqual(store.requests.map((it) => it.authorization), [...Array(4).fill(undefined), 'Bearer t']);
+  assert.deepEqual(thief.requests.map((it) => it.authorization), [undefined]);
+});
+
+test('a registry that leads to another gets that one\'s token, for the scope that it names', async (t) => {
+  const { box, layout, pull } = setUp(t);
+  const { auth, requests } = await startTokenServer(t, box);
+  const real = await startRegistry(t, box, { auth });
+  await real.push(layout, 'app', 'public/app:1');
+  const front = await startServer(t, ({ url }, response) =>
+    response.writeHead(307, { location: `http://${real.host}${url.replace('/short/', '/public/app/')}` }).end());
+
+  requests.length = 0;
+  await pull(['-u', USER, `${front.host}/short:1`, 'app'], { input: PASSWORD });
+  assert.equal(await inImage(box, 'app', APP_CHECK), APP_OUTPUT);
+  assert.deepEqual([...new Set(requests.map((it) => it.authorization))], [undefined]);
+});
+
+test('a busy registry is asked again, after the time that it names', async (t) => {
+  const { box, layout, pull, refused } = setUp(t);
+  const [answers, times] = [[[429, { 'retry-after': '1' }], null, [503], [502], null, [500]], []];
+  const { host } = await serveLayout(t, layout, ({ response }) => {
+    const answer = answers.shift();
+    times.push(Date.now());
+    return answer && response.writeHead(...answer).end('busy');
+  });
+  await pull([`${host}/x:app`, 'app']);
+  assert.equal(await inImage(box, 'app', APP_CHECK), APP_OUTPUT);
+  assert(times[1] - times[0] >= 990, `it waited ${times[1] - times[0]} ms`);
+
+  answers.push([429, { 'retry-after': '3600' }]);
+  await refused([`${host}/x:base`], /answers 429; try again later/);
+});
+
+test('an identity token and a credential helper log in', async (t) => {
+  const { box, layout, pull, refused } = setUp(t);
+  const tokens = await startServer(t, async (request, response) => {
+    const form = Object.fromEntries(new URLSearchParams(await text(request)));
+    const isKnown = request.headers.authorization === `Basic ${ENCODED}` ||
+      (form.grant_type === 'refresh_token' && form.refresh_token === 'i&d' && form.scope === 'repository:x:pull other:y:pull');
+    response.writeHead(isKnown ? 200 : 401).end('{"access_token": "t"}');
+  });
+  const challenge = { 'www-authenticate': `Bearer realm="http://${tokens.host}/",scope="other:y:pull"` };
+  const { host } = await serveLayout(t, layout, ({ request, response }) =>
+    request.headers.authorization !== 'Bearer t' && response.writeHead(401, challenge).end());
+  const args = [`${host}/x:base`];
+  const saved = (config) => box.writeFile('home/.docker/config.json', config);
+  const helper = (answer, status = 0) => {
+    const script = `#!/bin/sh\n[ "$1 $(cat)" = 'get ${host}' ] && cat ${box.writeFile('answer', answer)}; exit ${status}`;
+    fs.chmodSync(box.writeFile('bin/docker-credential-mine', script), 0o755);
+  };
+  box.env.PATH = `${box.dir}/bin:${process.env.PATH}`;
+
+  await refused(args, /answers 401/);
+  saved({ auths: { [host]: { auth: Buffer.from('00000000:').toString('base64'), identitytoken: 'i&d' } } });
+  await pull(args);
+  saved({ credHelpers: { [host]: 'mine' } });
+  await refused(args, /cannot run docker-credential-mine.*put it on the PATH/);
+  helper({ Username: USER, Secret: PASSWORD });
+  await pull(args);
+  helper('the session has expired\n', 1);
+  await refused(args, /gave no credentials for .*: the session has expired; log in again/);
+  saved({ credsStore: 'mine', auths: { [host]: {} } });
+  helper({ Username: '<token>', Secret: 'i&d' });
+  await pull(args);
+  saved({ credsStore: 'absent', auths: { [host]: { auth: ENCODED } } });
+  await pull(args);
 });
 
 test('TLS is given up only on loopback or when the reference says so', async (t) => {

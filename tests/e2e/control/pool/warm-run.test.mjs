@@ -28,7 +28,7 @@ test('it has its own limits and status, and is no sandbox of the daemon', async 
   assert.match(refusal.stderr, /in use by 1 sandbox/);
   run.endInput('\n');
   const { status, stdout } = await run.wait();
-  assert.deepEqual([status, stdout], [7, 'ready\nMemTotal:         131072 kB\n']);
+  assert.deepEqual([status, stdout], [7, 'ready\nMemTotal:            131072 kB\n']);
   await installation.succeed(['image', 'rm', 'debian']);
   await untilWarm(installation, 0);
   assert.deepEqual(host.cgroups([id]), []);

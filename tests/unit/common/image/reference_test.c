@@ -111,9 +111,11 @@ static void test_credentials(void **state)
 
     for (size_t i = 0; i < COUNT(cases); i++) {
         const struct reference reference = parsed(cases[i][0]);
-        const char *chosen = credentials_choose(file, &reference);
+        struct login login = {0};
 
-        assert_string_equal(chosen ? chosen : "none", cases[i][1]);
+        assert_int_equal(credentials_choose(file, &reference, &login, &(struct err){0}), 0);
+        assert_string_equal(login.auth.size ? login.auth.data : "none", cases[i][1]);
+        login_free(&login);
     }
 }
 

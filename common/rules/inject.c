@@ -1,4 +1,4 @@
-#include "inject.h"
+#include "rules/inject.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -6,7 +6,7 @@
 
 #include "crypto/base64.h"
 #include "match.h"
-#include "scrub.h"
+#include "rules/scrub.h"
 
 #define MAX_INJECTED (64 * KiB)
 

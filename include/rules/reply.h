@@ -2,7 +2,7 @@
 #pragma once
 
 #include "http/http_reply.h"
-#include "scrub.h"
+#include "rules/scrub.h"
 
 /* Start it as {0} but for `may_upgrade`, `reader.answers_head` and the scrubber's secrets. */
 struct reply {

@@ -1,4 +1,4 @@
-#include "reply.h"
+#include "rules/reply.h"
 
 static void add_content(const struct reply *reply, const struct buf *content, struct buf *out)
 {

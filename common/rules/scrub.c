@@ -1,4 +1,4 @@
-#include "scrub.h"
+#include "rules/scrub.h"
 
 #include <ctype.h>
 #include <sys/param.h>
