@@ -54,7 +54,7 @@
  * made there. Both give the reason for a failure on standard error.
  *
  * `sandboxd-layer trust` runs as a sandbox's root, and makes the certificate on standard input
- * SANDBOX_CA_FILE and a part of SANDBOX_CA_BUNDLE.
+ * SANDBOX_CA_FILE and a part of SANDBOX_CA_BUNDLE. With none, it takes the last one out again.
  *
  * `sandboxd-layer files ...` does the file operations of the API and of `cp`; see protocol/files.h.
  */

@@ -6,6 +6,7 @@
 #include "foreground.h"
 #include "image_build.h"
 #include "protocol/layer_tool.h"
+#include "protocol/program_names.h"
 
 #define METER_INTERVAL_MS 250
 
@@ -39,6 +40,20 @@ static void read_meter(struct timer *timer)
     timer_start(timer, METER_INTERVAL_MS, read_meter);
 }
 
+/* The image must not trust this sandbox's authority. */
+static int drop_authority(struct sandbox *sandbox)
+{
+    struct command_spec command = {
+        .user = "0:0", .directory = "/", .flags = EXEC_LAYER_TOOL | EXEC_TRANSIENT};
+
+    strings_add(&command.argv, PROGRAM_LAYER);
+    strings_add(&command.argv, "trust");
+
+    int status = foreground_run(sandbox, &command);
+    command_spec_free(&command);
+    return status;
+}
+
 int build_supervise(const struct build_job *job, struct sandbox_host *host, struct image *image,
                     struct command_spec *command, int launcher, const char *id)
 {
@@ -56,6 +71,8 @@ int build_supervise(const struct build_job *job, struct sandbox_host *host, stru
     timer_start(&meter.timer, METER_INTERVAL_MS, read_meter);
 
     int status = foreground_run(sandbox, command);
+    if (status == 0 && job->policy->network.rule_count)
+        status = drop_authority(sandbox);
     /* A server that the command has filled with data has yet to write it out. */
     if (status == 0 && foreground_has_left_processes(sandbox))
         foreground_stop(sandbox);

@@ -9,6 +9,7 @@
 #include "protocol/layer_tool.h"
 
 #define MAX_BUNDLE (16 * MiB)
+#define LINKS "/etc/ssl/certs"
 
 /* Where other distributions keep their roots. */
 static const char *const other_bundles[] = {"/etc/pki/tls/certs/ca-bundle.crt",
@@ -56,7 +57,7 @@ static int update_bundle(const char *path, const char *old, const char *certific
 
     if (read_file(path, &text, e) < 0)
         return -1;
-    if (strstr(buf_text(&text), certificate))
+    if (*certificate ? strstr(buf_text(&text), certificate) != NULL : !strstr(buf_text(&text), old))
         return 0;
 
     const char *rest = buf_text(&text), *found = *old ? strstr(rest, old) : NULL;
@@ -68,7 +69,27 @@ static int update_bundle(const char *path, const char *old, const char *certific
     if (updated.size && updated.data[updated.size - 1] != '\n')
         buf_add_text(&updated, "\n");
     buf_add_text(&updated, certificate);
+    /* A bundle of nothing else was made for it. */
+    if (!updated.size)
+        return unlink(path) < 0 ? err_sys(e, "remove %s", path) : 0;
     return write_file(path, buf_span(&updated), e);
+}
+
+/* update-ca-certificates links to it by its name, and to that link by a hash. */
+static int remove_file(struct err *e)
+{
+    auto_fd links = open(LINKS, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    auto_strings struct strings names = {0};
+
+    io_list_dir(links, ".", &names);
+    for (size_t i = 0; i < names.count; i++) {
+        char target[sizeof SANDBOX_CA_FILE + 1] = "";
+
+        if (readlinkat(links, names.items[i], target, sizeof target - 1) > 0 &&
+            (strcmp(target, SANDBOX_CA_FILE) == 0 || strcmp(target, "sandboxd.pem") == 0))
+            unlinkat(links, names.items[i], 0);
+    }
+    return unlink(SANDBOX_CA_FILE) < 0 ? err_sys(e, "remove " SANDBOX_CA_FILE) : 0;
 }
 
 /* Its own file comes last, as that says what to take out. update-ca-certificates finds it too. */
@@ -79,6 +100,8 @@ int trust_install(const char *certificate, struct err *e)
     umask(022);
     if (read_file(SANDBOX_CA_FILE, &old, e) < 0)
         return -1;
+    if (!*certificate && !old.size)
+        return 0;
     for (size_t i = 0; i < COUNT(other_bundles); i++) {
         if (access(other_bundles[i], F_OK) < 0)
             continue;
@@ -90,6 +113,8 @@ int trust_install(const char *certificate, struct err *e)
     }
     if (update_bundle(SANDBOX_CA_BUNDLE, buf_text(&old), certificate, e) < 0)
         return -1;
+    if (!*certificate)
+        return remove_file(e);
     return strcmp(buf_text(&old), certificate)
                ? write_file(SANDBOX_CA_FILE, span_of(certificate), e)
                : 0;

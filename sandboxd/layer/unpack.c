@@ -10,6 +10,7 @@
 #include <sys/sendfile.h>
 #include <sys/stat.h>
 
+#include "acl.h"
 #include "base/io.h"
 #include "layer.h"
 #include "trees/source.h"
@@ -26,7 +27,7 @@ struct unpacking {
     bool replaces_xattrs;
     struct unpack_filter *filter; /* may be NULL */
     struct map skipped;           /* the paths of devices and sockets */
-    uint64_t disowned;
+    uint64_t disowned, lost_acls;
 };
 
 /* A sandbox has no higher ids. What would be setuid to such a one must not be so to nobody. */
@@ -164,6 +165,7 @@ static int unpack_entry(struct unpacking *job, struct archive_entry *entry, cons
     }
     map_remove(&job->skipped, path);
     fit_owner(job, entry);
+    job->lost_acls += !acl_add_as_xattrs(entry, job->root);
     if (job->written)
         whiteout_spare(job->written, &place);
 
@@ -222,6 +224,11 @@ static int unpack(struct unpacking job, struct digest *digest, struct err *e)
     if (result == 0 && job.disowned)
         fprintf(stderr, "%" PRIu64 " %s an owner or group above %d, which is now nobody\n",
                 job.disowned, job.disowned == 1 ? "file had" : "files had", LAYER_MAX_ID);
+    if (result == 0 && job.lost_acls)
+        fprintf(stderr,
+                "%" PRIu64
+                " %s lost an ACL with a name that the image's /etc does not have by then\n",
+                job.lost_acls, job.lost_acls == 1 ? "file" : "files");
     map_clear(&job.skipped, NULL);
     source_close(job.source);
     if (job.written)

@@ -60,7 +60,7 @@ test('the Debian package', async (t) => {
     for (const [line, expected] of [
       ['s', 'secret serve services sessions snapshot ssh-config ssh-proxy start stats stop store'],
       ['doctor --v', '--verify'],
-      ['image p', 'pull'],
+      ['image pu', 'pull'],
       ['run --policy s', 'small strict'],
       ['exec dev', 'dev'],
       ['snapshot create dev', 'dev'],

@@ -11,6 +11,7 @@ test('a sandbox is measured, paused, forked, stopped and woken', async (t) => {
   const stats = await api.call('GET', `${sandbox.route}/stats`);
   assert(stats.cpu_ms > 0 && stats.memory_bytes > 0 && stats.pids > 0, JSON.stringify(stats));
 
+  assert.equal((await api.call('POST', '/v1/images/built/build', { script: 'touch /made' })).tenant, 'default');
   await api.call('POST', `${sandbox.route}/pause`);
   const events = `${host.cgroups([sandbox.id])[0]}/cgroup.events`;
   await until(() => fs.readFileSync(events, 'utf8').includes('frozen 1'));

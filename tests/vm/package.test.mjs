@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import fs from 'node:fs';
 import test from 'node:test';
-import { Child, StandIn, build, host, until } from '../lib/index.mjs';
+import { Api, Child, StandIn, build, host, until } from '../lib/index.mjs';
 import { HeldCommand, assertRanOnce } from '../lib/scenario.mjs';
 
 const DEB = `${build}/sandboxd.deb`;
@@ -79,6 +79,12 @@ test('the package', async (t) => {
     await run('systemctl start systemd-user-sessions systemd-logind');
     const script = 'cat /proc/self/cgroup; sandboxd run -- id -un; sandboxd run --policy small -- cat /sys/fs/cgroup/memory.max';
     assert.match(await run(`runuser -l root -c '${script}'`), /session-\w+\.scope\nuser\n536870912$/);
+  });
+
+  await t.test('builds an image for the API, within its limits', async () => {
+    const request = { script: 'cat /sys/fs/cgroup/memory.max >/limit', resources: { memory: '256MiB' } };
+    await new Api({ socketPath: `${STATE}/api.sock` }).call('POST', '/v1/images/built/build', request);
+    assert.equal(await run('sandboxd run --image built -- cat /limit'), '268435456');
   });
 
   await t.test('gives even a paused sandbox time to save when its unit stops, as at a shutdown', async () => {

@@ -1,5 +1,5 @@
 // Dockerfile builds: their cache, their failures, their secrets and their network.
-import { gatewaySettings, serveHttp } from '../../../lib/network.mjs';
+import { gatewaySettings, serveHttp, serveHttps } from '../../../lib/network.mjs';
 import assert from 'node:assert/strict';
 import { execFileSync } from 'node:child_process';
 import test from 'node:test';
@@ -222,4 +222,29 @@ test('an image of many layers is mounted as a few, and its attributes hold', asy
   const { stderr } = await box.sandboxd(['image', 'import', 'odd', layout.dir, '--tag', 'odd']);
   assert.equal(stderr, 'sandboxd: 1 file had an owner or group above 65535, which is now nobody\n');
   assert.equal(await inImage(box, 'odd', "stat -c '%u:%g %a' /high; /opt/cat /secret; cat /secret 2>/dev/null || echo refused", '-u', 'nobody'), '65534:65534 755\nx\nrefused\n');
+});
+
+test('the ACLs of `tar --acls` hold inside', async (t) => {
+  const { box, context } = await start(t);
+  const dir = context('', `mkdir bin etc shared; cp /bin/busybox bin; for name in sh cat; do ln -s busybox bin/$name; done
+    printf 'root:x:0:0::/:/bin/sh\ndaemon:x:77:77::/:/bin/sh\n' >etc/passwd; for name in numbered named unknown; do echo $name >$name; chmod 600 $name; done
+    setfacl -m u:4321:r numbered; setfacl -m u:daemon:r named; setfacl -m u:sys:r unknown; setfacl -dm u:4321:r,o::- shared
+    tar --acls -cf root.tar bin etc shared numbered named unknown`);
+  const { stderr } = await box.sandboxd(['image', 'import', 'app', `${dir}/root.tar`]);
+  assert.match(stderr, /^sandboxd: 1 file lost an ACL/);
+  const reads = (user) => inImage(box, 'app', 'cat /numbered /named /unknown 2>/dev/null; :', '-u', user);
+  assert.deepEqual([await reads('4321'), await reads('77'), await reads('5')], ['numbered\n', 'named\n', '']);
+  assert.equal(await inImage(box, 'app', 'umask 0; : >/shared/new; busybox stat -c %a /shared/new', '-u0'), '640\n');
+});
+
+test("a step's certificate authority is not kept", async (t) => {
+  const box = Installation.for(t);
+  box.writeSettings(gatewaySettings());
+  const up = await serveHttps(t, 'up.test');
+  const policy = box.writeFile('p.json', { network: { mode: 'public', inject: [{ host: 'up.test', headers: { 'x-mark': 'set' } }] } });
+  const show = 'cat /etc/ssl/certs/ca-certificates.crt | md5sum; ls /etc/ssl/certs /usr/local/share/ca-certificates';
+  const dir = makeContext(box.dir, 'FROM debian\nRUN curl -s https://up.test/\nRUN update-ca-certificates && curl -s https://up.test/');
+  await box.succeed(['image', 'build', 'app', dir, '--policy', policy]);
+  assert.deepEqual(up.requests.map(({ headers }) => headers['x-mark']), ['set', 'set']);
+  assert.equal(await inImage(box, 'app', show), await inImage(box, 'debian', show));
 });
