@@ -13,6 +13,12 @@ function numbersOf(file) {
   return `${(dev >> 8n) & 0xfffn}:${(dev & 0xffn) | ((dev >> 12n) & 0xfff00n)}`;
 }
 
+/** The daemon's own launcher. A worker of its may end before the path is used. */
+function isLasting(pid) {
+  const parent = /^PPid:\s+(\d+)/m.exec(contents(`/proc/${pid}/status`))?.[1];
+  return contents(`/proc/${parent}/comm`) === 'sandboxd\n' && !contents(`/proc/${pid}/cmdline`).includes('--private');
+}
+
 /** A path to the pool's root, by way of a launcher that has it open. Undefined if there is none. */
 export function poolRoot(state) {
   const device = poolDevice(state);
@@ -20,7 +26,7 @@ export function poolRoot(state) {
   const numbers = contents(`/sys/block/${device}/dev`).trim();
   return entries('/proc')
     .filter((pid) => /^\d+$/.test(pid) && contents(`/proc/${pid}/comm`).startsWith('sandboxd-launch'))
-    .sort((a, b) => fs.existsSync(`/proc/${b}/fd/3`) - fs.existsSync(`/proc/${a}/fd/3`))
+    .sort((a, b) => Number(isLasting(b)) - Number(isLasting(a)))
     .flatMap((pid) => entries(`/proc/${pid}/fd`).map((fd) => `/proc/${pid}/fd/${fd}`))
     .find((file) => link(file) === '/' && numbersOf(file) === numbers);
 }

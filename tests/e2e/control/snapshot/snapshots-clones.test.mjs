@@ -193,7 +193,8 @@ onOneDaemon('forks', { settings: { tenants: { acme: { disk: '400MiB' } } } }, {
       const copy = await api.create({ snapshot: id, resources: { disk: ['10GiB', '30GiB', '1GiB'][round % 3] } });
       await shOk(api, copy, 'set -e; last=$(tail -1 log); seq $last | cmp - log; for n in $(seq $((last - 48)) $last); do seq $n 3000 | cmp - $((n % 50)); done');
       await api.call('POST', `${copy.route}/stop`);
-      execFileSync('e2fsck', ['-fn', diskFile(installation.state, `sandboxes/${copy.id}`)], { stdio: 'pipe' });
+      const { status, stdout } = spawnSync('e2fsck', ['-fn', diskFile(installation.state, `sandboxes/${copy.id}`)]);
+      assert.equal(status, 0, `round ${round}: ${stdout}`);
     }
     await api.call('DELETE', source.route);
   },
