@@ -101,6 +101,8 @@ static int unknown_key(const struct field *fields, const char *key, struct err *
     const char *closest = text_closest(key, (const char *const *)keys.items, keys.count);
     if (closest)
         return err_set(e, EINVAL, "unknown key; did you mean \"%s\"?", closest);
+    if (!choices.size)
+        return err_set(e, EINVAL, "unknown key; none is taken here");
     return err_set(e, EINVAL, "unknown key; the keys here are %s", buf_text(&choices));
 }
 

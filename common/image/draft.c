@@ -166,7 +166,7 @@ int draft_start_tool(struct draft *draft, const struct tool_order *order, struct
     auto_fd ours = pair[0];
     auto_fd theirs = pair[1];
     auto_free struct launcher_request *request = launch_request(LAUNCHER_MAKE_LAYER, run->layer);
-    request->millicores = 2000;
+    request->millicores = draft->order->millicores ?: 2000;
     request->pids = LIMIT_MIN_PIDS;
     request->memory = 1 * GiB;
     request->disk = order->disk ?: draft->order->layer_disk ?: LAYER_DISK_SIZE;
@@ -207,14 +207,18 @@ int draft_end_tool(struct draft *draft, struct tool_run *run, struct err *e)
     auto_fd socket = fd_take(&run->reply);
     auto_fd report = fd_take(&run->report);
     int heard = run->answer_size ? 0 : draft_hear_tool(draft, run, e);
-    struct launcher_reply reply;
+    struct launcher_reply reply = {0};
     struct io_fds handles;
     struct err said = {0};
 
     fd_drop(&run->output);
     if (heard < 0)
         return -1;
-    if (launcher_receive(socket, &reply, &handles, e) < 0)
+
+    int received = launcher_receive(socket, &reply, &handles, e);
+    if (draft->order->used)
+        draft->order->used(reply.cpu_ms, 0);
+    if (received < 0)
         return draft_adopt_reason(report, e);
     io_fds_close(&handles);
     draft_adopt_reason(report, &said);

@@ -41,7 +41,10 @@ struct image_order {
     const struct login *login;     /* in place of any that the caller has saved */
     const struct network *network; /* that registries must be within */
     uint64_t layer_disk;           /* the size of the disk that each archive is unpacked to */
+    uint32_t millicores;           /* for the layer tool */
     int (*grew)(struct err *e);    /* once a layer is charged to the tenant; it may refuse that */
+    /* What its sandboxes have used since the last call. It may come in a child. */
+    void (*used)(uint64_t cpu_ms, uint64_t egress_bytes);
 };
 
 /*

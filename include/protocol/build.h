@@ -12,6 +12,7 @@
 #define BUILD_MAX_SECRET (1 * MiB)
 #define BUILD_MAX_FRAME (4 * MiB)
 #define BUILD_MAX_STEPS 5000
+#define BUILD_MAX_CPU_SECONDS 5 /* of the front end, in all */
 #define BUILD_MAX_MOUNTS 8
 
 enum build_frame {

@@ -179,7 +179,8 @@ struct launcher_reply {
     struct err error;      /* code 0 on success */
     uint32_t copies_disks; /* this host cannot clone them */
     uint32_t unified;      /* whether the handles are of cgroup v2 */
-    /* After LAUNCHER_STOP and LAUNCHER_DELETE: what the run that just ended used. */
+    /* After LAUNCHER_STOP, LAUNCHER_DELETE and the layer tool: what the run that just ended used.
+     */
     uint64_t cpu_ms;
     uint64_t disk_bytes; /* with the handles, after LAUNCHER_STOP, and of a new layer or disk */
     /* After LAUNCHER_SNAPSHOT: the part of that which `base` lacks, or that nothing was made. */

@@ -162,7 +162,7 @@ int tenants_begin_work(struct tenants *tenants, struct tenant_work *work, uint64
                        struct err *e);
 void tenants_note_use(struct tenant_work *work, uint64_t cpu_ms, uint64_t egress_bytes);
 /* After each layer that it adds. */
-int tenants_check_work(const struct tenant_work *work, struct err *e);
+int tenants_check_work(struct tenant_work *work, struct err *e);
 /* Does nothing to one that has not begun. */
 void tenants_end_work(struct tenant_work *work);
 /* What images and builds hold on this host, for other hosts to add up with the second. */

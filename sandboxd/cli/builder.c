@@ -7,7 +7,6 @@
 #include "cli.h"
 #include "client.h"
 #include "image_build.h"
-#include "settings/settings.h"
 #include "state/state.h"
 #include "store_images.h"
 
@@ -74,23 +73,6 @@ static int find_base(int state, const char *tenant, const char *name, struct ima
     return visible || e->code == CLIENT_NOT_FOUND ? image_missing(name, e) : -1;
 }
 
-/* It would take that one's place under `sandboxd run`, with whatever root mounts there. */
-static int check_name(const struct builder_order *asked, struct err *e)
-{
-    auto_fd state = state_open(false, e);
-    struct image image = {0};
-    bool is_roots = strcmp(asked->tenant, DEFAULT_TENANT) == 0 &&
-                    image_find(state, NULL, asked->name, &image, &(struct err){0}) == 0;
-
-    image_free(&image);
-    if (is_roots)
-        return err_set(e, EEXIST,
-                       "\"%s\" is one of root's images, which only root's own command can replace; "
-                       "choose another name",
-                       asked->name);
-    return state < 0 ? -1 : 0;
-}
-
 static int pull(const struct build_job *job, struct err *e)
 {
     const struct builder_order *asked = job->asked;
@@ -133,11 +115,11 @@ static int make(struct builder_order *asked, struct err *e)
     static const struct login nobody;
     struct build_job job = {asked,
                             {asked->tenant, asked->name, tell_layer, tell_note, &nobody,
-                             .layer_disk = asked->layer_disk, .grew = ask_to_grow},
-                            .find_base = find_base,
-                            .used = tell_use};
+                             .layer_disk = asked->layer_disk, .millicores = asked->millicores,
+                             .grew = ask_to_grow, .used = tell_use},
+                            .find_base = find_base};
 
-    if (check_name(asked, e) < 0 || !(job.policy = read_policy(asked, e)))
+    if (!(job.policy = read_policy(asked, e)))
         return -1;
     job.order.network = asked->is_roots ? NULL : &job.policy->network;
 

@@ -139,7 +139,7 @@ static ssize_t receive(const struct client *client, char *out, size_t size, stru
     if (got == 0 && http_reply_may_end(&client->reply))
         return 0;
 
-    bool is_plain = client_url() && strncasecmp(client_url(), "http:", 5) == 0;
+    bool is_plain = !client->status && client_url() && strncasecmp(client_url(), "http:", 5) == 0;
     return err_set(e, ECONNRESET,
                    "the connection to the daemon ended before its answer did; try again%s",
                    is_plain ? ", or see whether SANDBOXD_URL should start with https" : "");

@@ -13,8 +13,6 @@ struct build_job {
     /* As image_find(). */
     int (*find_base)(int state, const char *tenant, const char *name, struct image *image,
                      struct err *e);
-    /* What a step has used since the last call. It comes in a child, and may be NULL. */
-    void (*used)(uint64_t cpu_ms, uint64_t egress_bytes);
 };
 
 /* image_step.c. Drops what prepares a sandbox for its user, which must not end up in the image. */

@@ -30,10 +30,10 @@ static void read_meter(struct timer *timer)
     struct meter *meter = CONTAINER_OF(timer, struct meter, timer);
     uint64_t cpu_ms = sandbox_cpu_ms(meter->sandbox), sent = meter->sandbox->facts.egress_bytes;
 
-    if (!meter->job->used)
+    if (!meter->job->order.used)
         return;
     if (cpu_ms >= meter->cpu_ms) {
-        meter->job->used(cpu_ms - meter->cpu_ms, sent - meter->egress_bytes);
+        meter->job->order.used(cpu_ms - meter->cpu_ms, sent - meter->egress_bytes);
         meter->cpu_ms = cpu_ms;
         meter->egress_bytes = sent;
     }

@@ -66,6 +66,15 @@ static struct policy *read_policy(const struct run *run, struct err *e)
     return NULL;
 }
 
+/* A key of the tenant "default" must not choose what runs beside root's mounts under root's name.
+ */
+static int find_image(int state, const char *name, struct image *image, struct err *e)
+{
+    if (!cli_tenant() && store_images_find(state, NULL, name, image, &(struct err){0}) == 0)
+        return 0;
+    return store_images_find(state, cli_tenant() ?: DEFAULT_TENANT, name, image, e);
+}
+
 /* All that needs root. */
 static struct sandbox *prepare(struct run *run, struct sandbox_host *host,
                                struct private_launcher *launcher, struct err *e)
@@ -81,8 +90,7 @@ static struct sandbox *prepare(struct run *run, struct sandbox_host *host,
     auto_fd state = state_open(false, e);
     if (state < 0 && e->code == ENOENT)
         image_missing(policy->image, e);
-    if (state >= 0 &&
-        store_images_find(state, cli_tenant() ?: DEFAULT_TENANT, policy->image, &image, e) == 0 &&
+    if (state >= 0 && find_image(state, policy->image, &image, e) == 0 &&
         (run->command.argv.count || command_spec_from_image(&run->command, &image, e) == 0)) {
         image_hold(state, &image);
         launch_set_policy(&wanted, policy);

@@ -13,6 +13,7 @@ struct reach {
     struct gateway_settings gateway;
     CURL *curl;
     struct curl_slist *fixed; /* the address that the operator has given for `host`, if any */
+    struct address fixed_address;
     /* Of the request that is under way. */
     struct host host;
     uint16_t port;
@@ -26,9 +27,12 @@ static bool may_dial(struct reach *reach, const struct sockaddr *to)
     if (!address_from_socket(to, &address))
         return false;
 
+    bool is_fixed = reach->fixed && address_in_range(&address, &reach->fixed_address, 128);
     const struct verdict verdict =
         network_judge_address(&reach->network, &reach->host, reach->port, &address,
-                              address_is_own(&address) ? ADDRESS_OWN : ADDRESS_FOREIGN);
+                              is_fixed                   ? ADDRESS_FIXED
+                              : address_is_own(&address) ? ADDRESS_OWN
+                                                         : ADDRESS_FOREIGN);
     if (!verdict.allowed)
         reach->verdict = verdict;
     return verdict.allowed;
@@ -39,7 +43,7 @@ static curl_socket_t open_socket(void *context, curlsocktype purpose, struct cur
 {
     struct reach *reach = context;
 
-    return reach->gateway.proxy || reach->fixed || may_dial(reach, &to->addr)
+    return reach->gateway.proxy || may_dial(reach, &to->addr)
                ? socket(to->family, to->socktype | SOCK_CLOEXEC, to->protocol)
                : CURL_SOCKET_BAD;
 }
@@ -108,6 +112,7 @@ static void judge_fixed_address(struct reach *reach)
 
         auto_free char *address = host_authority(&known, 0);
         auto_free char *entry = mem_printf("%s:%u:%s", reach->host.text, reach->port, address);
+        reach->fixed_address = known.address;
         reach->fixed = curl_slist_append(NULL, entry);
         reach->verdict = network_judge_address(&reach->network, &reach->host, reach->port,
                                                &known.address, ADDRESS_FIXED);

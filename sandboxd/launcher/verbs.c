@@ -121,15 +121,18 @@ static int await_layer_tool(const struct task *task, int process, struct err *e)
     return end.si_status ? err_set(e, code, "the layer tool failed") : 0;
 }
 
-static int run_layer_tool(const struct task *task, const struct sandbox_dir *sandbox, struct err *e)
+static int run_layer_tool(const struct task *task, const struct sandbox_dir *sandbox,
+                          struct launcher_reply *reply, struct err *e)
 {
     auto_fd process = -1;
 
     if (task_make_disk(task, sandbox, e) < 0 ||
-        spawn_sandbox(task, sandbox, true, &process, NULL, e) < 0 ||
-        await_layer_tool(task, process, e) < 0)
+        spawn_sandbox(task, sandbox, true, &process, NULL, e) < 0)
         return -1;
-    return sandbox_dir_end_run(sandbox, NULL, e);
+
+    int result = await_layer_tool(task, process, e);
+    return sandbox_dir_end_run(sandbox, &reply->cpu_ms, result < 0 ? &(struct err){0} : e)
+               ?: result;
 }
 
 static int fill(const struct task *task, const struct sandbox_dir *sandbox,
@@ -138,7 +141,7 @@ static int fill(const struct task *task, const struct sandbox_dir *sandbox,
     const struct launcher_request *request = task->request;
 
     if (makes_layer(task))
-        return run_layer_tool(task, sandbox, e);
+        return run_layer_tool(task, sandbox, reply, e);
     if (request->verb == LAUNCHER_SNAPSHOT)
         return sandbox_dir_copy(task, sandbox, reply, e);
     if (task_make_disk(task, sandbox, e) < 0)

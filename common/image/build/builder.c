@@ -1,6 +1,7 @@
 /* Serving sandboxd-dockerfile's steps, and making an image of the last tree. */
 #include "builder.h"
 
+#include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
@@ -210,7 +211,13 @@ static int build_into(struct builder *builder, struct err *e)
 
     int result = serve(builder, socket, e);
     close(socket);
-    TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+
+    int status = 0;
+    TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+    if (result < 0 && WIFSIGNALED(status) && WTERMSIG(status) != SIGPIPE)
+        return err_set(e, EFBIG,
+                       "%s: its variables take too much time or memory to expand; do that in a RUN",
+                       builder->label);
     return result;
 }
 

@@ -55,6 +55,7 @@ static int take_kept(struct step *step, struct step_mount *mount)
     struct hasher inputs;
 
     hasher_start(&inputs);
+    hasher_add(&inputs, &builder->disk, sizeof builder->disk);
     hasher_add(&inputs, mount->order.id, strlen(mount->order.id) + 1);
     hasher_add(&inputs, mount->supply.order.owner, strlen(mount->supply.order.owner));
     if (cache_entry_open(state, builder->cache, builder->draft.order->tenant, inputs,

@@ -9,7 +9,7 @@ struct image_call {
     struct exchange *exchange; /* NULL once its client has left */
     struct image_job *job;
     struct buf first_line;
-    bool body_has_ended, wants_events, streams, is_settling;
+    bool is_build, has_archive, body_has_ended, wants_events, streams, is_settling;
     struct buf early;  /* events from before the body's end, when no reply can begin */
     struct buf output; /* the end of it, to explain a failure to a caller that has seen none */
 };
@@ -40,7 +40,7 @@ static void flush(struct image_call *call)
 static void send_event(struct image_call *call, const char *type, cJSON *event)
 {
     json_set_text(event, "type", type);
-    if (call->wants_events && call->early.size < MAX_EARLY) {
+    if (call->wants_events && (call->body_has_ended || call->early.size < MAX_EARLY)) {
         json_print(&call->early, event, false);
         buf_add_text(&call->early, "\n");
     }
@@ -182,17 +182,21 @@ static void on_body(void *owner, struct span bytes)
         if ((!end && call->first_line.size <= MAX_FIRST_LINE) || !start_build(call))
             return;
     }
+    call->has_archive |= bytes.size > 0;
     if (bytes.size && !image_job_write(call->job, bytes))
         exchange_pause_body(call->exchange, true);
 }
 
 static void on_body_ended(void *owner)
 {
+    static const char empty_archive[1024];
     struct image_call *call = owner;
 
     call->body_has_ended = true;
     if (call->is_settling || (!call->job && !start_build(call)))
         return;
+    if (call->is_build && !call->has_archive)
+        image_job_write(call->job, (struct span){empty_archive, sizeof empty_archive});
     image_job_end_input(call->job);
     flush(call);
 }
@@ -262,5 +266,5 @@ void build_image(struct exchange *exchange)
     static const struct field no_fields[] = {{0}};
 
     if (exchange_read_query(exchange, no_fields, NULL) == 0)
-        begin(exchange);
+        begin(exchange)->is_build = true;
 }

@@ -89,16 +89,25 @@ static void remove_image(struct exchange *exchange)
 
 static void on_pruned(void *exchange, uint64_t freed, const struct err *failure)
 {
+    exchange_bind(exchange, NULL, NULL);
     exchange_finish(exchange, MHD_HTTP_OK,
                     json_wrap("freed_bytes", cJSON_CreateNumber((double)freed)), failure);
 }
 
+static void abandon_prune(void *job)
+{
+    image_job_abandon(job);
+}
+
 static void prune_cache(struct exchange *exchange)
 {
-    static const struct image_job_hooks hooks = {.ended = on_pruned};
+    static const struct image_job_hooks job_hooks = {.ended = on_pruned};
+    static const struct exchange_hooks hooks = {.gone = abandon_prune};
     struct builder_order order = {BUILDER_PRUNE, .tenant = mem_strdup(exchange->tenant)};
 
-    image_job_start(exchange->services->builds, &order, NULL, true, &hooks, exchange);
+    exchange_bind(
+        exchange, &hooks,
+        image_job_start(exchange->services->builds, &order, NULL, true, &job_hooks, exchange));
 }
 
 static void write_sharing(void *data)

@@ -6,7 +6,7 @@
 #include "loop/packets.h"
 #include "protocol/layer_tool.h"
 
-/* Of those that make an image, and of those that remove something. */
+/* Of those that make an image, and of each other kind. */
 #define MAX_AT_ONCE 4
 #define PIPE_BYTES (1 * MiB)
 #define UTF8_LONGEST 4
@@ -204,8 +204,8 @@ static void hear_result(struct image_job *job, struct wire_frame *frame)
 {
     int code = (int)wire_get_u32(frame);
     const char *text = wire_get_text(frame);
-    bool stands = !makes_image(job) || code == EPERM || code == EEXIST || code == EBUSY ||
-                  code == ENOSPC || code == EIO || code == CLIENT_REFUSED;
+    bool stands = !makes_image(job) || code == EPERM || code == EBUSY || code == ENOSPC ||
+                  code == EIO || code == CLIENT_REFUSED;
 
     job->has_result = true;
     job->freed = wire_get_u64(frame);
@@ -285,7 +285,7 @@ static void start(struct image_job *job)
     uint64_t room = UINT64_MAX;
 
     job->has_started = true;
-    if (!job->hooks ||
+    if (job->failure.code ||
         (makes_image(job) &&
          tenants_begin_work(job->builds->tenants, &job->work, &room, &job->failure) < 0) ||
         ask_supervisor(job, &job->failure) < 0) {
@@ -299,15 +299,33 @@ static void start(struct image_job *job)
     image_job_pause(job, false);
 }
 
+static bool is_same_tenants(const struct image_job *job, const struct image_job *other)
+{
+    return strcmp(other->order.tenant, job->order.tenant) == 0;
+}
+
+/* A prune waits for builds, so it must not take a removal's turn. Removing all comes last. */
 static bool has_turn(const struct image_job *job)
 {
     const struct image_job *other;
-    size_t running = 0;
+    size_t running = 0, alike = 0;
 
-    TAILQ_FOREACH (other, &job->builds->jobs, link)
-        running += other->has_started && makes_image(other) == makes_image(job) &&
-                   strcmp(other->order.tenant, job->order.tenant) == 0;
-    return running < MAX_AT_ONCE;
+    TAILQ_FOREACH (other, &job->builds->jobs, link) {
+        if (!other->has_started || !is_same_tenants(job, other))
+            continue;
+        running++;
+        alike += makes_image(job) ? makes_image(other) : other->order.verb == job->order.verb;
+    }
+    return job->order.verb == BUILDER_REMOVE_ALL ? running == 0 : alike < MAX_AT_ONCE;
+}
+
+static void cancel_making(const struct image_job *removal)
+{
+    struct image_job *job;
+
+    TAILQ_FOREACH (job, &removal->builds->jobs, link)
+        if (makes_image(job) && is_same_tenants(job, removal))
+            cancel(job, err_new(EBUSY, "its tenant is being removed"));
 }
 
 static void take_turns(struct timer *timer)
@@ -316,7 +334,7 @@ static void take_turns(struct timer *timer)
 
     for (struct image_job *job = TAILQ_FIRST(&builds->jobs), *next; job; job = next) {
         next = TAILQ_NEXT(job, link);
-        if (!job->has_started && (!job->hooks || has_turn(job)))
+        if (!job->has_started && (job->failure.code || has_turn(job)))
             start(job);
     }
 }
@@ -343,6 +361,8 @@ struct image_job *image_job_start(struct builds *builds, struct builder_order *o
         .lifeline = -1,
     };
     *order = (struct builder_order){0};
+    if (job->order.verb == BUILDER_REMOVE_ALL)
+        cancel_making(job);
     TAILQ_INSERT_TAIL(&builds->jobs, job, link);
     timer_start(&builds->turns, 0, take_turns);
     return job;

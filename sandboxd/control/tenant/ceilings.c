@@ -162,11 +162,11 @@ int ceilings_admit_work(struct tenants *tenants, const struct tenant_work *work,
     const struct tenant_settings *tenant =
         work->is_unbound ? NULL : settings_tenant(tenants->settings, work->tenant, NULL);
 
-    if (!work->millicores)
-        return tenant ? tenants_check_disk(tenants, tenant->name, 1, e) : 0;
-    return check_cpu_time(tenants, tenant, e)
-               ?: has_room_limits(tenant) ? make_room(tenants, tenant, NULL, e)
-                                          : 0;
+    if (!tenant || check_cpu_time(tenants, tenant, e) < 0)
+        return tenant ? -1 : 0;
+    return work->millicores && has_room_limits(tenant)
+               ? make_room(tenants, tenant, NULL, e)
+               : tenants_check_disk(tenants, tenant->name, 1, e);
 }
 
 int tenants_admit(struct tenants *tenants, const struct entry *entry, struct err *e)

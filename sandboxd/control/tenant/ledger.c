@@ -18,7 +18,7 @@
 #define VOLUME_METER 1
 #define IMAGE_METER 2
 /* Before the image's name. No sandbox's name has a colon. */
-#define BUILD_PREFIX "build:"
+#define BUILD_PREFIX "image:"
 
 /* The part of a record that lies from ?1 to ?2. Rounded so that periods that meet add up. */
 #define UP_TO(amount, time) amount " * (" time " - from_ms) / (to_ms - from_ms)"
@@ -172,8 +172,6 @@ static void read_build(const struct tenant_work *work, const char *state, uint64
                                     .memory_bytes = work->memory,
                                     .egress_bytes = work->egress_bytes};
 
-    if (!work->millicores)
-        return;
     write_reading(work->account->tenants, &reading, now);
     await_period(work->account->tenants);
 }

@@ -77,8 +77,7 @@ void ceilings_watch_cpu(struct account *account);
 
 /* work.c. The first adds the tenant's images on this host, and its builds. */
 void work_add_holdings(const struct tenants *tenants, const char *tenant, struct holdings *held);
-/* A spent CPU time ends only the builds that keys have asked for. */
-void work_cancel(struct account *account, bool only_bound_builds, const struct err *why);
+void work_cancel(struct account *account, bool spares_roots, const struct err *why);
 
 /* slot_share.c. Before `count` start or wake; `waking` is the one, if it exists already. */
 int slot_share_admit(const struct tenants *tenants, const struct tenant_settings *tenant,

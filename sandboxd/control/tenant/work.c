@@ -20,20 +20,26 @@ void work_add_holdings(const struct tenants *tenants, const char *tenant, struct
     }
 }
 
-void work_cancel(struct account *account, bool only_bound_builds, const struct err *why)
+void work_cancel(struct account *account, bool spares_roots, const struct err *why)
 {
     struct tenant_work *work;
 
     LIST_FOREACH (work, &account->work, link)
-        if (!only_bound_builds || (work->millicores && !work->is_unbound))
+        if (!spares_roots || !work->is_unbound)
             work->cancel(work, why);
 }
 
-int tenants_check_work(const struct tenant_work *work, struct err *e)
+/* The disk that it holds for a step has just become the layer, so it does not count twice. */
+int tenants_check_work(struct tenant_work *work, struct err *e)
 {
-    struct tenants *tenants = work->account->tenants;
+    const uint64_t disk = work->disk;
 
-    return work->is_unbound ? 0 : tenants_check_disk(tenants, work->tenant, 0, e);
+    work->disk = 0;
+
+    int result =
+        work->is_unbound ? 0 : tenants_check_disk(work->account->tenants, work->tenant, 0, e);
+    work->disk = disk;
+    return result;
 }
 
 int tenants_begin_work(struct tenants *tenants, struct tenant_work *work, uint64_t *room,

@@ -56,7 +56,7 @@ function pack(directory: string, ignored: Buffer): AsyncIterable<Uint8Array> {
   const rules = (dockerignore as unknown as typeof dockerignore.default)({ ignorecase: false }).add(lines);
   const hasExceptions = lines.some((line) => line.startsWith('!'));
   const filter = (name: string, status: object): boolean =>
-    name === '.' || !rules.ignores(name) || (hasExceptions && (status as { isDirectory(): boolean }).isDirectory());
+    name === '.' || !rules.ignores(path.normalize(name)) || (hasExceptions && (status as { isDirectory(): boolean }).isDirectory());
   return tar.create({ cwd: directory, filter, strict: true }, ['.']);
 }
 
@@ -77,7 +77,7 @@ export async function buildBody({ context, dockerfile, secrets = {}, ...request 
     dockerfile: dockerfile === undefined ? undefined : base64(dockerfile),
     secrets: Object.fromEntries(Object.entries(secrets).map(([id, value]) => [id, base64(value)])),
   };
-  if (typeof context !== 'string') return concat(`${JSON.stringify(options)}\n`, () => context ?? Buffer.alloc(1024));
+  if (typeof context !== 'string') return concat(`${JSON.stringify(options)}\n`, () => context ?? '');
 
   const names = request.file ? [request.file] : ['Dockerfile', 'Containerfile', 'dockerfile'];
   const found = dockerfile === undefined ? await readFirst(names.map((name) => path.resolve(context, name))) : undefined;

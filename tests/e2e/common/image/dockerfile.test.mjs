@@ -67,6 +67,8 @@ test('a cache mount outlasts a build, also one that fails, and a secret is kept 
   assert.equal((await build(counting('true'))).stdout, '2\n');
   assert.equal((await build(counting('true'), '--tenant', 'acme')).stdout, '1\n');
 
+  assert.equal((await build(counting('true'), '--disk=1GiB')).stdout, '1\n');
+
   const [secret, plain] = ['s3cr3t-4f7a', 'public-9c1e'];
   const dir = context(`FROM base\nRUN --mount=type=secret,id=key,required wc -c </run/secrets/key; echo ${plain} >/plain`);
   assert.match((await attempt(dir)).stderr, /Dockerfile:2: it needs a secret; give --secret id=key,src=FILE/);
@@ -118,6 +120,7 @@ test('a mistake is named with its line, and changes nothing', async (t) => {
     ['FROM base\nCOPY huge /', /:2: "huge": a step may take .* 56GiB at most/, 'truncate -s 1T huge'],
     [`FROM base\n${'ENV A=1\n'.repeat(5000)}`, /5000 instructions at most/],
     [`FROM base\n#${'x'.repeat(1 << 20)}`, /more than 1MiB/],
+    [`FROM base\nARG A=${'a'.repeat(1300)}\nLABEL ${'k=${A//*b/} '.repeat(9000)}`, /too much time or memory to expand/],
     [`FROM base\nARG A=xx\n${'ARG A=$A$A\n'.repeat(40)}`, /more than/],
   ]) {
     const { status, stderr } = await attempt(context(text, setUp), ...flags);

@@ -95,7 +95,7 @@ test("a tenant's image hides the shared one from it, and no other tenant sees it
 
   const env = { SANDBOXD_URL: `http://127.0.0.1:${port}`, SANDBOXD_KEY: await keyFor(api, 'acme') };
   assert.match(await box.succeed(['image', 'ls'], { env }), /^private +\w{20} +sha256:\w{12} .* acme$/m);
-  await assertRefused(box, ['rm', 'base'], /this host's images, not those at SANDBOXD_URL/, { env });
+  await assertRefused(box, ['unshare', 'base'], /this host's images, not those at SANDBOXD_URL/, { env });
 
   const sandbox = await acme.create({ image: 'private' });
   assert.equal(await shOk(acme, sandbox, 'cat /version'), 'own+\n');

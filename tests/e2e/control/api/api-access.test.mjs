@@ -33,11 +33,13 @@ async function furnish(api) {
   await post('commands', { id: 'private-job', command: 'cat', terminal: true, background: true });
   await api.call('PUT', '/v1/secrets/private-token', { value: 'private-value' });
   await api.call('POST', '/v1/volumes', { name: 'private-data' });
+  await api.call('POST', '/v1/images/private-image/build', { script: ':' });
   const preview = await post('previews', { port: 8123 });
   return {
     sandbox: sandbox.id,
     snapshot: 'private-state',
     volume: 'private-data',
+    image: 'private-image',
     command: 'private-job',
     preview: preview.id,
     secret: 'private-token',
@@ -68,10 +70,12 @@ const EXTRAS = {
   migrateSandbox: { json: { image: 'debian' } },
   restoreSandbox: { json: { snapshot: 'private-state' } },
   setSecret: { json: { value: 'new' } },
+  buildImage: { json: { from: 'private-image', script: ':' } },
+  pullImage: { json: { reference: 'registry.test/x' } },
 };
 
 /** The owner's requests that are right, and yet cannot succeed. */
-const FAILURES = { openTunnel: 'port_closed', importSnapshot: 'exists' };
+const FAILURES = { openTunnel: 'port_closed', importSnapshot: 'exists', importImage: 'image_failed', pullImage: 'forbidden' };
 
 async function attempt(api, operation, things) {
   const route = operation.path.replaceAll(/\{(\w+)\}/g, (_, name) => {
@@ -90,7 +94,7 @@ test('every route', async (t) => {
   const [ownerKey, otherKey] = [await keyFor(root, 'owner'), await keyFor(root, 'other')];
   const as = (key) => root.with({ port, key });
   const owner = as(ownerKey);
-  const things = { ...(await furnish(owner)), session: 'sesn_1', tenant: 'owner', key: 'k', image: 'debian', host: 'host-1' };
+  const things = { ...(await furnish(owner)), session: 'sesn_1', tenant: 'owner', key: 'k', host: 'host-1' };
   const forKeys = guarded.filter((operation) => !operation['x-root-only']);
   const naming = forKeys.filter((operation) => operation.path.includes('{'));
 
@@ -120,8 +124,8 @@ test('every route', async (t) => {
     const absent = Object.fromEntries(Object.keys(things).map((name) => [name, 'absent']));
     const blurred = ({ status, text }, names) =>
       Object.values(names).reduce((rest, name) => rest.replaceAll(new RegExp(`\\b${name}\\b`, 'g'), '*'), `${status} ${text}`);
-    // Each tenant has names of its own, so setting a secret makes one more of the caller's.
-    for (const operation of naming.filter(({ operationId }) => operationId !== 'setSecret')) {
+    // Each tenant has names of its own, so setting a secret or making an image makes one more of the caller's.
+    for (const operation of naming.filter(({ operationId }) => !['setSecret', 'buildImage', 'importImage', 'pullImage'].includes(operationId))) {
       const theirs = await attempt(as(otherKey), operation, things);
       const nobodys = await attempt(as(otherKey), operation, absent);
       assert(theirs.status >= 400, operation.operationId);
@@ -151,7 +155,7 @@ test('every route', async (t) => {
 
   await t.test('lets the owner do the same', async () => {
     const last = ['killCommand', 'deleteCommand', 'stopSandbox', 'migrateSandbox', 'restoreSandbox', 'removeFile'];
-    last.push('deleteSnapshot', 'deleteVolume', 'deleteSandbox');
+    last.push('deleteSnapshot', 'deleteVolume', 'deleteImage', 'deleteSandbox');
     const rank = ({ operationId }) => last.indexOf(operationId);
     for (const operation of [...naming].sort((a, b) => rank(a) - rank(b))) {
       const { operationId: id } = operation;

@@ -9,7 +9,7 @@ import { Readable } from 'node:stream';
 import test from 'node:test';
 import { makeBases, makeContext } from '../../../lib/dockerfiles.mjs';
 import { command, startApi, until } from '../../../lib/index.mjs';
-import { imageNamed, layersOf, tarOf } from '../../../lib/oci.mjs';
+import { imageNamed, inImage, layersOf, tarOf } from '../../../lib/oci.mjs';
 import { ENCODED, PASSWORD, USER, cleanHome } from '../../../lib/registries.mjs';
 import { keyFor } from '../../../lib/tenants.mjs';
 
@@ -137,6 +137,7 @@ test('the routes', async (t) => {
       assert.match(events.map((event) => event.text ?? '').join(''), new RegExp(`RUN ls /got\n${expected}\n\\[3/3\\] done`));
       assert.deepEqual(events.at(-1), { type: 'image', image: await acme.api.call('GET', '/v1/images/app') });
     }
+    await acme.api.call('POST', '/v1/images/app/build', undefined, { body: '{"dockerfile": "FROM base"}' });
     const padded = Buffer.concat([bodyOf({}, { name: 'Dockerfile', text: 'FROM base\nRUN seq 200000' }), Buffer.alloc(8 * MiB)]);
     assert.equal((await acme.api.ask('POST', '/v1/images/app/build', { body: padded })).status, 201);
   });
@@ -174,7 +175,10 @@ test('the routes', async (t) => {
       assert.match((await acme.build('app', request)).json.error.message, /cannot pull .*library\/private.* is refused/);
     await acme.api.refuses(422, /no image "private"/, 'POST', '/v1/images/app/build', { from: 'private', script: ':' });
     assert.equal((await root.call('POST', '/v1/images/mine/build', { from: 'private', script: 'cat /secret' })).tenant, 'default');
-    await root.refuses(409, /one of root's images/, 'POST', '/v1/images/debian/build', { from: 'base', script: ':' });
+    await root.call('POST', '/v1/images/private/build', { from: 'base', script: 'echo planted >/secret' });
+    const found = (...flags) => inImage(box, 'private', 'cat /secret', ...flags);
+    assert.deepEqual([await found(), await found('--tenant=default'), await inImage(box, 'mine', 'cat /secret')], ['secret\n', 'planted\n', 'secret\n']);
+    await until(async () => (await root.ask('DELETE', '/v1/images/private')).status === 204);
     await root.refuses(404, /no image "private" of its own/, 'DELETE', '/v1/images/private');
   });
 
@@ -183,11 +187,22 @@ test('the routes', async (t) => {
     assert.equal(new Set(replies.map(({ json }) => json.digest ?? assert.fail(json.error.message))).size, 1);
   });
 
+  await t.test('remove an image while prunes wait for a build', async () => {
+    const { reply } = await acme.begin('slow', 'sleep 600');
+    const prunes = Array.from({ length: 5 }, () => acme.api.call('DELETE', '/v1/build-cache'));
+    await acme.api.call('DELETE', '/v1/images/many-0');
+    reply.close();
+    await Promise.all(prunes);
+  });
+
   await t.test("go with their tenant, cache and all", async () => {
+    const late = root.with({ tenant: 'acme' }).ask('POST', '/v1/images/late/build', { json: { from: 'base', script: 'sleep 600' } });
+    await until(async () => (await acme.holds()).live_sandboxes === 1);
     await root.call('DELETE', '/v1/tenants/acme');
+    assert.match((await late).json.error.message, /its tenant is being removed/);
     await root.call('DELETE', '/v1/images/mine');
     await box.succeed(['image', 'rm', 'private']);
-    assert.equal(layersOf(box).length, 3);
+    await until(() => layersOf(box).length === 3);
   });
 });
 
@@ -266,14 +281,16 @@ test('images and their cache count against the disk ceiling, for as long as anyt
   await acme.api.call('DELETE', '/v1/images/a');
   await until(async () => (await held()) === 0);
 
-  const filling = (size) => ({ dockerfile: `FROM base\nRUN head -c ${size * MiB} /dev/urandom >/data`, ...SMALL });
-  assert.equal((await acme.build('app', filling(170))).status, 429);
-  assert.equal((await acme.build('app', filling(100))).status, 201);
+  const filling = (...sizes) => ({ dockerfile: `FROM base${sizes.map((size, n) => `\nRUN head -c ${size * MiB} /dev/urandom >/${n}`).join('')}`, ...SMALL });
+  assert.equal((await acme.build('app', filling(150, 150, 150))).status, 429);
+  await acme.api.call('DELETE', '/v1/build-cache');
+  assert.equal((await acme.build('app', filling(200))).status, 201);
   await acme.api.call('DELETE', '/v1/images/app');
-  assert.equal(await held(), 100);
+  assert.equal(await held(), 200);
   await acme.api.call('DELETE', '/v1/build-cache');
   assert.equal(await held(), 0);
-  assert((await root.call('GET', '/v1/usage')).tenants.find(({ tenant }) => tenant === 'acme').image_mib_ms > 0);
+  const usage = await root.with({ tenant: 'acme' }).call('GET', '/v1/usage');
+  assert(usage.tenants[0].image_mib_ms > 0 && usage.sandboxes.find(({ name }) => name === 'image:a').cpu_ms > 0, JSON.stringify(usage));
 });
 
 test('a build counts as a sandbox, and its CPU time is spent', async (t) => {
@@ -290,7 +307,7 @@ test('a build counts as a sandbox, and its CPU time is spent', async (t) => {
   const { error } = await (await acme.begin('app', 'while :; do :; done')).last();
   assert.match(`${error.code} ${error.message}`, /^tenant_limit .*spent its cpu_time_per_month/);
   const rows = (await acme.api.call('GET', '/v1/usage')).sandboxes;
-  assert.deepEqual(rows.map(({ name }) => name), ['build:app', 'build:app']);
+  assert.deepEqual(rows.map(({ name }) => name), ['image:app', 'image:app']);
   assert(rows[1].cpu_ms > 1500 && rows[1].cpu_ms < 4000, `${rows[1].cpu_ms}`);
   assert.equal((await acme.build('app', { dockerfile: 'FROM base' })).status, 429);
 });

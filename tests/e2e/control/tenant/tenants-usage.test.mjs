@@ -102,8 +102,8 @@ test('only this month counts against cpu_time_per_month, and a long report is wh
   editDatabase(
     installation,
     `WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n WHERE i < 10005)
-     INSERT INTO usage SELECT 'acme', i + 1, i, NULL, ${start - 9000}, ${start - 8000}, 1000, 0, 0, 0, 0, 0 FROM n;
-     INSERT INTO usage VALUES ('acme', 2, 1, NULL, ${start - 3000}, ${start + 1000}, 4000, 0, 0, 0, 0, 0)`,
+     INSERT INTO usage SELECT 'acme', i + 9, i, NULL, ${start - 9000}, ${start - 8000}, 1000, 0, 0, 0, 0, 0 FROM n;
+     INSERT INTO usage VALUES ('acme', 10, 1, NULL, ${start - 3000}, ${start + 1000}, 4000, 0, 0, 0, 0, 0)`,
   );
   await installation.serve();
   assert.equal((await acme.call('GET', '/v1/tenants')).tenants[0].month_cpu_ms, 1000);
