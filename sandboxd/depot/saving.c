@@ -313,7 +313,7 @@ int save_disk(struct worker *worker, struct wire_frame *request, struct buf *rep
 
 int save_layer(struct worker *worker, struct wire_frame *request, struct buf *reply, struct err *e)
 {
-    struct order order = {.kind = STORED_LAYER};
+    struct order order = {.kind = STORED_LAYER, .key = ""};
 
     if (read_order(worker, request, &order, e) < 0)
         return -1;

@@ -187,7 +187,7 @@ static int perform(struct plan *plan, struct stage *stage, const struct instruct
                               e};
 
     plan->file.line = place->line;
-    if (instruction->keyword == KEYWORD_FROM)
+    if (stage && instruction->keyword == KEYWORD_FROM)
         return take_base(&step);
     if (actions[instruction->keyword].run(&step) < 0)
         return -1;

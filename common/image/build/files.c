@@ -163,6 +163,7 @@ int supply_place(struct step *step, struct file_supply *supply, struct tool_orde
 
     if (order->origin == FILES_URL && !*supply->fingerprint.text && download(step, supply) < 0)
         return -1;
+    tool.disk = tool.disk ?: step->builder->disk;
     if (order->origin == FILES_TREE)
         tool.shown = &step->builder->trees[order->tree].layers;
     else if (order->flags & FILES_SHOWN)
@@ -171,7 +172,6 @@ int supply_place(struct step *step, struct file_supply *supply, struct tool_orde
         return err_set(step->e, ENOENT, "that stage has no files");
     tool.word = "place";
     tool.input = supply->given;
-    tool.disk = tool.disk ?: step->builder->disk;
     lseek(supply->given, 0, SEEK_SET);
 
     int result = order->origin == FILES_CONTEXT && !tool.shown

@@ -241,7 +241,7 @@ test('a layer holds no deleted data, and goes with its last user', async (t) => 
   await api.call('DELETE', '/v1/snapshots/base');
   assert.equal(await shOk(api, child, 'stat -c %s kept'), `${8 << 20}\n`);
   await take(api, child, 'base');
-  await untilKept(installation, { records: 3, layers: 2 });
+  await untilKept(installation, { records: 2, layers: 1 });
   await api.call('DELETE', child.route);
   await api.call('DELETE', '/v1/snapshots/base');
   await installation.succeed(['image', 'rm', 'debian']);
