@@ -171,6 +171,7 @@ int draft_start_tool(struct draft *draft, const struct tool_order *order, struct
     request->memory = 1 * GiB;
     request->disk = order->disk ?: draft->order->layer_disk ?: LAYER_DISK_SIZE;
     request->stays_disk = order->stays_disk;
+    request->takes_disk = order->takes_seed;
     snprintf(request->tool, sizeof request->tool, "%s", order->word);
     snprintf(request->seed, sizeof request->seed, "%s", order->seed ?: "");
     memcpy(request->source, run->shown, sizeof request->source);

@@ -48,6 +48,7 @@ struct tool_order {
     int input;
     const struct strings *layers; /* beneath its target; NULL for the draft's */
     const char *seed;             /* a layer that its disk is a copy of; may be NULL */
+    bool takes_seed;              /* and no copy, since nothing else will use that layer */
     uint64_t disk;                /* 0 for the size that an archive gets */
     const struct strings *shown;  /* the layers to show at LAYER_SOURCE; may be NULL */
     bool stays_disk;              /* and does not become a layer */

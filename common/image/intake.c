@@ -187,7 +187,7 @@ static int fetch_layer(struct intake *intake, int pipe, struct err *e)
     return -1;
 }
 
-/* The top layer is a copy of the one beneath with more in it, and takes that one's place. */
+/* The top layer is the one beneath with more in it, and takes that one's place. */
 static int fold(struct draft *draft, struct err *e)
 {
     struct strings *layers = &draft->image.layers, *ids = &draft->diff_ids;
@@ -215,9 +215,9 @@ static int take_layer(struct intake *intake, struct err *e)
         return err_sys(e, "make a pipe");
 
     auto_fd output = ends[1];
-    const struct tool_order order = {"stack", ends[0],
-                                     &(struct strings){layers->items, layers->count - folds},
-                                     .seed = folds ? image_top(&intake->draft->image) : NULL};
+    const struct tool_order order = {
+        "stack", ends[0], &(struct strings){layers->items, layers->count - folds},
+        .seed = folds ? image_top(&intake->draft->image) : NULL, .takes_seed = true};
     int started = draft_start_tool(intake->draft, &order, &run, e);
     close(ends[0]);
     if (started < 0)

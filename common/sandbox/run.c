@@ -97,7 +97,9 @@ static void on_prepared(void *owner, struct wire_frame *frame)
 /* Only the runner can tell whether the image's name for its user stands for root. */
 static bool must_refuse_root(const struct sandbox *sandbox)
 {
-    return !sandbox->policy->sudo && !sandbox->policy->user && sandbox->image.config.user;
+    const char *user = sandbox->image.config.user;
+
+    return !sandbox->policy->sudo && !sandbox->policy->user && user && !user_is_root(user);
 }
 
 /* Every image is ready for the usual user. */

@@ -170,8 +170,7 @@ struct launcher_request {
     char base[ID_LENGTH + 1]; /* for a layer, a layer pin to show at LAYER_BASE, if any */
     uint32_t base_layers;     /* how many of its lowest layers */
     uint32_t stays_disk;      /* the result is no layer, but a stopped sandbox with that disk */
-    /* For builds: it gets the very disk of a stopped `source`, or of a `seed` that is a cache
-     * mount. */
+    /* Root's only: it gets the very disk of a stopped `source`, or of a `seed`. */
     uint32_t takes_disk;
 };
 

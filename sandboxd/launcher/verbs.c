@@ -25,16 +25,6 @@ static void undo(const struct task *task, const struct sandbox_dir *sandbox, boo
         sandbox_dir_delete(sandbox, task->launcher->layers, &(struct err){0});
 }
 
-/* No other layer may ever be written, and only root can give one that kind of user. */
-static bool takes_seed(const struct task *task)
-{
-    auto_strings struct strings users = {0};
-
-    if (task->request->takes_disk)
-        layer_users(task->launcher->layers, task->request->seed, LAYER_USER_CACHE_MOUNT, &users);
-    return users.count;
-}
-
 int task_make_disk(const struct task *task, const struct sandbox_dir *sandbox, struct err *e)
 {
     const struct launcher *launcher = task->launcher;
@@ -47,10 +37,12 @@ int task_make_disk(const struct task *task, const struct sandbox_dir *sandbox, s
         return -1;
     if (*request->seed) {
         auto_fd seed = layer_open_disk(launcher->layers, request->seed);
+        /* Only root may have a layer written to. */
+        bool takes = request->takes_disk && launcher->private;
 
-        if (seed < 0 || (takes_seed(task) && disk_file_link(seed, sandbox_dir_disk(sandbox)) < 0))
+        if (seed < 0 || (takes && disk_file_link(seed, sandbox_dir_disk(sandbox)) < 0))
             return err_sys(e, "open layer %s", request->seed);
-        return takes_seed(task) ? 0 : disk_copy(seed, request->disk, sandbox_dir_disk(sandbox), e);
+        return takes ? 0 : disk_copy(seed, request->disk, sandbox_dir_disk(sandbox), e);
     }
     /* A disk that never outlives a crash has no use for a journal. */
     bool journal = !launcher->private && (!makes_layer(task) || request->stays_disk);
