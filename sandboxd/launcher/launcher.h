@@ -46,8 +46,8 @@ void task_reply(int socket, const struct err *e);
 int warm_serve(const struct task *task, struct err *e);
 
 /*
- * rootfs.c. A private launcher would be idle while its worker makes the disk, so it mounts the
- * layers meanwhile, and the worker finds them ready. If it fails, the worker will too, and say why.
+ * rootfs.c. Mounts the layers while a worker makes the disk, so that the worker
+ * finds them ready. If it fails, the worker will too, and say why.
  */
 void rootfs_premount(int layers, const struct launcher_request *request, struct io_fds *mounts);
 

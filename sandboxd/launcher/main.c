@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/file.h>
+#include <sys/pidfd.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 
@@ -13,16 +14,30 @@
 #include "state/programs.h"
 #include "state/state.h"
 
-static int start_worker(struct task *task, struct err *e)
+static pid_t start_worker(struct task *task, struct err *e)
 {
     pid_t launcher = getpid(), pid = fork();
     if (pid != 0)
-        return pid < 0 ? err_sys(e, "the launcher cannot fork") : 0;
+        return pid < 0 ? err_sys(e, "the launcher cannot fork") : pid;
     close(LAUNCHER_FD_REQUESTS);
     signal(SIGCHLD, SIG_DFL);
     if (task->launcher->private && (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != launcher))
         _exit(EXIT_FAILURE);
     task_run(task);
+    _exit(EXIT_SUCCESS);
+}
+
+/* The shared launcher must stay free, and keep no layer from going, so a child mounts them. */
+static void premount_beside(pid_t worker, struct task *task)
+{
+    auto_fd process = pidfd_open(worker, 0);
+
+    if (process < 0 || fork() != 0)
+        return;
+    close(LAUNCHER_FD_REQUESTS);
+    io_fds_close(&task->fds);
+    rootfs_premount(task->launcher->layers, task->request, &(struct io_fds){0});
+    poll(&(struct pollfd){process, POLLIN, 0}, 1, -1);
     _exit(EXIT_SUCCESS);
 }
 
@@ -42,14 +57,17 @@ static void serve(struct launcher *launcher, const struct err *broken)
     for (bool first = true; request_next(LAUNCHER_FD_REQUESTS, &request, &task.fds);
          first = false) {
         struct err e = *broken;
+        pid_t worker;
 
         if (first && launcher->private)
             permits_add_needed(&launcher->permits, &request);
-        if (e.code || open_pool(launcher, &e) < 0 || start_worker(&task, &e) < 0)
+        if (e.code || open_pool(launcher, &e) < 0 || (worker = start_worker(&task, &e)) < 0)
             task_reply(task.fds.items[0], &e);
         else if (launcher->private &&
                  (request.verb == LAUNCHER_CREATE || request.verb == LAUNCHER_MAKE_LAYER))
             rootfs_premount(launcher->layers, &request, &premounted);
+        else if (request.verb == LAUNCHER_CREATE && request.layer_count > 1)
+            premount_beside(worker, &task);
         io_fds_close(&task.fds);
     }
     io_fds_close(&premounted);
