@@ -58,7 +58,8 @@ describe('a volume', { concurrency: 2 }, () => {
     assert.match((await eventsOf(heir.api, reader, 'warning'))[0].detail, /is its copy from .* later changes are missing/);
 
     await lost.start();
-    const { name } = await until(async () => (await heir.installation.json('volume', 'ls')).find((it) => it.name.startsWith('superseded-data-')));
+    const { name, host } = await until(async () => (await heir.installation.json('volume', 'ls')).find((it) => it.name.startsWith('superseded-data-')));
+    assert.equal(host, lost.url);
     assert.equal(await shOk(heir.api, await heir.api.create(on(name)), 'cat /data/file'), 'stored\nlater\n');
     await heir.api.refuses(409, /in use on/, 'POST', `${writer.route}/start`);
     await heir.api.call('DELETE', reader.route);

@@ -208,6 +208,8 @@ void upload_base_expect(const struct upload_base *base, struct change *change);
 
 /* placement.c. `id` is a volume's. */
 void placement_poke(struct fleet *fleet, const char *id);
+/* For one that has a disk here before other hosts know of it. They would take it for empty. */
+void placement_claim(const struct fleet *fleet, const struct volume *volume, struct change *change);
 /* Brings it to this host, though nothing is about to mount it. */
 void placement_fetch(struct fleet *fleet, const struct volume *volume);
 bool placement_is_fetching(const struct fleet *fleet, const struct volume *volume);

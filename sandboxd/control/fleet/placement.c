@@ -317,6 +317,14 @@ void placement_poke(struct fleet *fleet, const char *id)
         poke(fleet, id);
 }
 
+void placement_claim(const struct fleet *fleet, const struct volume *volume, struct change *change)
+{
+    if (!*volume->disk || directory_get(fleet->directory, KIND_PLACEMENT, volume->id))
+        return;
+    change_expect(change, KIND_PLACEMENT, volume->id);
+    change_put(change, KIND_PLACEMENT, volume->id, describe(fleet, NULL, has_users(volume), false));
+}
+
 void placement_fetch(struct fleet *fleet, const struct volume *volume)
 {
     poke(fleet, volume->id)->is_fetching = true;

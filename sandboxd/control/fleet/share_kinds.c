@@ -224,10 +224,15 @@ static void apply_volume(struct fleet *fleet, struct sharing *sharing, const cha
     share_applied(sharing, e.code ? &e : NULL);
 }
 
+static void claim_placement(const struct fleet *fleet, struct change *change, const char *name)
+{
+    placement_claim(fleet, find_volume(fleet, name), change);
+}
+
 static void remove_placement(struct change *change, const char *name)
 {
     change_delete(change, KIND_PLACEMENT, strchrnul(name, '/') + 1);
 }
 
-const struct share shared_volumes = {KIND_VOLUME, true,         list_volumes,
-                                     read_volume, apply_volume, .withdrawing = remove_placement};
+const struct share shared_volumes = {
+    KIND_VOLUME, true, list_volumes, read_volume, apply_volume, claim_placement, remove_placement};
