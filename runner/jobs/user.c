@@ -10,6 +10,7 @@
 
 #include "base/io.h"
 #include "base/mem.h"
+#include "protocol/layer_tool.h"
 
 #define MAX_DATABASE_SIZE (16 * MiB)
 #define MAX_GROUPS 1024
@@ -97,6 +98,17 @@ static int find_group(const char *name, gid_t *gid, struct err *e)
     return 0;
 }
 
+/* It stands in for root where the policy has no sudo, which the launcher marks in this way. */
+static int check_usual_user(const char *name, const struct user *user, struct err *e)
+{
+    if (user->uid != 0 || strcmp(name, SANDBOX_USER) != 0 ||
+        prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0) != 1)
+        return 0;
+    return err_set(e, EPERM,
+                   "the image's user '" SANDBOX_USER "' is root by another name, and the policy "
+                   "has no sudo; name another user in the policy or the request");
+}
+
 int user_find(const char *text, struct user *user, struct err *e)
 {
     auto_free char *name = mem_strdup(text);
@@ -106,7 +118,7 @@ int user_find(const char *text, struct user *user, struct err *e)
     user->has_one_group = group && *group;
     if (find_account(name, user, e) == 0 &&
         (!user->has_one_group || find_group(group, &user->gid, e) == 0))
-        return 0;
+        return check_usual_user(name, user, e);
     (void)err_wrap(e, "user '%.100s'", text);
     return err_remedy(e, "name a user that the image has, or give uid[:gid] up to %d", HIGHEST_ID);
 }

@@ -2,7 +2,7 @@
 import assert from 'node:assert/strict';
 import test from 'node:test';
 import { shOk, startApi, until } from '../../../lib/index.mjs';
-import { Layout } from '../../../lib/oci.mjs';
+import { Layout, tarOf } from '../../../lib/oci.mjs';
 
 const ACCOUNTS = `mkdir -p etc var/lib/app; chown 1234:1234 var/lib/app
   printf 'root:x:0:0::/root:/bin/sh\\napp:x:1234:1234::/var/lib/app:/bin/sh\\ntoor:x:0:0::/:/bin/sh\\n' >etc/passwd
@@ -50,6 +50,11 @@ test('images run as they say', async (t) => {
     assert.equal(await run('app', 'id -un', '--policy', 'strict'), 'app\n');
     await assert.rejects(run('toor', 'id -u', '--policy', 'strict'), /root by another name/);
     assert.equal(await run('toor', 'id -u'), '0\n');
+
+    layout.craft('sly', 'base', [tarOf({ name: 'etc/passwd', text: 'root:x:0:0::/:/bin/sh\nuser:x:0:0::/:/bin/sh\n' })]);
+    await box.succeed(['image', 'import', '--tag', 'sly', 'sly', layout.dir]);
+    await assert.rejects(run('sly', 'id -u', '--policy', 'strict'), /root by another name/);
+    assert.equal(await run('sly', 'id -u', '--user', 'user'), '0\n');
   });
 
   await t.test("`run` with no command runs the image's, with or without the daemon", async () => {
